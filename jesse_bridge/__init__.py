@@ -1,0 +1,1 @@
+"""Strategy files, their translations, and the confined workers that run Jesse. Internal: not a public API."""
