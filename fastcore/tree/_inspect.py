@@ -1,0 +1,138 @@
+"""Walking a tree, and what can be known about it without a market."""
+
+import dataclasses
+import math
+import operator
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Literal, TypeVar
+
+from fastcore.errors import CodedError
+from fastcore.times import TIMEFRAMES
+from fastcore.tree._nodes import (
+    ANCHOR,
+    Apply,
+    Block,
+    Candle,
+    Choose,
+    Const,
+    Expr,
+    Indicator,
+    Lag,
+    Param,
+    Program,
+    Statement,
+    Value,
+    Window,
+)
+from fastcore.tree._vocabulary import ANCHOR_TIMEFRAMES
+
+Node = Expr | Statement
+T = TypeVar("T")
+
+_PYTHON: dict[str, Callable[..., Any]] = {
+    **{name: getattr(operator, name) for name in ("add", "sub", "mul", "floordiv", "mod", "neg", "abs")},
+    **{name: getattr(operator, name) for name in ("lt", "le", "gt", "ge", "eq", "ne")},
+    **{name: getattr(math, name) for name in ("floor", "ceil", "isnan", "isfinite", "sqrt", "exp", "log", "log2")},
+    **{name: getattr(math, name) for name in ("log10", "sin", "cos", "tan", "atan", "tanh")},
+    **{"div": operator.truediv, "not": operator.not_, "bool": bool, "int": int},
+    **{"min": min, "max": max, "minimum": min, "maximum": max},
+    # Whole powers stay integers, as periods must, but only while they are small enough to compute at once.
+    "pow": lambda base, power: base**power if 0 <= power <= 64 and abs(base) < 1e9 else math.pow(base, power),
+    "sign": lambda value: (value > 0) - (value < 0),
+    **dict.fromkeys(("round", "round_numpy"), lambda value, digits: round(value, digits or None)),
+}
+
+
+def apply(name: str, *operands: Expr) -> Apply:
+    return Apply(name, operands)
+
+
+def children(node: Node | Block) -> Iterator[Node]:
+    """Yield the nodes directly below ``node``, in the order in which they are written."""
+    parts = node if isinstance(node, tuple) else vars(node).values()
+    for part in parts:
+        if isinstance(part, tuple):
+            yield from children(part)
+        elif isinstance(part, Node):
+            yield part
+
+
+def walk(root: Node | Block | Program) -> Iterator[Node]:
+    """Yield every node once, parents first. A subtree that is shared is visited once."""
+    if isinstance(root, Program):
+        root = tuple(statement for block in root.hooks.values() for statement in block)
+    waiting: list[Node] = list(reversed(root)) if isinstance(root, tuple) else [root]
+    seen = set()
+    while waiting:
+        node = waiting.pop()
+        if id(node) not in seen:
+            seen.add(id(node))
+            yield node
+            waiting.extend(reversed(list(children(node))))
+
+
+def map_children(node: T, change: Callable[[Any], Any]) -> T:
+    """Return a copy of a node or block with ``change`` applied to each node directly below it."""
+
+    def changed(part: Any) -> Any:
+        if isinstance(part, tuple):
+            return tuple(map(changed, part))
+        return change(part) if isinstance(part, Node) else part
+
+    if isinstance(node, Node):
+        return dataclasses.replace(node, **{name: changed(part) for name, part in vars(node).items()})  # type: ignore[return-value]
+    return changed(node)
+
+
+def stage(expr: Expr) -> Literal["constant", "market", "run"]:
+    """Say what an expression needs: only the parameters, the candles too, or the state of a run."""
+    found: Literal["constant", "market"] = "constant"
+    for node in walk(expr):
+        if isinstance(node, Candle | Indicator | Window | Lag):
+            found = "market"
+        elif not isinstance(node, Const | Param | Apply | Choose):
+            return "run"
+    return found
+
+
+def constant_value(expr: Expr, parameters: Mapping[str, Value]) -> Any:
+    """Evaluate an expression of constants and parameters as Python would, integers staying integers."""
+    match expr:
+        case Const(value):
+            return value
+        case Param(name):
+            return parameters[name]
+        case Choose(test, then, otherwise):
+            return constant_value(then if constant_value(test, parameters) else otherwise, parameters)
+        case Apply("and", (left, right)):
+            return constant_value(left, parameters) and constant_value(right, parameters)
+        case Apply("or", (left, right)):
+            return constant_value(left, parameters) or constant_value(right, parameters)
+        case Apply(name, operands) if name in _PYTHON:
+            values = [constant_value(operand, parameters) for operand in operands]
+            try:
+                if name == "mul" and any(isinstance(value, str) for value in values):
+                    raise TypeError("text cannot be multiplied")
+                return _PYTHON[name](*values)
+            except (ArithmeticError, TypeError, ValueError) as error:
+                raise CodedError("strategy_error", f"'{name}' of {values} fails: {error}.") from None
+    raise CodedError("invalid_strategy", "A period, a length or an offset may depend only on the parameters.")
+
+
+def resolve_timeframe(timeframe: str | None, route_timeframe: str) -> str:
+    """Return the name of a node's timeframe on a route."""
+    if timeframe != ANCHOR:
+        return timeframe or route_timeframe
+    if route_timeframe not in ANCHOR_TIMEFRAMES:
+        raise CodedError("strategy_error", f"Jesse has no anchor timeframe for {route_timeframe}. Use 12h or less.")
+    return ANCHOR_TIMEFRAMES[route_timeframe]
+
+
+def other_timeframes(program: Program, route_timeframe: str) -> tuple[str, ...]:
+    """Return the timeframes for which Jesse needs a data route, shortest first."""
+    read = {
+        resolve_timeframe(node.timeframe, route_timeframe)
+        for node in walk(program)
+        if isinstance(node, Candle | Indicator | Window)
+    }
+    return tuple(sorted(read - {route_timeframe}, key=TIMEFRAMES.__getitem__))
