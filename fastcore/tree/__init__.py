@@ -1,7 +1,6 @@
 """One model of a strategy. Rules and Python become it; the engine and the source writers read it."""
 
 from fastcore.tree._inspect import (
-    Node,
     apply,
     children,
     constant_value,
@@ -16,6 +15,7 @@ from fastcore.tree._nodes import (
     Apply,
     Assign,
     Block,
+    Break,
     Cached,
     Candle,
     Choose,
@@ -28,6 +28,7 @@ from fastcore.tree._nodes import (
     Lag,
     Liquidate,
     Local,
+    Node,
     OrderKind,
     OrderValue,
     Param,
@@ -39,6 +40,7 @@ from fastcore.tree._nodes import (
     State,
     Statement,
     Value,
+    While,
     Window,
 )
 from fastcore.tree._vocabulary import (
@@ -63,6 +65,7 @@ __all__ = [
     "Apply",
     "Assign",
     "Block",
+    "Break",
     "Cached",
     "Candle",
     "Choose",
@@ -87,6 +90,7 @@ __all__ = [
     "State",
     "Statement",
     "Value",
+    "While",
     "Window",
     "apply",
     "children",

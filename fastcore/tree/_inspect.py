@@ -5,6 +5,7 @@ import math
 import operator
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Literal, TypeVar
+from weakref import WeakKeyDictionary
 
 from fastcore.errors import CodedError
 from fastcore.times import TIMEFRAMES
@@ -18,16 +19,17 @@ from fastcore.tree._nodes import (
     Expr,
     Indicator,
     Lag,
+    Node,
     Param,
     Program,
-    Statement,
     Value,
     Window,
 )
 from fastcore.tree._vocabulary import ANCHOR_TIMEFRAMES
 
-Node = Expr | Statement
 T = TypeVar("T")
+Stage = Literal["constant", "market", "run"]
+_STAGES: WeakKeyDictionary[Node, Stage] = WeakKeyDictionary()
 
 _PYTHON: dict[str, Callable[..., Any]] = {
     **{name: getattr(operator, name) for name in ("add", "sub", "mul", "floordiv", "mod", "neg", "abs")},
@@ -84,15 +86,16 @@ def map_children(node: T, change: Callable[[Any], Any]) -> T:
     return changed(node)
 
 
-def stage(expr: Expr) -> Literal["constant", "market", "run"]:
+def stage(expr: Node) -> Stage:
     """Say what an expression needs: only the parameters, the candles too, or the state of a run."""
-    found: Literal["constant", "market"] = "constant"
-    for node in walk(expr):
-        if isinstance(node, Candle | Indicator | Window | Lag):
-            found = "market"
-        elif not isinstance(node, Const | Param | Apply | Choose):
-            return "run"
-    return found
+    if expr not in _STAGES:
+        below = {stage(child) for child in children(expr)}
+        reads_market = isinstance(expr, Candle | Indicator | Window | Lag)
+        if "run" in below or not (reads_market or isinstance(expr, Const | Param | Apply | Choose)):
+            _STAGES[expr] = "run"
+        else:
+            _STAGES[expr] = "market" if reads_market or "market" in below else "constant"
+    return _STAGES[expr]
 
 
 def constant_value(expr: Expr, parameters: Mapping[str, Value]) -> Any:
@@ -133,6 +136,6 @@ def other_timeframes(program: Program, route_timeframe: str) -> tuple[str, ...]:
     read = {
         resolve_timeframe(node.timeframe, route_timeframe)
         for node in walk(program)
-        if isinstance(node, Candle | Indicator | Window)
+        if isinstance(node, Candle | Indicator | Window | Lag)
     }
     return tuple(sorted(read - {route_timeframe}, key=TIMEFRAMES.__getitem__))

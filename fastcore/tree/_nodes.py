@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
+from weakref import WeakValueDictionary
 
 Value = bool | int | float | str | None
 OrderKind = Literal["buy", "sell", "stop_loss", "take_profit"]
@@ -13,30 +15,44 @@ OrderKind = Literal["buy", "sell", "stop_loss", "take_profit"]
 ANCHOR = "anchor"
 
 
+class _Interned(type):
+    """Equal nodes are one object, so comparing and hashing cost nothing however much a tree shares."""
+
+    _nodes: WeakValueDictionary[Any, Any] = WeakValueDictionary()
+    _lock = threading.Lock()
+
+    def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+        node = super().__call__(*args, **kwargs)
+        # 1, 1.0 and True are different arguments to an indicator, and NaN must equal itself here.
+        key = repr(node.value) if cls.__name__ == "Const" else tuple(vars(node).values())
+        with _Interned._lock:
+            return _Interned._nodes.setdefault((cls, key), node)
+
+
+class Node(metaclass=_Interned):
+    """An expression or a statement."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), tuple(vars(self).values())
+
+
 @dataclass(frozen=True, eq=False)
-class Const:
+class Const(Node):
     value: Value
-
-    # 1, 1.0 and True are different arguments to an indicator, and NaN must equal itself here.
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Const) and repr(self.value) == repr(other.value)
-
-    def __hash__(self) -> int:
-        return hash(repr(self.value))
 
 
 ZERO = Const(0)
 
 
-@dataclass(frozen=True)
-class Param:
+@dataclass(frozen=True, eq=False)
+class Param(Node):
     """``self.hp[name]``."""
 
     name: str
 
 
-@dataclass(frozen=True)
-class Candle:
+@dataclass(frozen=True, eq=False)
+class Candle(Node):
     """``candles[-1 - back][field]``. The newest bar of another timeframe, or any during a fill, may be forming.
 
     ``self.price`` is ``Candle("close")``, and ``time`` is the bar's opening time in ms.
@@ -47,8 +63,8 @@ class Candle:
     back: Expr = ZERO  # constant
 
 
-@dataclass(frozen=True)
-class Indicator:
+@dataclass(frozen=True, eq=False)
+class Indicator(Node):
     """``ta.name(candles[:-back], **arguments).output``, or ``ta.name(..., sequential=True).output[-1 - back]``."""
 
     name: str
@@ -58,10 +74,11 @@ class Indicator:
     back: Expr = ZERO  # constant
     sequential: bool = False
     source: Expr | None = None  # a series passed in place of the candles; see Window.of
+    last: Expr | None = None  # constant: only so many of the newest bars are passed, as in candles[-50:]
 
 
-@dataclass(frozen=True)
-class Window:
+@dataclass(frozen=True, eq=False)
+class Window(Node):
     """``function(series[-length - back : -back])`` as NumPy computes it, over fewer bars if fewer exist.
 
     The series holds the value of ``of`` on each bar. ``of`` reads only constants and the market, on this timeframe.
@@ -74,23 +91,27 @@ class Window:
     back: Expr = ZERO  # constant
 
 
-@dataclass(frozen=True)
-class Lag:
-    """The value that a market expression had when the route's bar ``bars`` back closed."""
+@dataclass(frozen=True, eq=False)
+class Lag(Node):
+    """The value that a market expression had when the bar ``bars`` back closed; NaN before the first bar.
+
+    Bars are counted in ``timeframe``. Unless that is the route's own, ``of`` reads no other timeframe.
+    """
 
     of: Expr
-    bars: Expr  # constant
+    bars: Expr  # may depend on the run, as a loop's counter does
+    timeframe: str | None = None
 
 
-@dataclass(frozen=True)
-class Property:
+@dataclass(frozen=True, eq=False)
+class Property(Node):
     """A fact of the account, the position or the run: a key of ``PROPERTIES``."""
 
     name: str
 
 
-@dataclass(frozen=True)
-class OrderValue:
+@dataclass(frozen=True, eq=False)
+class OrderValue(Node):
     """Reads back ``self.stop_loss`` and its like. ``count`` is the number of levels, or None while it is None."""
 
     kind: OrderKind
@@ -98,30 +119,30 @@ class OrderValue:
     level: int = 0
 
 
-@dataclass(frozen=True)
-class Local:
+@dataclass(frozen=True, eq=False)
+class Local(Node):
     """A variable that lives for one call of a hook. Inlined helpers share the hook's names."""
 
     name: str
 
 
-@dataclass(frozen=True)
-class State:
+@dataclass(frozen=True, eq=False)
+class State(Node):
     """A scalar kept between bars. ``Program.state`` holds its first value."""
 
     name: str
 
 
-@dataclass(frozen=True)
-class Apply:
+@dataclass(frozen=True, eq=False)
+class Apply(Node):
     """An operator or function: a key of ``OPERATORS``."""
 
     operator: str
     operands: tuple[Expr, ...]
 
 
-@dataclass(frozen=True)
-class Choose:
+@dataclass(frozen=True, eq=False)
+class Choose(Node):
     """``then if test else otherwise``."""
 
     test: Expr
@@ -129,15 +150,15 @@ class Choose:
     otherwise: Expr
 
 
-@dataclass(frozen=True)
-class Inline:
+@dataclass(frozen=True, eq=False)
+class Inline(Node):
     """The call of a helper: runs ``body`` and is what its ``Return`` gives, or None."""
 
     body: Block
 
 
-@dataclass(frozen=True)
-class Cached:
+@dataclass(frozen=True, eq=False)
+class Cached(Node):
     """Jesse's ``@cached``: computed once for each ``key`` until a bar's ``after`` has run.
 
     A value first read during a fill is therefore still the answer on the next bar.
@@ -147,28 +168,39 @@ class Cached:
     value: Expr
 
 
-@dataclass(frozen=True)
-class Assign:
+@dataclass(frozen=True, eq=False)
+class Assign(Node):
     target: Local | State
     value: Expr
 
 
-@dataclass(frozen=True)
-class If:
+@dataclass(frozen=True, eq=False)
+class If(Node):
     test: Expr
     then: Block
     otherwise: Block = ()
 
 
-@dataclass(frozen=True)
-class Return:
+@dataclass(frozen=True, eq=False)
+class While(Node):
+    test: Expr
+    body: Block
+
+
+@dataclass(frozen=True, eq=False)
+class Break(Node):
+    """Leaves the innermost ``While``."""
+
+
+@dataclass(frozen=True, eq=False)
+class Return(Node):
     """Leaves the innermost ``Inline``, or else the hook."""
 
     value: Expr = Const(None)
 
 
-@dataclass(frozen=True)
-class SetOrders:
+@dataclass(frozen=True, eq=False)
+class SetOrders(Node):
     """``self.kind = [(qty, price), ...]``, or ``= None``. With ``append`` the levels join those already set."""
 
     kind: OrderKind
@@ -176,13 +208,13 @@ class SetOrders:
     append: bool = False
 
 
-@dataclass(frozen=True)
-class Liquidate:
+@dataclass(frozen=True, eq=False)
+class Liquidate(Node):
     """``self.liquidate()``."""
 
 
-@dataclass(frozen=True)
-class Fail:
+@dataclass(frozen=True, eq=False)
+class Fail(Node):
     """``raise``: ends the run as a strategy error."""
 
     message: str
@@ -192,7 +224,7 @@ Expr = (
     Const | Param | Candle | Indicator | Window | Lag | Property | OrderValue | Local | State
     | Apply | Choose | Inline | Cached
 )  # fmt: skip
-Statement = Assign | If | Return | SetOrders | Liquidate | Fail
+Statement = Assign | If | While | Break | Return | SetOrders | Liquidate | Fail
 Block = tuple[Statement, ...]
 
 
