@@ -1,0 +1,32 @@
+"""The candle cache: a store of what was observed, a view of it that stops at a cut-off, and rows for the engines."""
+
+from fastcore.candles._bars import aggregate, to_base_bars, to_market_rows
+from fastcore.candles._markets import LoadedMarkets, load_markets
+from fastcore.candles._names import JESSE_EXCHANGES, normalise_symbol, resolve_exchange, symbol_key
+from fastcore.candles._quality import describe_fault, find_gaps, impossible_rows, rows_differ
+from fastcore.candles._series import Series, closed_by
+from fastcore.candles._store import Added, Batch, CandleStore, OnConflict
+from fastcore.candles._view import CandleView
+
+__all__ = [
+    "JESSE_EXCHANGES",
+    "Added",
+    "Batch",
+    "CandleStore",
+    "CandleView",
+    "LoadedMarkets",
+    "OnConflict",
+    "Series",
+    "aggregate",
+    "closed_by",
+    "describe_fault",
+    "find_gaps",
+    "impossible_rows",
+    "load_markets",
+    "normalise_symbol",
+    "resolve_exchange",
+    "rows_differ",
+    "symbol_key",
+    "to_base_bars",
+    "to_market_rows",
+]

@@ -1,0 +1,320 @@
+"""Turns cached series into exactly the rows that Jesse needs to call a strategy on every bar."""
+
+import json
+import math
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import reduce
+
+import numpy as np
+
+from fastcore.candles._bars import aggregate, fill_holes, flat_rows, to_market_rows
+from fastcore.candles._names import candles_missing, import_call
+from fastcore.candles._series import Series
+from fastcore.candles._view import CandleView, too_coarse
+from fastcore.checks import Floats, Ints
+from fastcore.errors import CodedError, InvalidInput
+from fastcore.market import CLOSE, OPEN, TIME, Market
+from fastcore.times import DAY_MS, MINUTE_MS, iso_date, iso_time, timeframe_minutes
+
+# A daily bar stamped this late in the UTC day belongs to the next one: Tokyo's midnight, or a futures evening.
+_NEXT_SESSION_MS = 15 * 60 * MINUTE_MS
+_LONG_WEEKEND_MS = 4 * DAY_MS
+
+
+@dataclass(frozen=True)
+class LoadedMarkets:
+    """Markets that start together. The range is half-open, and narrower than asked where a warning says so."""
+
+    markets: tuple[Market, ...]
+    start_ms: int
+    end_ms: int
+    annualization: int
+    warnings: tuple[str, ...]
+
+
+def load_markets(
+    view: CandleView,
+    series: Sequence[Series],
+    timeframes: Sequence[str],
+    start_ms: int,
+    end_ms: int,
+    warm_up_candles: int,
+    traded: Sequence[str] | None = None,
+) -> LoadedMarkets:
+    """Load the markets of one run, with ``warm_up_candles`` bars of every timeframe before it.
+
+    ``traded`` holds the timeframe on which each series is traded; by default the first of ``timeframes``. Holes of a
+    round-the-clock market are filled with flat bars; a market that closes is never filled. Answers are cached and
+    shared, so do not write into their arrays.
+    """
+    if not series or not timeframes or start_ms >= end_ms or warm_up_candles < 0:
+        raise InvalidInput("A run needs a series, a timeframe, a start before its end and a warm-up of 0 or more.")
+    traded = tuple(traded or [timeframes[0]] * len(series))
+    for one, own in zip(series, traded, strict=True):
+        # A timeframe that another series trades need not suit this one.
+        for timeframe in (own, *(name for name in timeframes if name not in traded)):
+            if timeframe_minutes(timeframe) % one.minutes:
+                raise too_coarse(one, timeframe, start_ms, end_ms)
+    steps = tuple(sorted({timeframe_minutes(name) * MINUTE_MS for name in (*timeframes, *traded)}))
+    traded_steps = tuple(timeframe_minutes(name) * MINUTE_MS for name in traded)
+    request = tuple(series), steps, traded_steps, start_ms, end_ms, warm_up_candles
+    return view._remember(
+        series,
+        request,
+        lambda: _Loader(view, *request).load(),
+        lambda loaded: sum(market.candles.nbytes + market.warmup.nbytes for market in loaded.markets),
+    )
+
+
+@dataclass
+class _Loader:
+    view: CandleView
+    series: tuple[Series, ...]
+    steps: tuple[int, ...]  # every timeframe of the run in ms, ascending
+    traded: tuple[int, ...]
+    start: int
+    end: int
+    warm_up: int
+    warnings: list[str] = field(default_factory=list)
+
+    def load(self) -> LoadedMarkets:
+        observed = [self._observe(one) for one in self.series]
+        pairs = list(zip(self.series, observed, strict=True))
+        start = self._common_start(pairs)
+        end = self._common_end(pairs)
+        for one, rows in pairs:
+            if not len(_between(rows, start, end)):
+                raise self._missing(one, f"has no whole bar from {iso_time(start)} on, when all symbols are warmed up")
+        markets = tuple(
+            self._closing(one, rows, step, start, end) if one.closes else self._round_the_clock(one, rows, start, end)
+            for (one, rows), step in zip(pairs, self.traded, strict=True)
+        )
+        for one in self.series:
+            self._note_quality(one, start, end)
+        annualization = 252 if all(one.closes for one in self.series) else 365
+        self._note_sampling(markets, start, annualization)
+        return LoadedMarkets(markets, start, end, annualization, tuple(dict.fromkeys(self.warnings)))
+
+    def _observe(self, one: Series) -> Floats:
+        """Return the range's bars, on Jesse's grid, and enough before it for the warm-up if there are that many."""
+        back = (self.warm_up + 1) * self.steps[-1] * (2 if one.closes else 1) + _slack(one)
+        while True:
+            rows = self.view.read(one, self.start - back, self.end)
+            if not len(_between(rows, self.start, self.end)):
+                raise self._missing(one, f"has no candles from {iso_date(self.start)} to {iso_date(self.end - 1)}")
+            enough = (
+                len(_buckets(_between(rows, -np.inf, self.start), self.steps[-1])) > self.warm_up + 1
+                if one.closes
+                else True
+            )
+            if enough or self.start - back <= one.first:
+                return self._on_grid(one, rows)
+            back *= 4
+
+    def _on_grid(self, one: Series, rows: Floats) -> Floats:
+        step = one.minutes * MINUTE_MS
+        if step == MINUTE_MS or not (offsets := rows[:, TIME] % step).any():
+            return rows
+        if one.closes and step == DAY_MS:
+            rows[:, TIME] += np.where(offsets >= _NEXT_SESSION_MS, DAY_MS, 0) - offsets
+        else:
+            delays = -offsets % step
+            rows[:, TIME] += delays  # later, never earlier: a bar must not be seen before it has closed
+            self.warnings.append(
+                f"The {one.timeframe} bars of {one.symbol} do not open on Jesse's clock, so each is placed in the next "
+                f"slot. Prices are unchanged; times show up to {_duration(int(delays.max()))} late."
+            )
+        return aggregate(rows, one.minutes)
+
+    def _common_start(self, pairs: list[tuple[Series, Floats]]) -> int:
+        # Without gaps Jesse counts bars from the first row, so that row must open a bar of every timeframe.
+        closing = [rows for one, rows in pairs if one.closes]
+        grid = math.lcm(*(self.traded if closing else self.steps))
+        start = asked = _ceil(self.start, grid)
+        if asked - self.start >= DAY_MS:
+            self.warnings.append(f"The run starts on {iso_date(asked)}, where Jesse's first whole bar begins.")
+        for one, rows in pairs:
+            ready = self._warmed_up(one, rows, asked)
+            if ready >= min(self.end, rows[-1, TIME] + 1):
+                needed = f"the {self.warm_up} warm-up bars and a bar to trade"
+                raise self._missing(one, f"has too few candles for {needed} (warm_up_candles can be lowered)")
+            begins = (
+                int(_between(rows, self.start, np.inf)[0, TIME]) if len(_between(rows, self.start, np.inf)) else ready
+            )
+            if ready > asked or (one.closes and begins - asked > _LONG_WEEKEND_MS):
+                ready = _ceil(ready, grid) if ready > asked else begins // grid * grid
+                start = max(start, ready)
+                self.warnings.append(
+                    f"The start moved to {iso_time(ready)}: {one.symbol} lacks the candles before that, with "
+                    f"{self.warm_up} bars of warm-up. {self._mend(one, self._warm_up_start(one), ready)}"
+                )
+        if not closing:
+            return start
+        shared = reduce(np.intersect1d, [_buckets(_between(rows, start, self.end), grid) for rows in closing])
+        if not len(shared):
+            raise self._missing(self.series[0], "shares no bar with the other symbols after the warm-up")
+        return int(shared[0])
+
+    def _warmed_up(self, one: Series, rows: Floats, start: int) -> int:
+        """Return the earliest time by which the warm-up is complete."""
+        if one.closes:
+            ready = start
+            for step in self.steps if self.warm_up else ():
+                buckets = _buckets(rows, step)
+                ready = max(ready, int(buckets[self.warm_up - 1]) + step if len(buckets) > self.warm_up else self.end)
+            return ready
+        largest = self.steps[-1]
+        needed = start // largest * largest - self.warm_up * largest
+        recent = _between(rows, needed - _slack(one), np.inf)
+        if not len(recent):
+            return self.end
+        return max(start, _ceil(int(recent[0, TIME]), largest) + self.warm_up * largest)
+
+    def _common_end(self, pairs: list[tuple[Series, Floats]]) -> int:
+        end = self.end
+        for one, rows in pairs:
+            seen = int(rows[-1, TIME]) + one.minutes * MINUTE_MS
+            if one.closes:
+                short, stops = self.end - seen > _LONG_WEEKEND_MS, _ceil(seen, max(self.traded))
+            else:
+                short, stops = seen < self.end and (one.last < self.end or self.end - seen > _slack(one)), seen
+            if short:
+                end = min(end, stops)
+                self.warnings.append(
+                    f"The run ends early: the candles of {one.symbol} stop at {iso_time(seen)}. "
+                    + self._mend(one, seen, self.end)
+                )
+        if self.view.cutoff_ms is not None:
+            end = min(end, self.view.cutoff_ms)
+        return end // self.traded[0] * self.traded[0]
+
+    def _round_the_clock(self, one: Series, rows: Floats, start: int, end: int) -> Market:
+        step, largest = one.minutes * MINUTE_MS, self.steps[-1]
+        start, end = start // step * step, end // step * step
+        first = start // largest * largest - self.warm_up * largest if self.warm_up else start
+        bars, warm_bars = _between(rows, first, end), (start - first) // step
+        filled = (end - start) // step - len(_between(rows, start, end))
+        filled_warm_up = (end - first) // step - len(bars) - filled
+        if filled or filled_warm_up:
+            bars = fill_holes(rows, first, end, step)
+            self._note_holes(one, first, start, end, filled, filled_warm_up)
+        warmup, candles = (to_market_rows(part, one.minutes) for part in (bars[:warm_bars], bars[warm_bars:]))
+        return Market(one.symbol, candles, warmup, one.minutes, closes=False, filled=filled)
+
+    def _closing(self, one: Series, bars: Floats, traded: int, start: int, end: int) -> Market:
+        first = start
+        for step in self.steps if self.warm_up else ():
+            first = min(first, int(_buckets(_between(bars, -np.inf, start // step * step), step)[-self.warm_up]))
+        rows = to_market_rows(_between(bars, first, end), one.minutes)
+        # Jesse skips a bar whose last minute is absent, so the bar's close is repeated there.
+        ends = rows[:, TIME] // traded * traded + traded - MINUTE_MS
+        lacking = np.flatnonzero((np.diff(ends, append=np.inf) > 0) & (rows[:, TIME] != ends))
+        rows = np.insert(rows, lacking + 1, flat_rows(ends[lacking], rows[lacking, CLOSE]), axis=0)
+        cut = int(np.searchsorted(rows[:, TIME], start))
+        if rows[cut, TIME] != start:
+            rows = np.insert(rows, cut, flat_rows(start, rows[cut : cut + 1, OPEN]), axis=0)
+        if len(lacking) and self.steps[0] < traded:
+            self.warnings.append(
+                f"{one.symbol} closes before its traded bars end, so its smaller timeframes gain a flat bar there."
+            )
+        holes = np.clip(one.holes, start, end)
+        if count := np.count_nonzero(np.diff(holes)):
+            self.warnings.append(f"{one.symbol} has {count} hole(s) in its open hours, which are not filled.")
+            self._note_long_holes(one, holes, start, end)
+        return Market(one.symbol, rows[cut:], rows[:cut], one.minutes, closes=True)
+
+    def _note_holes(self, one: Series, first: int, start: int, end: int, filled: int, filled_warm_up: int) -> None:
+        share = filled * one.minutes * MINUTE_MS / (end - start)
+        self.warnings.append(
+            f"{filled:,} missing {one.timeframe} candle(s) of {one.symbol} ({share:.1%} of the run) and "
+            f"{filled_warm_up:,} in its warm-up were filled with flat, zero-volume ones."
+        )
+        self._note_long_holes(one, np.clip(one.holes, first, end), start, end)
+
+    def _note_long_holes(self, one: Series, holes: Ints, start: int, end: int) -> None:
+        long = holes[holes[:, 1] - holes[:, 0] > _slack(one)]
+        if not len(long):
+            return
+        since, until = map(int, long[np.diff(long).argmax()])
+        cause = f"has no candles from {iso_time(since)} to {iso_time(until)}"
+        if 2 * np.diff(np.clip(long, start, end)).sum() > end - start:
+            call = import_call(one.exchange, one.symbol, int(long[0, 0]), int(long[-1, 1]))
+            raise candles_missing(f"{one.symbol} on {one.exchange} {cause}, and lacks most of the range.", call)
+        self.warnings.append(f"{one.symbol} {cause}. {self._mend(one, since, until)}")
+
+    def _note_quality(self, one: Series, start: int, end: int) -> None:
+        if one.minutes > 1:
+            self.warnings.append(
+                f"Fills are resolved on {one.timeframe} bars, not minutes. When one bar reaches both the stop and the "
+                "target, a rising bar is taken to visit its low first and a falling bar its high."
+            )
+        if len(spikes := one.spikes[(one.spikes >= start) & (one.spikes < end)]):
+            self.warnings.append(
+                f"{one.symbol} has {len(spikes)} price spike(s), first at {iso_time(spikes[0])}. "
+                "If they are bad prints, orders filled there are not real."
+            )
+
+    def _note_sampling(self, markets: tuple[Market, ...], start: int, annualization: int) -> None:
+        """Warn when Jesse's equity samples are not the daily ones that its ratios assume."""
+        cadence = math.gcd(*self.steps)
+        if cadence > DAY_MS:
+            excess, cause = DAY_MS / cadence, f"every {_duration(cadence)}"
+        elif any(market.closes for market in markets):
+            # A sample is taken at the first bar end past each anniversary of the start.
+            events = np.concatenate([market.candles[:, TIME] for market in markets]).astype(np.int64) + MINUTE_MS
+            ends = events[(events - start) % cadence == 0]
+            days = (ends.max() - start) / DAY_MS if len(ends) else 0
+            per_year = len(np.unique((ends - start - MINUTE_MS) // DAY_MS)) * 365 / max(days, 1)
+            excess, cause = per_year / annualization, f"about {per_year:.0f} times a year"
+            if days < 60 or abs(excess - 1) < 0.08:
+                return
+        else:
+            return
+        self.warnings.append(
+            f"Jesse samples this run's equity {cause} but annualises by {annualization}: multiply its Sharpe and "
+            f"Sortino ratios by {math.sqrt(excess):.2f} to compare them with daily ones."
+        )
+
+    def _warm_up_start(self, one: Series) -> int:
+        step = self.steps[-1]
+        if not one.closes:
+            return self.start // step * step - self.warm_up * step
+        return self.start - math.ceil(self.warm_up * step * (1.5 if step >= DAY_MS else 6)) - _LONG_WEEKEND_MS
+
+    def _mend(self, one: Series, start: int, end: int) -> str:
+        return f"To mend it, call candles_import with {json.dumps(_import_call(one, start, end))}."
+
+    def _missing(self, one: Series, cause: str) -> CodedError:
+        return candles_missing(
+            f"{one.symbol} on {one.exchange} {cause}. The cache runs from {iso_date(one.first)} to {iso_date(one.last)}.",
+            _import_call(one, self._warm_up_start(one), self.end),
+        )
+
+
+def _import_call(one: Series, start: int, end: int) -> dict[str, str]:
+    return import_call(one.exchange, one.symbol, start, end) | ({"timeframe": one.timeframe} if one.minutes > 1 else {})
+
+
+def _slack(one: Series) -> int:
+    """Return the longest gap that is an outage; a longer one was never imported."""
+    return max(10 * DAY_MS if one.closes else DAY_MS, 3 * one.minutes * MINUTE_MS)
+
+
+def _between(rows: Floats, start: float, end: float) -> Floats:
+    times = rows[:, TIME]
+    # np.searchsorted would first copy the strided column.
+    return rows[bisect_left(times, start) : bisect_left(times, end)]
+
+
+def _buckets(rows: Floats, step: int) -> Ints:
+    return aggregate(rows, step // MINUTE_MS)[:, TIME].astype(np.int64)
+
+
+def _ceil(ms: int, step: int) -> int:
+    return -(-ms // step) * step
+
+
+def _duration(ms: int) -> str:
+    return f"{ms / DAY_MS:.0f} days" if ms >= 2 * DAY_MS else f"{ms // MINUTE_MS} minutes"

@@ -1,0 +1,216 @@
+"""The only writer of the cache."""
+
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from filelock import FileLock, Timeout
+from numpy.typing import ArrayLike
+
+from fastcore.candles._names import checked_name, normalise_symbol
+from fastcore.candles._parts import Key, Part, Parts, split_periods
+from fastcore.candles._quality import describe_fault, describe_row, impossible_rows, rows_differ
+from fastcore.candles._series import Summary, closed_by
+from fastcore.candles._view import CandleView
+from fastcore.checks import Floats, candle_rows
+from fastcore.errors import CodedError, InvalidInput
+from fastcore.market import TIME
+from fastcore.records import Records
+from fastcore.threads import map_chunks
+from fastcore.times import TIMEFRAMES, iso_time, timeframe_name
+
+OnConflict = Literal["error", "keep", "replace"]
+
+_GRACE_SECONDS = 3600  # for readers that took their list of files before it changed
+_LOCK_SECONDS = 600
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """Rows in Jesse's order, in any time order. ``closes=None`` leaves it to the gaps to show if the market closes."""
+
+    exchange: str
+    symbol: str
+    timeframe: str
+    rows: ArrayLike
+    closes: bool | None = None
+
+
+@dataclass(frozen=True)
+class Added:
+    """What became of a batch's rows. Rows past the cut-off are in none of these fields."""
+
+    exchange: str
+    symbol: str
+    timeframe: str
+    added: int
+    unchanged: int  # already stored
+    replaced: int  # differed from the stored candle, and took its place
+    kept: int  # differed from the stored candle, which stays
+    first: int | None
+    last: int | None
+
+
+class CandleStore:
+    """Any number of processes may share a store. A write is whole or absent, whenever its process dies."""
+
+    def __init__(self, folder: Path, records: Records, memory_bytes: int = 512 << 20) -> None:
+        self._parts = Parts(folder, records, memory_bytes)
+
+    def view(self, cutoff_ms: int | None = None) -> CandleView:
+        """Return the cache as it would be if it held only the bars that had closed by ``cutoff_ms``."""
+        return CandleView(self._parts, cutoff_ms)
+
+    def add(
+        self,
+        exchange: str,
+        symbol: str,
+        timeframe: str,
+        rows: ArrayLike,
+        closes: bool | None = None,
+        on_conflict: OnConflict = "error",
+        cutoff_ms: int | None = None,
+    ) -> Added:
+        return self.add_all([Batch(exchange, symbol, timeframe, rows, closes)], on_conflict, cutoff_ms)[0]
+
+    def add_all(
+        self, batches: Iterable[Batch], on_conflict: OnConflict = "error", cutoff_ms: int | None = None
+    ) -> list[Added]:
+        """Merge one batch for each series into the cache: all of them, or none.
+
+        Rows past ``cutoff_ms`` are stored where there is no candle yet, but cannot change the answer or raise an error.
+        """
+        written: list[tuple[Part, Summary]] = []
+        answers: dict[Key, Added] = {}
+        with self._writing():
+            for batch in batches:
+                exchange = checked_name("exchange", batch.exchange)
+                key = exchange, normalise_symbol(batch.symbol), timeframe_name(batch.timeframe)
+                if key in answers:
+                    raise InvalidInput(f"Two batches are for {' '.join(key)}. Join their rows.")
+                answers[key] = self._stage(key, batch, on_conflict, closed_by(cutoff_ms, key[2]), written)
+            if written:
+                self._parts.commit(written)
+        return list(answers.values())
+
+    def sweep(self, grace_seconds: float = _GRACE_SECONDS) -> int:
+        """Delete files that were superseded that long ago or never committed, and count them. Writes do so too."""
+        with self._locked():
+            return self._parts.remove_superseded(grace_seconds) + self._parts.remove_orphans()
+
+    def _stage(
+        self, key: Key, batch: Batch, on_conflict: OnConflict, latest: float, written: list[tuple[Part, Summary]]
+    ) -> Added:
+        rows = _checked(key, candle_rows("rows", batch.rows), latest)
+        stored = {part.start: part for part in self._parts.current(key[1]).get(key, ())}
+        periods = list(split_periods(rows, key[2])) if len(rows) else []
+
+        def stage_period(index: int, _: int) -> tuple[int, Floats]:
+            start, end, new = periods[index]
+            before = stored.get(start)
+            merged, held, conflicts = _merge(self._stored_rows(before, on_conflict), new, on_conflict, latest)
+            closes = before.closes if before and (batch.closes is None or new[0, TIME] > latest) else batch.closes
+            if merged is None and before and closes != before.closes:
+                merged = self._parts.load(before)
+            if merged is not None and (on_conflict != "error" or not len(conflicts)):
+                part = Part.new(key, start, end, closes)
+                self._parts.write(part, merged)
+                written.append((part, Summary.of(merged, TIMEFRAMES[key[2]])))
+            return held, conflicts
+
+        outcomes = map_chunks(stage_period, len(periods), 1)
+        held, differing = sum(count for count, _ in outcomes), sum(len(pairs) for _, pairs in outcomes)
+        if differing and on_conflict == "error":
+            old, new = next(pairs[0] for _, pairs in outcomes if len(pairs))
+            raise InvalidInput(
+                f"{differing} candle(s) of {key[1]} on {key[0]} differ from the stored ones, first at "
+                f"{iso_time(old[TIME])}: stored {describe_row(old)}; new {describe_row(new)}. Nothing was imported. "
+                "Check the symbol and timezone, or pass on_conflict='keep' (the stored ones) or 'replace'.",
+                conflicts=differing,
+            )
+        shown = int(np.searchsorted(rows[:, TIME], latest, side="right"))
+        replaced = differing if on_conflict == "replace" else 0
+        first, last = (int(rows[0, TIME]), int(rows[shown - 1, TIME])) if shown else (None, None)
+        return Added(*key, shown - held, held - differing, replaced, differing - replaced, first, last)
+
+    def _stored_rows(self, part: Part | None, on_conflict: OnConflict) -> Floats | None:
+        try:
+            return self._parts.load(part) if part else None
+        except CodedError as error:
+            # Replacing is how a lost or damaged file is mended. A passing failure to read must not lose its rows.
+            passing = isinstance(error.__cause__, OSError) and not isinstance(error.__cause__, FileNotFoundError)
+            if on_conflict != "replace" or passing:
+                raise
+            return None
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        folder = self._parts.folder
+        try:
+            with FileLock(folder / "write.lock").acquire(timeout=_LOCK_SECONDS, poll_interval=0.005):
+                yield
+        except Timeout:
+            raise CodedError(
+                "timeout", "Another import has held the candle cache for ten minutes. Try again."
+            ) from None
+        except (OSError, sqlite3.OperationalError) as error:
+            cause = getattr(error, "strerror", None) or error
+            raise CodedError(
+                "execution_failed",
+                f"Could not write to the candle cache in {folder}: {cause}. What was stored before is unharmed. "
+                "Free some disk space or mend the folder's permissions, then import again.",
+            ) from error
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        unfinished = self._parts.folder / "unfinished"  # outlives a killed writer, whose files the next one removes
+        with self._locked():
+            if unfinished.exists():
+                self._parts.remove_orphans()
+            self._parts.remove_superseded(_GRACE_SECONDS)
+            unfinished.touch()
+            try:
+                yield
+            except BaseException:
+                with suppress(OSError, sqlite3.Error):
+                    self._parts.remove_orphans()
+                raise
+            unfinished.unlink()
+
+
+def _checked(key: Key, rows: Floats, latest: float) -> Floats:
+    """Return possible rows in time order, one for each time."""
+    impossible = impossible_rows(rows)
+    if impossible.any():
+        for index in np.flatnonzero(impossible & ~(rows[:, TIME] > latest))[:1]:
+            raise InvalidInput(f"rows[{index}] of {key[1]} cannot be a candle: {describe_fault(rows[index])}.")
+        rows = rows[~impossible]
+    if (rows[1:, TIME] > rows[:-1, TIME]).all():
+        return rows
+    rows = rows[np.argsort(rows[:, TIME], kind="stable")]
+    repeats = np.flatnonzero(rows[1:, TIME] == rows[:-1, TIME]) + 1
+    for index in repeats[rows_differ(rows[repeats], rows[repeats - 1]) & (rows[repeats, TIME] <= latest)][:1]:
+        raise InvalidInput(f"{key[1]} has two different candles at {iso_time(rows[index, TIME])}. Keep one.")
+    return np.delete(rows, repeats, axis=0)
+
+
+def _merge(
+    old: Floats | None, new: Floats, on_conflict: OnConflict, latest: float
+) -> tuple[Floats | None, int, Floats]:
+    """Return the merged rows (None if nothing changes), how many new rows were held, and (old, new) pairs that differ."""
+    if old is None:
+        return new, 0, np.empty((0, 2, 6))
+    places = np.searchsorted(old[:, TIME], new[:, TIME])
+    held = old[np.minimum(places, len(old) - 1), TIME] == new[:, TIME]
+    shown = np.flatnonzero(held & (new[:, TIME] <= latest))
+    differing = shown[rows_differ(old[places[shown]], new[shown])]
+    conflicts = np.stack([old[places[differing]], new[differing]], axis=1)
+    if on_conflict == "replace" and len(differing):
+        old[places[differing]] = new[differing]
+    elif held.all():
+        return None, len(shown), conflicts
+    return np.insert(old, places[~held], new[~held], axis=0), len(shown), conflicts
