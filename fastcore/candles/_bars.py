@@ -62,19 +62,49 @@ def flat_rows(times: ArrayLike, prices: Floats) -> Floats:
 
 
 def to_market_rows(bars: ArrayLike, base_minutes: int) -> Floats:
-    """Give each bar as a flat row at its first minute and the whole bar at its last. Minutes pass through.
-
-    Jesse calls a strategy only when a bar's last minute exists, and samples equity only if the first row opens a bar.
-    """
-    bars = candle_rows("bars", bars)
-    if base_minutes == 1:
-        return bars
-    rows = np.repeat(bars, 2, axis=0)
-    rows[::2] = flat_rows(bars[:, TIME], bars[:, OPEN])
-    rows[1::2, TIME] += (base_minutes - 1) * MINUTE_MS
+    """Stamp each bar at its last minute, since Jesse calls a strategy only when that minute exists."""
+    rows = candle_rows("bars", bars)
+    if base_minutes > 1:
+        rows = rows.copy()
+        rows[:, TIME] += (base_minutes - 1) * MINUTE_MS
     return rows
 
 
 def to_base_bars(rows: ArrayLike, base_minutes: int) -> Floats:
-    """Undo ``to_market_rows``. The flat rows that open or end a closing market's larger bars stay, as flat bars."""
+    """Undo ``to_market_rows``. Flat rows that pad a closing market's larger bars stay, as flat bars."""
     return candle_rows("rows", rows) if base_minutes == 1 else aggregate(rows, base_minutes)
+
+
+def end_bars(rows: Floats, step: int) -> Floats:
+    """Repeat a bar's close at its last minute wherever that minute is absent."""
+    ends = rows[:, TIME] // step * step + step - MINUTE_MS
+    lacking = np.flatnonzero((np.diff(ends, append=np.inf) > 0) & (rows[:, TIME] != ends))
+    return np.insert(rows, lacking + 1, flat_rows(ends[lacking], rows[lacking, CLOSE]), axis=0)
+
+
+def pad_bars(rows: Floats, step: int, base_minutes: int) -> Floats:
+    """Give every bar that has rows all of its minutes. The flat ones leave its prices and volume as they were."""
+    times = rows[:, TIME].astype(np.int64)
+    minutes = (np.unique(times // step * step)[:, None] + np.arange(0, step, MINUTE_MS)).ravel()
+    following = np.searchsorted(times, minutes)
+    after, before = np.minimum(following, len(rows) - 1), np.maximum(following - 1, 0)
+    inside_next = (following < len(rows)) & (times[after] - minutes < base_minutes * MINUTE_MS)
+    leading = (following == 0) | (times[before] < minutes // step * step)
+    padded = flat_rows(minutes, np.where(inside_next | leading, rows[after, OPEN], rows[before, CLOSE]))
+    padded[np.searchsorted(minutes, times)] = rows
+    return padded
+
+
+def fills_corrupt_bars(rows: Floats, step: int) -> bool:
+    """Whether an order that fills on one of these rows could make Jesse spoil its bars of that length.
+
+    On a fill Jesse rebuilds the forming bar from as many rows as the bar is minutes old, and files it under the first
+    one's time. Across absent minutes that overwrites the old bar with that time, or appends a bar if it is the latest.
+    """
+    times = rows[:, TIME].astype(np.int64)
+    own = times // step * step
+    reached = np.arange(len(rows)) - (times - own) // MINUTE_MS
+    filed = times[np.maximum(reached, 0)]
+    previous = own[np.maximum(np.searchsorted(own, own) - 1, 0)]
+    spoils = (filed != own) & ((filed % step == 0) | ((filed > previous) & (reached >= 0)))
+    return bool(spoils.any())

@@ -9,13 +9,21 @@ from functools import reduce
 
 import numpy as np
 
-from fastcore.candles._bars import aggregate, fill_holes, flat_rows, to_market_rows
+from fastcore.candles._bars import (
+    aggregate,
+    end_bars,
+    fill_holes,
+    fills_corrupt_bars,
+    flat_rows,
+    pad_bars,
+    to_market_rows,
+)
 from fastcore.candles._names import candles_missing, import_call
 from fastcore.candles._series import Series
 from fastcore.candles._view import CandleView, too_coarse
 from fastcore.checks import Floats, Ints
 from fastcore.errors import CodedError, InvalidInput
-from fastcore.market import CLOSE, OPEN, TIME, Market
+from fastcore.market import OPEN, TIME, Market
 from fastcore.times import DAY_MS, MINUTE_MS, iso_date, iso_time, timeframe_minutes
 
 # A daily bar stamped this late in the UTC day belongs to the next one: Tokyo's midnight, or a futures evening.
@@ -88,13 +96,13 @@ class _Loader:
             if not len(_between(rows, start, end)):
                 raise self._missing(one, f"has no whole bar from {iso_time(start)} on, when all symbols are warmed up")
         markets = tuple(
-            self._closing(one, rows, step, start, end) if one.closes else self._round_the_clock(one, rows, start, end)
+            (self._closing if one.closes else self._round_the_clock)(one, rows, step, start, end)
             for (one, rows), step in zip(pairs, self.traded, strict=True)
         )
         for one in self.series:
             self._note_quality(one, start, end)
         annualization = 252 if all(one.closes for one in self.series) else 365
-        self._note_sampling(markets, start, annualization)
+        self._note_sampling(markets, annualization)
         return LoadedMarkets(markets, start, end, annualization, tuple(dict.fromkeys(self.warnings)))
 
     def _observe(self, one: Series) -> Floats:
@@ -190,35 +198,44 @@ class _Loader:
             end = min(end, self.view.cutoff_ms)
         return end // self.traded[0] * self.traded[0]
 
-    def _round_the_clock(self, one: Series, rows: Floats, start: int, end: int) -> Market:
+    def _round_the_clock(self, one: Series, rows: Floats, traded: int, start: int, end: int) -> Market:
         step, largest = one.minutes * MINUTE_MS, self.steps[-1]
         start, end = start // step * step, end // step * step
         first = start // largest * largest - self.warm_up * largest if self.warm_up else start
-        bars, warm_bars = _between(rows, first, end), (start - first) // step
+        bars = _between(rows, first, end)
         filled = (end - start) // step - len(_between(rows, start, end))
         filled_warm_up = (end - first) // step - len(bars) - filled
         if filled or filled_warm_up:
             bars = fill_holes(rows, first, end, step)
             self._note_holes(one, first, start, end, filled, filled_warm_up)
-        warmup, candles = (to_market_rows(part, one.minutes) for part in (bars[:warm_bars], bars[warm_bars:]))
-        return Market(one.symbol, candles, warmup, one.minutes, closes=False, filled=filled)
+        rows = to_market_rows(bars, one.minutes)
+        if one.minutes > 1 and any(fills_corrupt_bars(rows, size) for size in self.steps if size >= step):
+            rows = pad_bars(rows, step, one.minutes)
+        cut = bisect_left(rows[:, TIME], start)
+        return Market(one.symbol, rows[cut:], rows[:cut], one.minutes, closes=False, filled=filled)
 
     def _closing(self, one: Series, bars: Floats, traded: int, start: int, end: int) -> Market:
         first = start
         for step in self.steps if self.warm_up else ():
             first = min(first, int(_buckets(_between(bars, -np.inf, start // step * step), step)[-self.warm_up]))
-        rows = to_market_rows(_between(bars, first, end), one.minutes)
-        # Jesse skips a bar whose last minute is absent, so the bar's close is repeated there.
-        ends = rows[:, TIME] // traded * traded + traded - MINUTE_MS
-        lacking = np.flatnonzero((np.diff(ends, append=np.inf) > 0) & (rows[:, TIME] != ends))
-        rows = np.insert(rows, lacking + 1, flat_rows(ends[lacking], rows[lacking, CLOSE]), axis=0)
-        cut = int(np.searchsorted(rows[:, TIME], start))
-        if rows[cut, TIME] != start:
-            rows = np.insert(rows, cut, flat_rows(start, rows[cut : cut + 1, OPEN]), axis=0)
-        if len(lacking) and self.steps[0] < traded:
+        observed = to_market_rows(_between(bars, first, end), one.minutes)
+        rows = end_bars(observed, traded)
+        steps = [step for step in self.steps if step >= one.minutes * MINUTE_MS]
+        if any(fills_corrupt_bars(rows, step) for step in steps):
+            rows = pad_bars(observed, traded, one.minutes)
+            if any(fills_corrupt_bars(rows, step) for step in steps):
+                self.warnings.append(
+                    f"The bars of a data route straddle the closed hours of {one.symbol}, and Jesse can misplace one "
+                    "when a stop or limit order fills there. Prefer a daily data route."
+                )
+        if len(rows) > len(observed) and steps[0] < traded:
             self.warnings.append(
-                f"{one.symbol} closes before its traded bars end, so its smaller timeframes gain a flat bar there."
+                f"The traded bars of {one.symbol} reach into closed hours, where its smaller timeframes gain flat bars."
             )
+        cut = bisect_left(rows[:, TIME], start)
+        if steps[0] >= DAY_MS > one.minutes * MINUTE_MS and rows[cut, TIME] > start + MINUTE_MS:
+            # Equity is sampled on anniversaries of the first row; near midnight, daylight saving cannot double them.
+            rows = np.insert(rows, cut, flat_rows(start + MINUTE_MS, rows[cut : cut + 1, OPEN]), axis=0)
         holes = np.clip(one.holes, start, end)
         if count := np.count_nonzero(np.diff(holes)):
             self.warnings.append(f"{one.symbol} has {count} hole(s) in its open hours, which are not filled.")
@@ -256,26 +273,20 @@ class _Loader:
                 "If they are bad prints, orders filled there are not real."
             )
 
-    def _note_sampling(self, markets: tuple[Market, ...], start: int, annualization: int) -> None:
+    def _note_sampling(self, markets: tuple[Market, ...], annualization: int) -> None:
         """Warn when Jesse's equity samples are not the daily ones that its ratios assume."""
-        cadence = math.gcd(*self.steps)
-        if cadence > DAY_MS:
-            excess, cause = DAY_MS / cadence, f"every {_duration(cadence)}"
-        elif any(market.closes for market in markets):
-            # A sample is taken at the first bar end past each anniversary of the start.
-            events = np.concatenate([market.candles[:, TIME] for market in markets]).astype(np.int64) + MINUTE_MS
-            ends = events[(events - start) % cadence == 0]
-            days = (ends.max() - start) / DAY_MS if len(ends) else 0
-            per_year = len(np.unique((ends - start - MINUTE_MS) // DAY_MS)) * 365 / max(days, 1)
-            excess, cause = per_year / annualization, f"about {per_year:.0f} times a year"
-            if days < 60 or abs(excess - 1) < 0.08:
-                return
+        first = max(market.candles[0, TIME] for market in markets)
+        if all(len(market.candles) > (market.candles[-1, TIME] - first) / MINUTE_MS for market in markets):
+            per_year = 365 / max(math.gcd(*self.steps) / DAY_MS, 1)
         else:
-            return
-        self.warnings.append(
-            f"Jesse samples this run's equity {cause} but annualises by {annualization}: multiply its Sharpe and "
-            f"Sortino ratios by {math.sqrt(excess):.2f} to compare them with daily ones."
-        )
+            # With gaps, a sample is taken at the first row on or after each anniversary of the first one.
+            days = np.unique(np.concatenate([(market.candles[:, TIME] - first) // DAY_MS for market in markets]))
+            per_year = np.count_nonzero(days > 0) * 365 / days[-1] if days[-1] >= 60 else annualization
+        if abs(per_year / annualization - 1) > 0.06:
+            self.warnings.append(
+                f"Jesse samples this run's equity about {per_year:.0f} times a year but annualises by {annualization}: "
+                f"multiply its Sharpe and Sortino ratios by {math.sqrt(per_year / annualization):.2f} to correct them."
+            )
 
     def _warm_up_start(self, one: Series) -> int:
         step = self.steps[-1]
@@ -288,7 +299,8 @@ class _Loader:
 
     def _missing(self, one: Series, cause: str) -> CodedError:
         return candles_missing(
-            f"{one.symbol} on {one.exchange} {cause}. The cache runs from {iso_date(one.first)} to {iso_date(one.last)}.",
+            f"{one.symbol} on {one.exchange} {cause}. "
+            f"The cache runs from {iso_date(one.first)} to {iso_date(one.last)}.",
             _import_call(one, self._warm_up_start(one), self.end),
         )
 

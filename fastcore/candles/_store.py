@@ -201,7 +201,7 @@ def _checked(key: Key, rows: Floats, latest: float) -> Floats:
 def _merge(
     old: Floats | None, new: Floats, on_conflict: OnConflict, latest: float
 ) -> tuple[Floats | None, int, Floats]:
-    """Return the merged rows (None if nothing changes), how many new rows were held, and (old, new) pairs that differ."""
+    """Return the merged rows (None if nothing changes), how many were held, and (old, new) pairs that differ."""
     if old is None:
         return new, 0, np.empty((0, 2, 6))
     places = np.searchsorted(old[:, TIME], new[:, TIME])
