@@ -1,0 +1,114 @@
+"""The door to the kernels: which calls have one, and their checked arguments."""
+
+import math
+from collections.abc import Callable, Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastcore.checks import Floats
+from fastcore.errors import InvalidInput
+from fastcore.indicators import _averages, _oscillators, _ranges
+from fastcore.indicators._bars import SOURCE_TYPES, Bars, FormingBars, shifted
+from fastcore.indicators._signatures import SIGNATURES, bind_arguments, signature_of
+from fastcore.indicators._views import ClosedView, FormingView
+
+_FORMULAS: dict[str, Callable[..., Any]] = {
+    name: formula
+    for module in (_averages, _ranges, _oscillators)
+    for name, formula in vars(module).items()
+    if name in SIGNATURES
+}
+KERNEL_NAMES = frozenset(_FORMULAS)
+
+_SMMA, _VWMA, _VWAP = 23, 24, 29
+_MAX_PERIOD = 1_000_000
+_COUNTS = frozenset(
+    key
+    for name in _FORMULAS
+    for key in SIGNATURES[name].parameters
+    if "period" in key or "length" in key or key in ("k", "d", "displacement")
+)
+
+
+def has_kernel(name: str, arguments: Mapping[str, Any], sequential: bool = False) -> bool:
+    """Say whether ``indicator_columns`` can compute this call. Only the arguments that choose a method matter."""
+    if name not in _FORMULAS:
+        return False
+    if sequential and name in ("rma", "smma"):
+        return False  # each new bar revises their history
+    matype = arguments.get("matype", 0)
+    if name == "vwma" or matype == _VWMA:
+        # With another source, Jesse writes it over the closes of the caller's candles.
+        return name != "bollinger_bands" and arguments.get("source_type", "close") == "close" and _has_spread(arguments)
+    if name in ("stoch", "stochf"):
+        return not any(value in (_VWMA, _VWAP) for key, value in arguments.items() if key.endswith("matype"))
+    return matype in _averages.MATYPES and not (sequential and matype == _SMMA) and _has_spread(arguments)
+
+
+def _has_spread(arguments: Mapping[str, Any]) -> bool:
+    return arguments.get("devtype", 0) in (0, 1, 2)
+
+
+def _checked(name: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
+    checked = dict(signature_of(name).parameters)
+    for key, value in arguments.items():
+        if key not in checked:
+            bind_arguments(name, (), arguments)
+        if isinstance(checked[key], str):
+            if not isinstance(value, str) or (key == "source_type" and value not in SOURCE_TYPES):
+                choices = f"one of {', '.join(SOURCE_TYPES)}" if key == "source_type" else "text"
+                raise InvalidInput(f"{name}'s {key} must be {choices}, not {value!r}.")
+        elif not isinstance(value, (int, float, Real)) or not math.isfinite(value):
+            raise InvalidInput(f"{name}'s {key} must be a finite number, not {value!r}.")
+        elif key in _COUNTS:
+            if not 1 <= float(value) <= _MAX_PERIOD or value % 1:
+                raise InvalidInput(f"{name}'s {key} must be a whole number from 1 to {_MAX_PERIOD:,}, not {value!r}.")
+            value = int(float(value))
+        elif key == "devtype":
+            value = int(float(value))
+        checked[key] = value
+    return checked
+
+
+def indicator_columns(
+    name: str,
+    arguments: Mapping[str, Any],
+    bars: ArrayLike | Bars | FormingBars,
+    window: int,
+    sequential: bool = False,
+    back: int = 0,
+    drop: int = 0,
+) -> dict[str, Floats]:
+    """Return, for each output, what Jesse's indicator answers at each bar. Treat the arrays as read-only.
+
+    ``window`` is Jesse's ``warm_up_candles``: how many trailing bars the indicator is given, or 0 for all. With
+    ``sequential`` it is given all, and ``back`` picks the element ``[-1 - back]``. ``drop`` passes ``candles[:-drop]``.
+    NaN stands for Jesse's NaN or None, and for the errors that it raises on too few bars.
+    """
+    checked = _checked(name, arguments)
+    if not has_kernel(name, arguments, back > 0):
+        raise InvalidInput(f"There is no kernel for {name} with {dict(arguments)}. Compute it in a Jesse worker.")
+    if min(window, back, drop) < 0 or (back and not sequential):
+        raise InvalidInput("window, back and drop cannot be negative, and back needs sequential=True.")
+    signature = SIGNATURES[name]
+    if sequential:
+        if signature.sequential is None:
+            raise InvalidInput(f"{name} has no sequential form. Use drop to read an earlier value.")
+        window = 0
+    if not isinstance(bars, (Bars, FormingBars)):
+        bars = Bars(bars)
+    lag = back + drop
+    with np.errstate(all="ignore"):
+        if isinstance(bars, Bars):
+            answer = _FORMULAS[name](ClosedView(bars, window, back), **checked)
+        else:
+            view = ClosedView(bars.closed, window, back) if lag else FormingView(bars, window)
+            answer = _FORMULAS[name](view, **checked)
+    columns = answer if isinstance(answer, tuple) else (answer,)
+    if lag:
+        earlier = shifted if isinstance(bars, Bars) else FormingView(bars, window).before
+        columns = tuple(earlier(column, lag) for column in columns)
+    return dict(zip(signature.outputs, columns, strict=True))
