@@ -1,0 +1,1 @@
+"""Code that runs in worker processes: the only code that imports Jesse."""

@@ -1,0 +1,79 @@
+"""Strategy classes from source text, imported as Jesse would import them but with no file behind them."""
+
+import ast
+import importlib
+import importlib.abc
+import linecache
+import sys
+from collections.abc import Collection, Sequence
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+from jesse.strategies import Strategy
+
+from fastcore.errors import CodedError
+from jesse_bridge.bundles import Bundle, package_of, unpack
+from jesse_bridge.imports import PROJECT_PACKAGES, refused_imports
+
+ROOT = "<project>/"  # starts the file name of all strategy code, which is how tracebacks are told from Jesse's
+_allowed_imports: Collection[str] | None = None
+
+
+def allow_imports(names: Collection[str] | None) -> None:
+    global _allowed_imports
+    _allowed_imports = names
+
+
+def load_strategy(source: str) -> Any:
+    """Run a strategy's module afresh and return its class."""
+    bundle = unpack(source)
+    for name in [name for name in sys.modules if name.startswith(PROJECT_PACKAGES)]:
+        if name.partition(".")[0] in PROJECT_PACKAGES:
+            del sys.modules[name]
+    sys.meta_path[:] = [_Importer(bundle), *(finder for finder in sys.meta_path if not isinstance(finder, _Importer))]
+    return _strategy_class(importlib.import_module(package_of(bundle.main_path)), bundle.name)
+
+
+def _strategy_class(module: ModuleType, preferred: str) -> Any:
+    found = {
+        name: value
+        for name, value in vars(module).items()
+        if isinstance(value, type) and issubclass(value, Strategy) and value is not Strategy
+    }
+    own = [value for value in found.values() if value.__module__ == module.__name__]
+    if not found:
+        raise CodedError(
+            "invalid_strategy",
+            "The code defines no strategy. Add `from jesse.strategies import Strategy` and a class that extends it.",
+        )
+    chosen: Any = found.get(preferred) or (own or list(found.values()))[-1]
+    if missing := sorted(chosen.__abstractmethods__):
+        message = (
+            f"{chosen.__name__} must define {' and '.join(f'{name}()' for name in missing)}, which Jesse requires."
+        )
+        raise CodedError("invalid_strategy", message, missing_methods=missing)
+    return chosen
+
+
+class _Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
+    def __init__(self, bundle: Bundle) -> None:
+        self._main_path = bundle.main_path
+        self._files = {**bundle.modules, bundle.main_path: bundle.code}
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        stem = name.replace(".", "/")
+        if any(file.startswith(f"{stem}/") for file in self._files):
+            return ModuleSpec(name, self, origin=f"{stem}/__init__.py", is_package=True)
+        return ModuleSpec(name, self, origin=f"{stem}.py") if f"{stem}.py" in self._files else None
+
+    def exec_module(self, module: ModuleType) -> None:
+        path = str(module.__spec__ and module.__spec__.origin)
+        text = self._files.get(path, "")
+        filename = module.__file__ = ROOT + path
+        linecache.cache[filename] = (len(text), None, [f"{line}\n" for line in text.split("\n")], filename)
+        tree = ast.parse(text, filename)
+        for line, reason in refused_imports(tree, package_of(path), _allowed_imports):
+            place = f"Line {line}" if path == self._main_path else f"Line {line} of {path}"
+            raise CodedError("invalid_strategy", f"{place}: {reason}", line=line, exception="ImportError")
+        exec(compile(tree, filename, "exec", dont_inherit=True), vars(module))

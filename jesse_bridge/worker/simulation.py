@@ -1,0 +1,111 @@
+"""One ``jesse.research.backtest``, from a task to its reply."""
+
+import random
+import time
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from jesse import research
+
+from fastcore.checks import Floats
+from fastcore.errors import CodedError
+from fastcore.market import TIME
+from fastcore.times import MINUTE_MS
+from jesse_bridge.symbols import jesse_symbols
+from jesse_bridge.worker.failures import explain
+from jesse_bridge.worker.loading import load_strategy
+from jesse_bridge.worker.observer import Run, observed
+from jesse_bridge.worker.transcript import TRANSCRIPT
+
+_RANDOM_IDS = ("id", "trade_id", "session_id", "exchange_id")
+
+
+def simulate(payload: Mapping[str, Any], arrays: Mapping[str, Floats]) -> tuple[dict[str, Any], dict[str, Floats]]:
+    """Run what ``backtests.backtest_task`` sent, and answer what ``backtests.read_outcome`` reads."""
+    exchange, account, routes = payload["exchange"], payload["account"], payload["routes"]
+    legal = jesse_symbols([*(route["symbol"] for route in routes), *payload["symbols"]])
+    run = Run(legal, payload["hyperparameters"], len(routes), account["warm_up_candles"])
+
+    def route(symbol: str, timeframe: str) -> dict[str, Any]:
+        return {"exchange": exchange, "symbol": legal[symbol], "timeframe": timeframe}
+
+    def candles(kind: str) -> dict[str, Any]:
+        return {
+            f"{exchange}-{legal[symbol]}": {"exchange": exchange, "symbol": legal[symbol], "candles": rows}
+            for symbol in payload["symbols"]
+            if len(rows := arrays[f"{kind}:{symbol}"])
+        }
+
+    TRANSCRIPT.clear()
+    # Results are cached and compared, so a strategy that draws random numbers must draw the same ones each time.
+    random.seed(0)
+    np.random.seed(0)
+    try:
+        classes = {source: load_strategy(source) for source in dict.fromkeys(each["source"] for each in routes)}
+        started = time.perf_counter()
+        result = research.backtest(
+            _config(exchange, account),
+            [
+                route(each["symbol"], each["timeframe"]) | {"strategy": observed(classes[each["source"]], run)}
+                for each in routes
+            ],
+            [route(symbol, timeframe) for symbol, timeframe in payload["data_routes"]],
+            candles("candles"),
+            candles("warmup") or None,
+            fast_mode=_is_dense([arrays[f"candles:{symbol}"] for symbol in payload["symbols"]]),
+        )
+        seconds = time.perf_counter() - started
+    except CodedError:
+        raise
+    except BaseException as error:
+        raise explain(error, run.active) from None
+    app = run.strategies[0]._seen.app
+    answer = {
+        "metrics": result["metrics"],
+        **_trade_rows(result["trades"], run.user_symbols),
+        "hyperparameters": _values_used(run),
+        "logs": TRANSCRIPT.lines(),
+        "hints": run.hints,
+        "seconds": seconds,
+    }
+    return answer, {"equity": np.array([app.daily_balance, app.daily_balance_timestamps], dtype=np.float64)}
+
+
+def _is_dense(markets: list[Floats]) -> bool:
+    """Whether all hold the same unbroken minutes. If not, Jesse replays row by row, and fast mode only loses days of equity."""
+    spans = {(rows[0, TIME], rows[-1, TIME], len(rows)) for rows in markets if len(rows)}
+    return len(spans) == 1 and all(last - first == (count - 1) * MINUTE_MS for first, last, count in spans)
+
+
+def _config(exchange: str, account: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        "exchange": exchange,
+        "type": account["exchange_type"],
+        "futures_leverage": account["leverage"],
+        "futures_leverage_mode": account["leverage_mode"],
+        **{key: account[key] for key in ("starting_balance", "fee", "warm_up_candles", "annualization")},
+    }
+
+
+def _trade_rows(trades: list[dict[str, Any]], user_symbols: Mapping[str, str]) -> dict[str, Any]:
+    """Trades and their orders as rows, with the keys sent once: a third of the size."""
+    orders = [order for trade in trades for order in trade["orders"]]
+    trade_keys, order_keys = ([key for key in (kind or [{}])[0] if key not in _RANDOM_IDS] for kind in (trades, orders))
+    for record in (*trades, *orders):
+        record["symbol"] = user_symbols[record["symbol"]]
+    for trade in trades:
+        trade["orders"] = [[order[key] for key in order_keys] for order in trade["orders"]]
+    rows = [[trade[key] for key in trade_keys] for trade in trades]
+    return {"trade_keys": trade_keys, "order_keys": order_keys, "trades": rows}
+
+
+def _values_used(run: Run) -> dict[str, Any]:
+    """Every route's values. A name whose default differs between routes is left out, so that replaying these is exact."""
+    sets = [strategy._seen.hyperparameters for strategy in run.strategies]
+    merged = {name: value for values in sets for name, value in values.items()}
+    return {
+        name: value
+        for name, value in merged.items()
+        if all(each.get(name, value) is value or each[name] == value for each in sets)
+    }
