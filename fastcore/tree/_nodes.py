@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 from weakref import WeakValueDictionary
 
 Value = bool | int | float | str | None
@@ -18,7 +18,7 @@ ANCHOR = "anchor"
 class _Interned(type):
     """Equal nodes are one object, so comparing and hashing cost nothing however much a tree shares."""
 
-    _nodes: WeakValueDictionary[Any, Any] = WeakValueDictionary()
+    _nodes: ClassVar[WeakValueDictionary[Any, Any]] = WeakValueDictionary()
     _lock = threading.Lock()
 
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:

@@ -1,0 +1,5 @@
+"""JSON rules: a strategy as data. The text is parsed, never executed."""
+
+from fastcore.rules._lowering import parse_rules
+
+__all__ = ["parse_rules"]

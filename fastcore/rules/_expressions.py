@@ -1,0 +1,324 @@
+"""Reads one expression of the rules into the tree, checking its names and types."""
+
+import ast
+import dataclasses
+import warnings
+from collections.abc import Mapping
+from functools import reduce
+from typing import Any, Literal
+
+from fastcore.errors import CodedError, did_you_mean
+from fastcore.indicators import SIGNATURES, bind_arguments
+from fastcore.rules._document import invalid, is_number
+from fastcore.times import DAY_MS, timeframe_name
+from fastcore.tree import (
+    COMPARISONS,
+    Apply,
+    Candle,
+    Choose,
+    Const,
+    Expr,
+    Indicator,
+    Lag,
+    Param,
+    Parameter,
+    Property,
+    apply,
+    constant_value,
+    stage,
+)
+
+Kind = Literal["number", "condition", "text"]
+
+MAX_LENGTH = 2_000
+MAX_DEPTH = 40
+MAX_NODES = 5_000  # in all the rules, once names are written out
+MAX_LAG = 5_000
+
+
+def _cycle(unit_ms: int, offset: int, period: int) -> Expr:
+    units = apply("floordiv", Candle("time"), Const(unit_ms))
+    return apply("mod", apply("add", units, Const(offset)) if offset else units, Const(period))
+
+
+BUILT_IN: dict[str, Expr] = {
+    **{field: Candle(field) for field in ("open", "high", "low", "close", "volume")},  # type: ignore[arg-type]
+    **{name: Property(name) for name in ("balance", "available_margin", "fee_rate")},
+    "hour": _cycle(3_600_000, 0, 24),
+    "weekday": _cycle(DAY_MS, 3, 7),  # the epoch fell on a Thursday, and Monday is 0
+}
+POSITION_NAMES = ("entry_price", "bars_held")
+
+# Jesse's names for the arguments, with their defaults.
+_SIZING: dict[str, dict[str, Expr | None]] = {
+    "size_to_qty": {"position_size": None, "entry_price": None, "precision": Const(3), "fee_rate": Const(0)},
+    "risk_to_qty": {
+        **dict.fromkeys(("capital", "risk_per_capital", "entry_price", "stop_loss_price")),
+        "precision": Const(8),
+        "fee_rate": Const(0),
+    },
+}
+_PLAIN = {"abs": 1, "int": 1, "min": None, "max": None, "crossed_above": 2, "crossed_below": 2}
+_ARITHMETIC = {
+    ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "div", ast.FloorDiv: "floordiv", ast.Mod: "mod",
+    ast.Pow: "pow",
+}  # fmt: skip
+_COMPARE = {ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge", ast.Eq: "eq", ast.NotEq: "ne"}
+
+
+class ExpressionReader:
+    """Holds the names of one rules document. ``names`` gathers those that stand for market values."""
+
+    def __init__(self, parameters: Mapping[str, Parameter], definitions: Mapping[str, Any]) -> None:
+        self.names: dict[str, Expr] = {}
+        self._parameters = parameters
+        self._defaults = {name: parameter.default for name, parameter in parameters.items()}
+        self._definitions = definitions
+        self._position: Mapping[str, Expr] = {}
+        self._texts: list[tuple[str, str]] = []  # (place, text) of each expression being read, innermost last
+        self._depth = self._nodes = 0
+
+    def read(self, place: str, text: Any, kind: Kind | None, position: Mapping[str, Expr]) -> Expr:
+        """``position`` says what entry_price and bars_held mean in this place, if anything."""
+        self._position = position
+        return self._parse(place, text, kind)
+
+    def _parse(self, place: str, text: Any, kind: Kind | None) -> Expr:
+        if is_number(text) or isinstance(text, bool):
+            text = repr(text)
+        if not isinstance(text, str) or not text.strip():
+            raise invalid(place, 'must be an expression in a string, such as "close > sma(50)".')
+        if len(text) > MAX_LENGTH:
+            raise invalid(place, f"is longer than {MAX_LENGTH:,} characters. Name its parts under indicators.")
+        text = text.replace("\n", " ").replace("\r", " ").strip()
+        if "#" in text:
+            raise invalid(place, "comments are not allowed in an expression.", column=text.index("#") + 1)
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                node = ast.parse(text, mode="eval").body
+        except SyntaxError as error:
+            column = error.offset or len(text)
+            hint = " Write and, or, not and ==." if any(sign in text for sign in ("&&", "||", " = ", "!")) else ""
+            raise invalid(place, f"{error.msg} at column {column} of {text[:200]!r}.{hint}", column=column) from None
+        except (ValueError, RecursionError, MemoryError):
+            raise invalid(place, "is not an expression, or is nested too deeply.") from None
+        self._texts.append((place, text))
+        expr = self._expect(node, kind) if kind else self._visit(node)
+        self._texts.pop()
+        return expr
+
+    def _error(self, node: ast.expr, problem: str) -> CodedError:
+        place, text = self._texts[-1]
+        column = len(text.encode()[: node.col_offset].decode()) + 1
+        return invalid(place, f"{problem} (column {column}: {text[column - 1 : column + 39]!r})", column=column)
+
+    def _kind(self, expr: Expr) -> Kind:
+        match expr:
+            case Apply(name) if name in (*COMPARISONS, "and", "or", "not"):
+                return "condition"
+            case Lag(inner) | Choose(_, inner):
+                return self._kind(inner)
+            case Const() | Param():
+                value = constant_value(expr, self._defaults)
+                return "condition" if isinstance(value, bool) else "text" if isinstance(value, str) else "number"
+        return "number"
+
+    def _expect(self, node: ast.expr, kind: Kind) -> Expr:
+        return self._as(kind, self._operand(node), node)
+
+    def _as(self, kind: Kind, expr: Expr, node: ast.expr) -> Expr:
+        found = self._kind(expr)
+        if found == kind:
+            return expr
+        if kind == "condition" and isinstance(expr.of if isinstance(expr, Lag) else expr, Indicator):
+            # Flags such as supertrend().changed. An undefined one is no signal, although NaN is true in Python.
+            return apply("gt", apply("abs", expr), Const(0))
+        hint = " Compare it with something." if kind == "condition" else ""
+        raise self._error(node, f"a {kind} is needed here, not a {found}.{hint}")
+
+    def _operand(self, node: ast.expr) -> Expr:
+        """Read a node that must be one value, not an indicator with several outputs."""
+        expr = self._visit(node)
+        if isinstance(expr, Indicator) and not expr.output and (outputs := SIGNATURES[expr.name].outputs) != ("value",):
+            raise self._error(node, f"{expr.name} has several outputs. Add one of .{', .'.join(outputs)}.")
+        return expr
+
+    def _number(self, node: ast.expr) -> Expr:
+        # NumPy adds booleans as "or", so a count of conditions needs integers.
+        expr = self._operand(node)
+        return apply("int", expr) if self._kind(expr) == "condition" else self._as("number", expr, node)
+
+    def _visit(self, node: ast.expr) -> Expr:
+        self._nodes += 1
+        self._depth += 1
+        if self._depth > MAX_DEPTH:
+            raise self._error(node, f"is nested more than {MAX_DEPTH} deep.")
+        if self._nodes > MAX_NODES:
+            raise self._error(node, f"the rules have more than {MAX_NODES:,} terms once names are written out.")
+        expr = self._convert(node)
+        self._depth -= 1
+        if isinstance(expr, Apply) and stage(expr) == "constant":
+            try:
+                constant_value(expr, self._defaults)
+            except CodedError as error:
+                raise self._error(node, error.message) from None
+        return expr
+
+    def _twice(self, node: ast.expr) -> Expr:
+        """Read a number that will be written out two times, and count it so."""
+        before = self._nodes
+        expr = self._number(node)
+        self._nodes += self._nodes - before
+        return expr
+
+    def _convert(self, node: ast.expr) -> Expr:
+        match node:
+            case ast.Constant(value) if is_number(value) or isinstance(value, bool | str):
+                return Const(value)  # type: ignore[arg-type]
+            case ast.Name(name):
+                return self._name(node, name)
+            case ast.BinOp(left, operator, right) if type(operator) in _ARITHMETIC:
+                return apply(_ARITHMETIC[type(operator)], self._number(left), self._number(right))
+            case ast.UnaryOp(ast.Not(), operand):
+                return apply("not", self._expect(operand, "condition"))
+            case ast.UnaryOp(ast.USub(), operand):
+                return apply("neg", self._number(operand))
+            case ast.UnaryOp(ast.UAdd(), operand):
+                return self._number(operand)
+            case ast.BoolOp(operator, values):
+                name = "and" if isinstance(operator, ast.And) else "or"
+                return self._join(node, name, [self._expect(value, "condition") for value in values])
+            case ast.Compare():
+                return self._compare(node)
+            case ast.IfExp(test, body, orelse):
+                then = self._operand(body)
+                return Choose(self._expect(test, "condition"), then, self._expect(orelse, self._kind(then)))
+            case ast.Subscript(value, index):
+                return self._lag(value, self._operand(value), self._bars_back(index))
+            case ast.Attribute(value, output):
+                return self._output(node, self._visit(value), output)
+            case ast.Call(ast.Name(name)):
+                return self._call(node, name)
+        raise self._error(node, "this is not part of the rule language. Use arithmetic, comparisons, and, or and not.")
+
+    def _join(self, node: ast.expr, operator: str, operands: list[Expr]) -> Expr:
+        if self._depth + len(operands) > MAX_DEPTH:
+            raise self._error(node, f"joins too many terms; nesting is limited to {MAX_DEPTH}.")
+        return reduce(lambda left, right: apply(operator, left, right), operands)
+
+    def _name(self, node: ast.expr, name: str) -> Expr:
+        if name in self._parameters:
+            return Param(name)
+        if name in self._definitions:
+            place = f"indicators.{name}"
+            if any(place == reading for reading, _ in self._texts):
+                raise self._error(node, f"'{name}' is defined through itself.")
+            expr = self._parse(place, self._definitions[name], None)
+            if stage(expr) == "market":
+                self.names[name] = expr
+            return expr
+        if known := self._position.get(name) or BUILT_IN.get(name):
+            return known
+        if name in POSITION_NAMES:
+            raise self._error(node, f"'{name}' has no value before there is a position.")
+        if name in SIGNATURES:
+            raise self._error(node, f"'{name}' is an indicator. Call it, as in {name}().")
+        names = [*self._parameters, *self._definitions, *BUILT_IN, *POSITION_NAMES, "True", "False"]
+        raise self._error(node, f"unknown name '{name[:60]}'.{did_you_mean(name, names)}")
+
+    def _compare(self, node: ast.Compare) -> Expr:
+        terms = [node.left, *node.comparators]
+        tests: list[Expr] = []
+        for left, operator, right in zip(terms, node.ops, terms[1:], strict=False):
+            if type(operator) not in _COMPARE:
+                raise self._error(node, "compare with <, <=, >, >=, == or !=.")
+            name = _COMPARE[type(operator)]
+            pair = self._operand(left), self._operand(right)
+            texts = [self._kind(side) == "text" for side in pair]
+            if any(texts) and not (all(texts) and name in ("eq", "ne")):
+                raise self._error(node, "text can only be compared with text, by == or !=.")
+            tests.append(apply(name, *pair))
+        return self._join(node, "and", tests)
+
+    def _bars_back(self, node: ast.expr) -> Expr:
+        bars = None if isinstance(node, ast.Slice) else self._operand(node)
+        match bars:
+            case Const(int(count)) if count <= MAX_LAG:
+                return Const(int(count))
+            case Param(name) if (spec := self._parameters[name]).type == "int":
+                if 0 <= (spec.min or 0) <= (spec.max or 0) <= MAX_LAG:
+                    return bars
+        raise self._error(node, f"x[n] counts bars back: n is a whole number or int parameter, 0 to {MAX_LAG:,}.")
+
+    def _lag(self, node: ast.expr, expr: Expr, bars: Expr) -> Expr:
+        if stage(expr) == "run":
+            raise self._error(node, "only prices and indicators have earlier values; the account's are not kept.")
+        return expr if stage(expr) == "constant" or bars is Const(0) else Lag(expr, bars)
+
+    def _output(self, node: ast.expr, owner: Expr, output: str) -> Expr:
+        if not isinstance(owner, Indicator) or owner.output or SIGNATURES[owner.name].outputs == ("value",):
+            raise self._error(node, f"'.{output[:60]}' can only follow an indicator that has several outputs.")
+        signature = SIGNATURES[owner.name]
+        outputs = [name for name in signature.outputs if name not in signature.text_outputs]
+        if output not in outputs:
+            raise self._error(node, f"{owner.name} has no numeric output '{output[:60]}'. Use {', '.join(outputs)}.")
+        return dataclasses.replace(owner, output=output)
+
+    def _call(self, node: ast.Call, name: str) -> Expr:
+        keywords = {keyword.arg or "**": keyword.value for keyword in node.keywords}
+        if name in _SIZING:
+            return self._sizing(node, name, keywords)
+        if name not in _PLAIN:
+            return self._indicator(node, name, keywords)
+        count = _PLAIN[name]
+        if keywords or (len(node.args) != count if count else len(node.args) < 2):
+            raise self._error(node, f"{name} takes {count or 'two or more'} values, without keywords.")
+        if name in ("abs", "int"):
+            return apply(name, self._number(node.args[0]))
+        if name in ("min", "max"):
+            return self._join(node, name, [self._number(argument) for argument in node.args])
+        now = [self._twice(argument) for argument in node.args]
+        before = [self._lag(argument, expr, Const(1)) for argument, expr in zip(node.args, now, strict=True)]
+        is_past, was_not = ("gt", "le") if name == "crossed_above" else ("lt", "ge")
+        return apply("and", apply(is_past, *now), apply(was_not, *before))
+
+    def _sizing(self, node: ast.Call, name: str, keywords: Mapping[str, ast.expr]) -> Expr:
+        signature = _SIZING[name]
+        given = dict(zip(signature, node.args, strict=False)) | dict(keywords)
+        operands = [self._number(given[key]) if key in given else default for key, default in signature.items()]
+        if len(given) != len(node.args) + len(keywords) or given.keys() - signature.keys() or None in operands:
+            raise self._error(node, f"call it as {name}({', '.join(signature)}); the last two are optional.")
+        if all(operand and stage(operand) == "constant" for operand in operands):
+            raise self._error(node, f"{name} needs a price, such as close.")
+        return apply(name, *filter(None, operands))
+
+    def _indicator(self, node: ast.Call, name: str, keywords: dict[str, ast.expr]) -> Expr:
+        if name not in SIGNATURES:
+            choices = [*SIGNATURES, *_PLAIN, *_SIZING]
+            raise self._error(node, f"unknown function '{name[:60]}'.{did_you_mean(name, choices)}")
+        signature = SIGNATURES[name]
+        if signature.series != 1 or "value" in signature.text_outputs or "sequential" in keywords:
+            raise self._error(node, f"rules cannot use {name} in this way. Write the strategy in Python.")
+        timeframe = keywords.pop("timeframe", None)
+        try:
+            if len(node.args) > len(signature.parameters):
+                raise CodedError("", f"{name} takes ({', '.join(signature.parameters)}), without the candles.")
+            bound = bind_arguments(name, node.args, keywords)
+            spelled = timeframe and timeframe_name(str(getattr(timeframe, "value", "")))
+        except CodedError as error:
+            raise self._error(node, error.message) from None
+        arguments = [(key, self._argument(name, key, bound[key])) for key in signature.parameters if key in bound]
+        return Indicator(name, tuple(arguments), timeframe=spelled or None)
+
+    def _argument(self, indicator: str, key: str, node: ast.expr) -> Expr:
+        expr = self._operand(node)
+        if stage(expr) != "constant":
+            hint = 'Leave the candles out, and choose a price with source_type="high".'
+            raise self._error(node, f"{indicator}'s {key} may use only numbers and parameters. {hint}")
+        value, default = constant_value(expr, self._defaults), SIGNATURES[indicator].parameters[key]
+        if default is not None and isinstance(value, str) != isinstance(default, str):
+            raise self._error(node, f"{indicator}'s {key} takes a value like {default!r}.")
+        is_length = type(default) is int and default > 0 and key.endswith(("period", "length"))
+        if is_length and (type(value) is not int or value < 1):
+            raise self._error(node, f"{indicator}'s {key} must be a whole number above zero. int(x) rounds down.")
+        return expr
