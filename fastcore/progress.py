@@ -1,6 +1,7 @@
 """How long work says how far it is, and learns that it should stop."""
 
 import threading
+import time
 
 from fastcore.errors import Cancelled
 
@@ -15,6 +16,7 @@ class Progress:
         self._cancelled = threading.Event()
         self.message = ""
         self.stages = 0
+        self.stage_started = time.monotonic()
         self.done = 0.0
         self.total = 0.0
 
@@ -24,6 +26,7 @@ class Progress:
         with self._lock:
             self.message, self.done, self.total = message, 0.0, float(total)
             self.stages += 1
+            self.stage_started = time.monotonic()
 
     def advance(self, steps: float = 1) -> None:
         with self._lock:

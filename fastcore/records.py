@@ -42,8 +42,13 @@ class Records:
 
     def ensure(self, schema: str) -> None:
         """Run a script of ``CREATE … IF NOT EXISTS`` statements."""
-        with self._exclusive():
-            self._writer.executescript(f"BEGIN IMMEDIATE; {schema}; COMMIT")
+        with self.write() as db:
+            statement = ""
+            for piece in schema.split(";"):  # executescript would commit a transaction that is under way
+                statement += f"{piece};"
+                if sqlite3.complete_statement(statement):
+                    db.execute(statement)
+                    statement = ""
 
     @contextmanager
     def write(self) -> Iterator[sqlite3.Connection]:
@@ -73,6 +78,12 @@ class Records:
             return connection.execute(sql, parameters).fetchall()
         finally:
             self._readers.append(connection)
+
+    def compact(self) -> None:
+        """Give the space of deleted records back to the disk."""
+        with self._exclusive():
+            self._writer.execute("VACUUM")
+            self._writer.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def close(self) -> None:
         with self._exclusive():

@@ -1,0 +1,132 @@
+"""One workspace and its services. Each service is imported and built on first use, which keeps start-up quick."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from fastcore.times import date_ms
+from mcp_app.settings import Settings, find_workspace, load_settings
+
+if TYPE_CHECKING:
+    from fastcore.candles import CandleStore, CandleView
+    from fastcore.records import Records
+    from jesse_bridge.jobs import Executor
+    from jesse_bridge.strategies import StrategyFiles
+    from mcp_app.families import Families
+    from mcp_app.ledger import Ledger
+    from mcp_app.results import Results
+
+T = TypeVar("T")
+
+
+class App:
+    def __init__(self, workspace: Path | None = None, *, desk: str | None = None, executor: Executor | None = None):
+        self.workspace, self.config_file = find_workspace(workspace)
+        self.state_dir = self.workspace / ".jesse-mcp"
+        self.desk = desk
+        self._borrowed_executor = executor
+        self._services: dict[Any, Any] = {}
+        self._building: dict[Any, threading.Lock] = {}
+        self._loaded: tuple[bytes | None, Settings] | None = None
+
+    @property
+    def settings(self) -> Settings:
+        """The settings in force. An edit to the file applies at once; a broken file fails every call."""
+        try:
+            text = self.config_file.read_bytes()
+        except OSError:
+            text = None
+        if self._loaded is None or self._loaded[0] != text:
+            self._loaded = text, load_settings(self.workspace, self.config_file)
+        return self._loaded[1]
+
+    @property
+    def cutoff_ms(self) -> int | None:
+        """When the sealed holdout starts."""
+        sealed_from = self.settings.safety.holdout_start
+        return date_ms(sealed_from) if sealed_from else None
+
+    def service(self, build: Callable[[App], T]) -> T:
+        """Return this app's one ``build(app)``. It is closed with the app if it has a ``close``."""
+        if build not in self._services:
+            with self._building.setdefault(build, threading.Lock()):
+                if build not in self._services:
+                    self._services[build] = build(self)
+        return self._services[build]
+
+    @property
+    def records(self) -> Records:
+        return self.service(_records)
+
+    @property
+    def store(self) -> CandleStore:
+        return self.service(_store)
+
+    @property
+    def candles(self) -> CandleView:
+        """The only door to candles for research: it stops at the holdout."""
+        return self.store.view(self.cutoff_ms)
+
+    @property
+    def executor(self) -> Executor:
+        return self._borrowed_executor or self.service(_executor)
+
+    @property
+    def strategies(self) -> StrategyFiles:
+        from jesse_bridge.strategies import StrategyFiles
+
+        settings = self.settings
+        folder = settings.path(settings.jesse.strategies_path)
+        return StrategyFiles(folder, self.state_dir, settings.limits.max_strategy_file_size_kb)
+
+    @property
+    def results(self) -> Results:
+        from mcp_app.results import Results
+
+        return self.service(Results)
+
+    @property
+    def ledger(self) -> Ledger:
+        from mcp_app.ledger import Ledger
+
+        return self.service(Ledger)
+
+    @property
+    def families(self) -> Families:
+        from mcp_app.families import Families
+
+        return self.service(Families)
+
+    def close(self) -> None:
+        for build in reversed(list(self._services)):
+            if close := getattr(self._services[build], "close", None):
+                close()
+        self._services.clear()
+
+
+def _records(app: App) -> Records:
+    from fastcore.records import Records
+
+    return Records(app.state_dir / "records.sqlite")
+
+
+def _store(app: App) -> CandleStore:
+    from fastcore.candles import CandleStore
+
+    return CandleStore(app.state_dir / "candles", app.records)
+
+
+def _executor(app: App) -> Executor:
+    from fastcore.threads import available_cores
+    from jesse_bridge.pool import LocalPool
+
+    limits, safety = app.settings.limits, app.settings.safety
+    return LocalPool(
+        slots=min(limits.max_concurrent_backtests, max(2, available_cores())),
+        timeout=limits.backtest_timeout_seconds,
+        allowed_imports=safety.allowed_imports,
+        allow_weak_isolation=safety.allow_weak_isolation,
+    )

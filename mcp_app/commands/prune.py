@@ -1,0 +1,28 @@
+"""``jesse-mcp prune``."""
+
+import time
+from typing import Annotated
+
+import typer
+
+from fastcore.times import DAY_MS
+from mcp_app.commands.common import open_app
+
+
+def register(cli: typer.Typer) -> None:
+    cli.command()(prune)
+
+
+def prune(
+    context: typer.Context,
+    older_than_days: Annotated[int, typer.Option(min=0, help="Keep what is newer than this.")] = 30,
+) -> None:
+    """Delete old results and finished jobs. Trial counts, verdicts, journals and candles stay."""
+    from mcp_app.jobs import Jobs
+
+    app = open_app(context)
+    before_ms = int(time.time() * 1000) - older_than_days * DAY_MS
+    deleted = app.results.prune(before_ms, keep=["verdict"])
+    app.service(Jobs).prune(before_ms)
+    app.records.compact()
+    typer.echo(f"Deleted {deleted} results. Trial counts are unchanged.")
