@@ -1,0 +1,84 @@
+"""Hansen's test for superior predictive ability (2005), studentised."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastcore.checks import Floats
+from fastcore.errors import InvalidInput
+from fastcore.progress import Progress
+from fastcore.statistics._bootstrap import chosen_block, chunks, resample_weights
+from fastcore.statistics._panels import finite_panel, varies
+
+_COLUMNS_PER_TRANSFORM = 64
+
+
+@dataclass(frozen=True)
+class SuperiorAbility:
+    p_value: float  # Hansen's consistent one, which clearly bad trials cannot dilute
+    lower: float  # its bounds: every losing trial taken to be truly bad,
+    upper: float  # and none, as in White's Reality Check
+    statistic: float  # the best trial's t-value
+    best: int | None  # its column; None if no column varies
+    block_size: float
+
+
+def superior_predictive_ability(
+    returns: ArrayLike,
+    count: int = 1_000,
+    block_size: float | None = None,
+    *,
+    seed: int = 0,
+    progress: Progress | None = None,
+) -> SuperiorAbility:
+    """Test the null hypothesis that no column's expected return is above zero, with ``count`` resamples.
+
+    Subtract a benchmark's returns first to test against it. Columns that do not vary have no t-value and are left out.
+    A p-value is (1 + resamples at least as good) / (1 + resamples).
+    """
+    panel = finite_panel("returns", returns, 3)
+    if count < 1:
+        raise InvalidInput(f"count must be at least 1, not {count}.")
+    columns = np.flatnonzero(varies(panel))
+    if not len(columns):
+        return SuperiorAbility(math.nan, math.nan, math.nan, math.nan, None, math.nan)
+    panel = panel if len(columns) == panel.shape[1] else panel[:, columns]
+    periods, block, means = len(panel), chosen_block(panel, block_size), panel.mean(axis=0)
+
+    # Centred, and then studentised, single precision is ample and doubles the speed of the product.
+    scores = np.subtract(panel, means, out=np.empty(panel.shape, np.float32), casting="same_kind")
+    errors = _standard_errors(scores, block)
+    scores /= errors.astype(np.float32)
+    t_values = means / errors
+    statistic = float(t_values.max())
+    clearly_bad = t_values < -math.sqrt(2 * math.log(math.log(periods)))
+    centres = (np.where(clearly_bad, t_values, 0.0), np.minimum(t_values, 0.0), np.zeros_like(t_values))
+    hurdles = [(statistic - centre).astype(np.float32) for centre in centres]
+
+    as_good = np.zeros(3)
+    for start, stop in chunks(count, panel):
+        drawn = resample_weights(periods, block, seed, start, stop).astype(np.float32) @ scores
+        as_good += [np.count_nonzero((drawn >= hurdle).any(axis=1)) for hurdle in hurdles]
+        if progress:
+            progress.advance(stop - start)
+    p_value, lower, upper = ((1 + as_good) / (1 + count)).tolist() if statistic > 0 else (1.0, 1.0, 1.0)
+    return SuperiorAbility(p_value, lower, upper, statistic, int(columns[t_values.argmax()]), block)
+
+
+def _standard_errors(centred: np.ndarray, block_size: float) -> Floats:
+    """Return the exact bootstrap deviation of each column's mean: its periodogram under the bootstrap's window."""
+    from scipy.fft import rfft
+
+    periods = len(centred)
+    lags = np.arange(periods)
+    window = 2 * (1 - lags / periods) * (1 - 1 / block_size) ** lags
+    window[0] = 1
+    weights = rfft(window).real
+    weights[1 : (periods + 1) // 2] *= 2  # these frequencies stand for their mirror images too
+    variances = []
+    for first in range(0, centred.shape[1], _COLUMNS_PER_TRANSFORM):
+        spectrum = rfft(centred[:, first : first + _COLUMNS_PER_TRANSFORM], axis=0)
+        variances.append(np.einsum("f,fc->c", weights, np.square(np.abs(spectrum), dtype=np.float64)))
+    return np.sqrt(np.concatenate(variances) / periods**3)
