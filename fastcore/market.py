@@ -19,7 +19,7 @@ class Market:
     """Exactly the minute-stamped rows that Jesse receives for one symbol, in Jesse's column order.
 
     Minute data of a round-the-clock market is dense, and both arrays hold whole bars. Coarser data and markets that
-    close are sparse: a coarse bar becomes a flat row at its first minute and the whole bar at its last.
+    close are mostly sparse: a coarse bar becomes one row, stamped at its last minute.
     """
 
     symbol: str

@@ -52,7 +52,7 @@ class Route:
 
 @dataclass(frozen=True)
 class BacktestJob:
-    """One ``jesse.research.backtest`` in fast mode. Symbols are the user's; the worker gives Jesse legal ones."""
+    """One ``jesse.research.backtest``. Symbols are the user's; the worker gives Jesse legal ones."""
 
     exchange: str
     account: Account

@@ -11,12 +11,14 @@ from typing import Any
 from fastcore.candles import CandleView, load_markets, symbol_key
 from fastcore.errors import CodedError, InvalidInput, LimitExceeded
 from fastcore.market import Account
+from fastcore.rules import parse_rules
 from fastcore.times import DAY_MS, date_ms, iso_date
+from fastcore.tree import other_timeframes
 from jesse_bridge.fingerprints import behaviour_hash
 from jesse_bridge.jobs import BacktestJob, Route
 from jesse_bridge.strategies import Strategy
 from mcp_app.app import App
-from mcp_app.arguments import RunArguments, TradingRoute
+from mcp_app.arguments import DataRoute, RunArguments, TradingRoute
 from mcp_app.families import nodes_of
 from mcp_app.results import Subject
 
@@ -70,7 +72,66 @@ class Run:
         return sorted({node for strategy in self.strategies for node in nodes_of(strategy)})
 
     @property
-    def checked_range(app: App, start_date: str, end_date: str, *, unsealed: bool = False) -> tuple[int, int, list[str]]:
+    def market_names(self) -> list[str]:
+        """A market is its symbol on any exchange, at any timeframe: importing it again resets no count."""
+        return sorted({symbol_key(route.symbol) for route in self.job.routes})
+
+    @property
+    def recipe(self) -> dict[str, Any]:
+        """All that ``replay`` needs, as JSON values. It holds the code, so later edits do not change it."""
+        job = self.job
+        settings = {name: value for name, value in asdict(job.account).items() if name != "annualization"}
+        return {
+            "routes": [
+                {"name": strategy.name, "source": route.source, "rules": strategy.rules}
+                | {"symbol": route.symbol, "timeframe": route.timeframe}
+                for strategy, route in zip(self.strategies, job.routes, strict=True)
+            ],
+            "settings": settings
+            | {
+                "exchange": job.exchange,
+                "hyperparameters": dict(job.hyperparameters or {}),
+                "data_routes": [{"symbol": symbol, "timeframe": timeframe} for symbol, timeframe in job.data_routes],
+            },
+            "start_date": self.dates[0],
+            "end_date": self.dates[1],
+            "data_hash": self.hashes["data"],
+        }
+
+    @property
+    def subject(self) -> Subject:
+        routes = self.job.routes
+        return Subject(
+            ",".join(dict.fromkeys(strategy.name for strategy in self.strategies if strategy.name)) or None,
+            self.job.exchange,
+            ",".join(route.symbol for route in routes),
+            routes[0].timeframe,
+            self.start_ms,
+            self.end_ms,
+            {"hashes": self.hashes, "nodes": self.nodes, "recipe": self.recipe},
+        )
+
+    @property
+    def assumptions(self) -> dict[str, Any]:
+        account = self.job.account
+        costs = "slippage, spread or funding" if account.exchange_type == "futures" else "slippage or spread"
+        notes = [
+            f"Market orders fill at the signal bar's close, with no {costs}.",
+            "The last position is closed at the end.",
+        ]
+        if account.exchange_type == "futures" and account.leverage_mode == "cross":
+            notes.append("Cross margin is never liquidated.")
+        return {
+            "exchange": self.job.exchange,
+            "start_date": iso_date(self.start_ms),
+            "end_date": iso_date(self.end_ms - 1),
+            **asdict(account),
+            "filled_candles": sum(market.filled for market in self.job.markets),
+            "notes": notes,
+        }
+
+
+def checked_range(app: App, start_date: str, end_date: str, *, unsealed: bool = False) -> tuple[int, int, list[str]]:
     """Return a range's bounds in ms, cut at the holdout, and a warning if it was cut."""
     start_ms, end_ms = date_ms(start_date), date_ms(end_date) + DAY_MS
     if end_ms <= start_ms:
@@ -104,9 +165,17 @@ def plan_run(
     strategies = tuple(strategies or (app.strategies.resolve(route.strategy) for route in routes))
 
     view = view or app.candles
-    every_route = [*routes, *(args.data_routes or ())]
+    every_route = [*routes, *(args.data_routes or ()), *_routes_that_rules_read(routes, strategies)]
     series = [
-        view.find(route.exchange or args.exchange, route.symbol, args.exchange_type, route.timeframe, start_ms, end_ms, settings.jesse.default_exchange)
+        view.find(
+            route.exchange or args.exchange,
+            route.symbol,
+            args.exchange_type,
+            route.timeframe,
+            start_ms,
+            end_ms,
+            settings.jesse.default_exchange,
+        )
         for route in every_route
     ]
     if len(exchanges := sorted({one.exchange for one in series})) > 1:
@@ -181,3 +250,12 @@ def _trading_routes(args: RunArguments) -> list[TradingRoute]:
         missing = [name for name in ("strategy", "symbol", "timeframe") if not getattr(args, name)]
         raise InvalidInput(f"Missing {' and '.join(missing)}. Give strategy, symbol and timeframe, or `routes`.")
     return [TradingRoute(strategy=args.strategy, symbol=args.symbol, timeframe=args.timeframe)]
+
+
+def _routes_that_rules_read(routes: Sequence[TradingRoute], strategies: Sequence[Strategy]) -> list[DataRoute]:
+    return [
+        DataRoute(symbol=route.symbol, timeframe=timeframe, exchange=route.exchange)
+        for route, strategy in zip(routes, strategies, strict=True)
+        if strategy.rules is not None
+        for timeframe in other_timeframes(parse_rules(strategy.rules), route.timeframe)
+    ]
