@@ -14,7 +14,8 @@ REMEDIES = (
     (
         r"^InsufficientMargin",
         "Jesse aborts on an order that the margin cannot cover. Size from self.available_margin and leave room for "
-        "fees, as utils.size_to_qty(self.available_margin * 0.95, price, fee_rate=self.fee_rate) does, or raise leverage.",
+        "fees, as utils.size_to_qty(self.available_margin * 0.95, price, fee_rate=self.fee_rate) does, or raise "
+        "leverage.",
     ),
     (
         r"^InsufficientBalance.*sell",

@@ -4,17 +4,20 @@ import ast
 import json
 from typing import Any
 
+from fastcore.progress import Progress
 from jesse_bridge.hyperparameters import checked_declarations
 from jesse_bridge.jobs import Executor, Task
 from jesse_bridge.strategies.text import Strategy, parse_code
 
 
-def declared_hyperparameters(strategy: Strategy, executor: Executor) -> list[dict[str, Any]]:
+def declared_hyperparameters(
+    strategy: Strategy, executor: Executor, progress: Progress | None = None
+) -> list[dict[str, Any]]:
     """Return Jesse's entries, with ``type`` as ``int``, ``float`` or ``categorical`` in text."""
     literal = literal_hyperparameters(strategy)
     if literal is not None:
         return literal
-    reply = executor.run(Task("describe", {"source": strategy.source}, timeout=30))
+    reply = executor.run(Task("describe", {"source": strategy.source}, timeout=10), progress)
     return checked_declarations(reply.payload.get("hyperparameters"))
 
 

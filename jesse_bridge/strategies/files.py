@@ -69,6 +69,9 @@ class StrategyFiles:
         """Oldest first. An edit made outside the server joins them when the next write replaces it."""
         return [self._version(name, number) for number in self._numbers(name)]
 
+    def version_count(self, name: str) -> int:
+        return len(self._numbers(name))
+
     def version_of(self, strategy: Strategy) -> int | None:
         """Return the newest saved version that equals a named strategy."""
         name = strategy.name or ""
@@ -89,6 +92,8 @@ class StrategyFiles:
     def from_code(self, code: str, name: str | None = None) -> Strategy:
         """Return what ``code`` would be if it were saved under ``name``, among that folder's other modules."""
         self._check_size(code)
+        if name is not None and not self.exists(name):
+            self.check_writable(name, overwrite=False)
         return Strategy(name, self._source(Bundle(unpack(code).code, name or INLINE_NAME)))
 
     def from_rules(self, rules: dict[str, Any] | str, name: str | None = None) -> Strategy:

@@ -44,7 +44,7 @@ def _hints(strategy: Any, window: int) -> list[str]:
 
 
 def _nan_calls(strategy: Any) -> list[str]:
-    """Ask the strategy for its signals once more, and note each indicator that answers NaN. Tracing is too slow for the run itself."""
+    """Ask for the signals once more, under a tracer too slow for the run itself, and note each NaN indicator."""
     found: dict[str, None] = {}
 
     def watch(frame: FrameType, event: str, value: Any) -> None:

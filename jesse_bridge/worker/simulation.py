@@ -73,7 +73,7 @@ def simulate(payload: Mapping[str, Any], arrays: Mapping[str, Floats]) -> tuple[
 
 
 def _is_dense(markets: list[Floats]) -> bool:
-    """Whether all hold the same unbroken minutes. If not, Jesse replays row by row, and fast mode only loses days of equity."""
+    """Whether all hold the same unbroken minutes. If not, fast mode would only lose days of equity."""
     spans = {(rows[0, TIME], rows[-1, TIME], len(rows)) for rows in markets if len(rows)}
     return len(spans) == 1 and all(last - first == (count - 1) * MINUTE_MS for first, last, count in spans)
 
@@ -101,7 +101,7 @@ def _trade_rows(trades: list[dict[str, Any]], user_symbols: Mapping[str, str]) -
 
 
 def _values_used(run: Run) -> dict[str, Any]:
-    """Every route's values. A name whose default differs between routes is left out, so that replaying these is exact."""
+    """Every route's values. A name on which routes differ is left out, so that replaying these is exact."""
     sets = [strategy._seen.hyperparameters for strategy in run.strategies]
     merged = {name: value for values in sets for name, value in values.items()}
     return {
