@@ -1,0 +1,1 @@
+"""Candles from exchanges, data services and Jesse's own database."""

@@ -1,0 +1,84 @@
+"""Binance's public monthly archives, which hold in one file what takes its API 45 requests."""
+
+import hashlib
+import io
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from urllib.parse import quote
+
+import numpy as np
+import polars as pl
+
+from fastcore.checks import Floats
+from fastcore.errors import Cancelled, CodedError
+from fastcore.progress import Progress
+from fastcore.times import DAY_MS, date_ms
+from jesse_bridge.downloads.pages import Page, Source, Span, clip, length, months, now_ms
+from jesse_bridge.downloads.web import Transient, Web
+
+# Each market's folder, and the month in which it opened.
+ARCHIVED_MARKETS = {"Binance Spot": ("spot", "2017-07-01"), "Binance Perpetual Futures": ("futures/um", "2019-09-01")}
+MAX_UNPACKED_BYTES = 32 * 2**20  # a month of minutes takes about 8 MB
+
+
+class BinanceArchive(Source):
+    """Whatever it does not deliver is left for the API. Some archives lack days, so none counts as complete."""
+
+    def __init__(
+        self, exchange: str, symbol: str, timeframe: str, endpoints: Mapping[str, str], progress: Progress
+    ) -> None:
+        super().__init__(exchange, symbol, timeframe)
+        self._web = Web("Binance's archive", endpoints, progress, aliases=["binance_archive", exchange, "Binance"])
+        self._folder, self._opened = ARCHIVED_MARKETS[exchange]
+
+    def pages(self, spans: Sequence[Span]) -> Iterator[Page]:
+        for month, (start, end) in months(clip(spans, date_ms(self._opened), now_ms())):
+            if end > now_ms() or length(clip(spans, start, end)) < DAY_MS:
+                continue
+            try:
+                rows = self._web.persist(partial(self._read, month))
+            except Cancelled:
+                raise
+            except CodedError as error:
+                self.note(f"The slower API was used, because {error.message.split('. ')[0]}.")
+                return
+            if rows is not None:
+                yield Page(start, end, rows, finished_by=end, complete=False)
+
+    def _read(self, month: str) -> Floats | None:
+        pair, interval = quote(self.symbol.replace("-", ""), safe=""), self.timeframe.lower()
+        folder = f"https://data.binance.vision/data/{self._folder}/monthly/klines/{pair}/{interval}"
+        url = f"{folder}/{pair}-{interval}-{month}.zip"
+        checksum = self._get(f"{url}.CHECKSUM")
+        archive = None if checksum is None else self._get(url)
+        if checksum is None or archive is None:
+            return None
+        if checksum[:64].lower() != hashlib.sha256(archive).hexdigest().encode():
+            raise Transient("sent a file that does not match its checksum")
+        try:
+            return _parse(self._unpack(archive))
+        except (zipfile.BadZipFile, zlib.error, IndexError, pl.exceptions.PolarsError):
+            raise self._web.error("sent a file that holds no table of candles") from None
+
+    def _get(self, url: str) -> bytes | None:
+        reply = self._web.request(url)
+        if reply.status not in (200, 404):
+            raise self._web.error(f"refused the request (HTTP {reply.status})")
+        return reply.body if reply.status == 200 else None
+
+    def _unpack(self, archive: bytes) -> bytes:
+        with zipfile.ZipFile(io.BytesIO(archive)) as files, files.open(files.infolist()[0]) as file:
+            text = file.read(MAX_UNPACKED_BYTES + 1)
+        if len(text) > MAX_UNPACKED_BYTES:
+            raise self._web.error(f"sent a file that unpacks to over {MAX_UNPACKED_BYTES // 2**20} MB")
+        return text
+
+
+def _parse(text: bytes) -> Floats:
+    """Newer futures files have a header, and spot files since 2025 count in microseconds."""
+    table = pl.read_csv(text, has_header=not text[:1].isdigit(), columns=list(range(6)), infer_schema=False)
+    rows = table.cast(pl.Float64).to_numpy()[:, [0, 1, 4, 2, 3, 5]]
+    rows[:, 0] = np.where(rows[:, 0] > 1e14, rows[:, 0] // 1000, rows[:, 0])
+    return rows
