@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Protocol, TypeVar
+from typing import Protocol, TypeVar, runtime_checkable
 
 from fastcore.progress import Progress
 from fastcore.threads import map_chunks
@@ -13,6 +13,7 @@ __all__ = ["Cluster", "spread_chunks", "using_cluster"]
 T = TypeVar("T")
 
 
+@runtime_checkable
 class Cluster(Protocol):
     def map_chunks(
         self, work: Callable[[int, int], T], count: int, chunk: int, cores: int | None, progress: Progress | None

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from fastcore.spreading import Cluster
 from fastcore.times import date_ms
 from mcp_app.settings import Settings, find_workspace, load_settings
 
@@ -75,6 +76,11 @@ class App:
         return self._borrowed_executor or self.service(_executor)
 
     @property
+    def cluster(self) -> Cluster | None:
+        """Where compiled work may spread, when there is a ``ray_address``."""
+        return self.executor if self.settings.ray_address and isinstance(self.executor, Cluster) else None
+
+    @property
     def strategies(self) -> StrategyFiles:
         from jesse_bridge.strategies import StrategyFiles
 
@@ -121,12 +127,15 @@ def _store(app: App) -> CandleStore:
 
 def _executor(app: App) -> Executor:
     from fastcore.threads import available_cores
+    from jesse_bridge.cluster import RayExecutor
     from jesse_bridge.pool import LocalPool
 
     limits, safety = app.settings.limits, app.settings.safety
-    return LocalPool(
-        slots=min(limits.max_concurrent_backtests, max(2, available_cores())),
-        timeout=limits.backtest_timeout_seconds,
-        allowed_imports=safety.allowed_imports,
-        allow_weak_isolation=safety.allow_weak_isolation,
-    )
+    options: dict[str, Any] = {
+        "timeout": limits.backtest_timeout_seconds,
+        "allowed_imports": safety.allowed_imports,
+        "allow_weak_isolation": safety.allow_weak_isolation,
+    }
+    if app.settings.ray_address:
+        return RayExecutor(app.settings.ray_address, **options)
+    return LocalPool(slots=min(limits.max_concurrent_backtests, max(2, available_cores())), **options)

@@ -13,6 +13,7 @@ from pydantic import ValidationError
 
 from fastcore.errors import CodedError, InvalidInput, LimitExceeded, NotFound, did_you_mean
 from fastcore.progress import Progress
+from fastcore.spreading import using_cluster
 from mcp_app import envelope
 from mcp_app.app import App
 from mcp_app.arguments import Arguments
@@ -111,7 +112,8 @@ class Dispatcher:
     def _run(self, tool: Tool, args: Arguments, progress: Progress) -> Answer:
         started = time.perf_counter()
         try:
-            data = tool.body(Call(self.app, progress), args)
+            with using_cluster(self.app.cluster if tool.is_job else None):
+                data = tool.body(Call(self.app, progress), args)
             if tool.is_job:
                 data = {**data, "execution_time_ms": round((time.perf_counter() - started) * 1000, 1)}
             # The server's own tools wrap answers that were already cut to size.
