@@ -35,9 +35,12 @@ class Coverage:
             return
         start, end = max(page.start, wanted[0]), min(page.end, wanted[1], page.finished_by - step - LATE_MS)
         times = page.rows[:, 0]
-        certain = max(start, min(end, int(times[times < page.end].max(initial=start - step)) + step))
-        self._final.append((start, certain))
-        self._empty.append((certain, end))
+        times = times[(times >= start) & (times < page.end)]
+        first, last = (int(times.min()), int(times.max()) + step) if len(times) else (end, end)
+        # A long leap to the first candle is as doubtful as an empty answer.
+        first = start if len(times) and first - start < DAY_MS else min(first, end)
+        self._final.append((first, min(last, end)))
+        self._empty += [(start, first), (max(start, last), end)]
 
     def save(self) -> None:
         expiries = ((self._final, None), (self._empty, now_ms() + DAY_MS))

@@ -227,6 +227,29 @@ def test_cancelling_interrupts_a_stalled_request_and_keeps_what_had_arrived(cach
 
 
 @quick
+def test_a_service_that_is_unreachable_too_slow_or_too_wordy_is_named(cache, server, monkeypatch, dead_endpoint):
+    arguments = "Bybit Spot", START, START + HOUR_MS
+    monkeypatch.setattr(web, "MAX_REPLY_BYTES", 1000)
+    assert "in one reply" in cache.fails(*arguments).message
+    server.endpoints, live = {"*": dead_endpoint}, server.endpoints
+    assert "cannot be reached" in cache.fails(*arguments).message
+    monkeypatch.setattr(web, "REPLY_SECONDS", 0.1)
+    server.endpoints, server.faults = live, ["stall"] * web.ATTEMPTS
+    assert "to send one reply" in cache.fails(*arguments).message
+
+
+@quick
+def test_a_long_leap_is_doubted_a_day_later(cache, server, monkeypatch):
+    arguments = "Bybit Spot", START - 5 * DAY_MS, START + HOUR_MS
+    cache.fill(*arguments)
+    cache.fill(*arguments)
+    assert not server.requests
+    server.candles["BTC-USD"] = np.vstack([minutes_from(START - 4 * DAY_MS, 5), server.candles["BTC-USD"]])
+    monkeypatch.setattr(coverage, "now_ms", lambda: pages.now_ms() + DAY_MS + 1)
+    assert len(cache.fill(*arguments)) == 65
+
+
+@quick
 def test_a_dead_driver_process_is_replaced(cache):
     cache.fill("Bybit Spot", START, START + HOUR_MS)
     for idle in driver_process._idle:
