@@ -14,7 +14,7 @@ from fastcore.checks import Floats, Ints, finite_vector
 from fastcore.errors import InvalidInput
 from fastcore.metrics import Trades, daily_returns
 from fastcore.progress import Progress
-from fastcore.threads import map_chunks
+from fastcore.spreading import spread_chunks
 from fastcore.times import MINUTE_MS
 
 Method = Literal["shuffle", "bootstrap", "block"]
@@ -59,7 +59,8 @@ def trade_returns(trades: Trades, starting_balance: float, bar_minutes: int = 1,
         raise InvalidInput(f"starting_balance must be positive, not {starting_balance}.")
     pnl = finite_vector("pnl", trades.pnl)
     if trades.symbol is not None and len(np.unique(trades.symbol)) > 1:
-        pnl = np.bincount(_legs(trades, trades.symbol.tolist(), bar_minutes * MINUTE_MS, origin_ms), weights=pnl)
+        legs = _legs(trades, trades.symbol.tolist(), bar_minutes * MINUTE_MS, origin_ms)
+        pnl = np.bincount(legs, weights=pnl).astype(np.float64)
     returns = daily_returns(starting_balance + np.cumsum(np.concatenate([[0.0], pnl])))
     ruin = np.flatnonzero(returns == -1)
     return returns[: ruin[0] + 1] if len(ruin) else returns
@@ -101,15 +102,14 @@ def simulate_trades(
         raise InvalidInput(f"years and count must be positive, not {years} and {count}.")
     block = _block_size(method, block_size, len(values))
     growth, bits, span = 1 + values, seed_bits(seed), float(years)
-    table, original = np.empty((len(_MEASURES), count)), np.empty((len(_MEASURES), 1))
+    original = np.empty((len(_MEASURES), 1))
     _measure_nb(growth, span, original, 0)
-    map_chunks(
-        lambda start, stop: _simulate_nb(growth, block or _SHUFFLE, bits, span, start, stop, table),
-        count,
-        max(1, _TRADES_PER_CHUNK // len(values)),
-        cores,
-        progress,
-    )
+    chunk = max(1, _TRADES_PER_CHUNK // len(values))
+
+    def simulate(start: int, stop: int) -> Floats:
+        return _simulate_nb(growth, block or _SHUFFLE, bits, span, start, stop)
+
+    table = np.hstack(spread_chunks(simulate, count, chunk, cores, progress))
     if block is None:  # what is left of their spread is rounding
         for name in ("total_return", "sharpe_ratio"):
             table[_MEASURES.index(name)] = original[_MEASURES.index(name), 0]
@@ -138,20 +138,32 @@ def _draw_nb(growth: Floats, block: int, seed: np.uint64, index: int, out: Float
         blocks_nb(growth, block, stream_nb(seed, index), out)
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
-def _measure_nb(growth: Floats, years: float, table: Floats, column: int) -> None:
-    equity = peak = lowest = worst = 1.0
+@njit(cache=True, nogil=True, fastmath={"reassoc"})
+def _sums_nb(growth: Floats) -> tuple[float, float]:
+    """Sum the values and their squares about the first one, which keeps the variance of equal ones at zero."""
     total = squares = 0.0
-    for factor in growth:
-        equity *= factor
-        peak = equity if equity > peak else peak
-        lowest = equity if equity < lowest else lowest
-        share = equity / peak
-        worst = share if share < worst else worst
-        change = factor - growth[0]  # sums about one of the values keep the variance of equal ones at zero
+    for trade in range(len(growth)):
+        change = growth[trade] - growth[0]
         total += change
         squares += change * change
+    return total, squares
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _measure_nb(growth: Floats, years: float, table: Floats, column: int) -> None:
     count = len(growth)
+    equity = growth[0] if count % 2 else 1.0
+    lowest = worst = share = min(equity, 1.0)  # share is equity over its peak
+    # Two trades a step halve the chain of products that wait for one another.
+    for pair in range(count // 2):
+        first, second = growth[count % 2 + 2 * pair], growth[count % 2 + 2 * pair + 1]
+        both = first * second
+        dip = min(first, both)
+        lowest = min(lowest, equity * dip)
+        worst = min(worst, min(share * dip, second))
+        equity *= both
+        share = min(share * both, min(second, 1.0))
+    total, squares = _sums_nb(growth)
     deviation = math.sqrt(max(squares - total * total / count, 0.0) / (count - 1))
     mean = growth[0] - 1.0 + total / count
     table[0, column] = (equity - 1.0) * 100.0
@@ -162,13 +174,12 @@ def _measure_nb(growth: Floats, years: float, table: Floats, column: int) -> Non
 
 
 @njit(cache=True, nogil=True)
-def _simulate_nb(
-    growth: Floats, block: int, seed: np.uint64, years: float, start: int, stop: int, table: Floats
-) -> None:
-    drawn = np.empty_like(growth)
+def _simulate_nb(growth: Floats, block: int, seed: np.uint64, years: float, start: int, stop: int) -> Floats:
+    drawn, table = np.empty_like(growth), np.empty((len(_MEASURES), stop - start))
     for index in range(start, stop):
         _draw_nb(growth, block, seed, index, drawn)
-        _measure_nb(drawn, years, table, index)
+        _measure_nb(drawn, years, table, index - start)
+    return table
 
 
 @njit(cache=True, nogil=True)

@@ -128,10 +128,10 @@ def _blocks_nb(periods: int, law: _Geometric, seed: np.uint64, index: int, start
     state, left, blocks = stream_nb(seed, index), periods, 0
     while left:
         state, bits = draw_nb(state)
-        length = np.int64(table[bits >> np.uint64(64 - _TABLE_BITS)])
+        length = int(table[bits >> np.uint64(64 - _TABLE_BITS)])
         if length == 0:
             uniform = (np.int64(bits >> np.uint64(32)) + 0.5) / 2**32
-            length = 1 + np.int64(min(math.log(uniform) * scale, periods))
+            length = 1 + int(min(math.log(uniform) * scale, periods))
         length = min(length, left)
         first = np.int64(below_nb(bits, periods))
         starts[np.uint64(blocks)], stops[np.uint64(blocks)] = first, first + length

@@ -20,6 +20,7 @@ from fastcore.metrics import (
     objective,
     period_metrics,
 )
+from fastcore.synthetic import synthetic_minutes
 from tests.support import jesse_metrics
 from tests.support.trades import trade_record
 
@@ -35,6 +36,21 @@ JESSE_NAMES = {
     "win_rate": "win_rate",
     "expectancy": "expectancy",
 }
+SCALING_OUT = """
+from jesse.strategies import Strategy
+
+class ScalingOut(Strategy):
+    def should_long(self):
+        return self.index % 7 == 0
+
+    def go_long(self):
+        self.buy = round(0.5 * self.balance / self.price, 2), self.price
+
+    def on_open_position(self, order):
+        qty, price = self.position.qty, self.position.entry_price
+        self.take_profit = [(qty / 2, price * 1.005), (qty / 2, price * 1.02)]
+        self.stop_loss = qty, price * 0.99
+"""
 
 
 def made_up_run(seed):
@@ -228,3 +244,16 @@ def test_intrabar_drawdown_matches_marking_every_minute(seed):
         equity = np.concatenate([np.concatenate([[100], *marks[:start]])[-1:], *marks[start:stop]])
         expected = (equity / np.maximum.accumulate(equity)).min() * 100 - 100
         assert drawdown(records, market, span=(start * MINUTE, stop * MINUTE)) == approx(expected)
+
+
+@pytest.mark.parametrize("market_type", ["futures", "spot"])
+def test_metrics_equal_those_of_a_real_backtest(direct_jesse, market_type):
+    rows = synthetic_minutes("2024-01-01", 25, seed=3)
+    answer = direct_jesse.backtest([(SCALING_OUT, "SYN-USD", "1h")], {"SYN-USD": rows}, type=market_type)
+    jesses, trades, curve = answer["metrics"], Trades.from_records(answer["trades"]), answer["equity_curve"][0]["data"]
+    equity, times = [point["value"] for point in curve], [point["time"] * 1000 for point in curve]
+    ours = compute_metrics(trades, equity, times, open_trades=jesses["total_open_trades"], open_pl=jesses["open_pl"])
+    assert jesses["total"] > 5
+    assert {name: ours[name] for name in jesses} == approx(jesses, rel=1e-9, nan_ok=True)
+    intrabar = intrabar_drawdown(trades, [Market("SYN-USD", rows)], Account(exchange_type=market_type))
+    assert jesses["max_drawdown"] - 2 < intrabar < jesses["max_drawdown"]
