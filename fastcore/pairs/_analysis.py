@@ -31,7 +31,8 @@ class Stability:
     later_log_beta: float
     later_p_value: float  # Dickey-Fuller, on the later spread under the earlier hedge
     mean_shift: float  # of that spread, in earlier standard deviations
-    holds: bool  # it still reverts at 5%, to a mean within two standard deviations
+    shifted: bool  # by two or more, which is evidence of a break; a high p-value may only be a lack of bars
+    holds: bool  # it has not shifted, and still reverts at 5%
 
 
 def johansen(log_y: ArrayLike, log_x: ArrayLike, lags: int = 1) -> Johansen:
@@ -59,8 +60,8 @@ def hedge_stability(log_y: ArrayLike, log_x: ArrayLike) -> Stability:
     earlier, later = engle_granger(y[:split], x[:split]), engle_granger(y[split:], x[split:])
     spread = y[split:] - earlier.alpha - earlier.log_beta * x[split:]
     p_value, shift = unit_root_p_value(spread), float(spread.mean() / earlier.spread_std)
-    holds = p_value < 0.05 and abs(shift) < _LARGEST_SHIFT
-    return Stability(split, earlier.log_beta, later.log_beta, p_value, shift, holds)
+    shifted = abs(shift) >= _LARGEST_SHIFT
+    return Stability(split, earlier.log_beta, later.log_beta, p_value, shift, shifted, p_value < 0.05 and not shifted)
 
 
 def return_correlation(times: ArrayLike, log_y: ArrayLike, log_x: ArrayLike, span: float = np.inf) -> float:

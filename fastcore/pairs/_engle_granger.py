@@ -15,7 +15,7 @@ from fastcore.pairs._kernels import MIN_BARS
 from fastcore.pairs._panel import paired
 from fastcore.pairs._significance import mackinnon_p_values
 from fastcore.progress import Progress
-from fastcore.threads import map_chunks
+from fastcore.spreading import spread_chunks
 
 _BARS_PER_CHUNK = 2_000_000
 _REASONS = {
@@ -71,12 +71,12 @@ def scan_pairs(log_prices: ArrayLike, cores: int | None = None, progress: Progre
         raise InvalidInput("log_prices holds an infinity. Mark a bar without a positive price as NaN.")
     complete = ~np.isnan(panel).any(axis=1)
     first, second = map(np.ascontiguousarray, np.triu_indices(len(panel), 1))
-    answers = np.full((len(first), kernels.FIELDS), np.nan)
 
-    def test(start: int, stop: int) -> None:
-        kernels.scan_nb(panel, complete, first[start:stop], second[start:stop], answers[start:stop])
+    def test(start: int, stop: int) -> Floats:
+        return kernels.scan_nb(panel, complete, first[start:stop], second[start:stop])
 
-    map_chunks(test, len(first), 1 + _BARS_PER_CHUNK // (1 + panel.shape[1]), cores, progress)
+    chunks = spread_chunks(test, len(first), 1 + _BARS_PER_CHUNK // (1 + panel.shape[1]), cores, progress)
+    answers = np.concatenate([np.empty((0, kernels.FIELDS)), *chunks])
     tested = answers[:, kernels.OUTCOME] == kernels.TESTED
     columns = np.ascontiguousarray(answers[tested].T)
     return Scan(

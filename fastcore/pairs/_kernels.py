@@ -184,8 +184,9 @@ def _test_pair_nb(y: Floats, x: Floats, spread: Floats, scratch: Floats, answer:
 
 
 @njit(cache=True, nogil=True)
-def scan_nb(log_prices: Floats, complete: np.ndarray, first: Ints, second: Ints, answers: Floats) -> None:
-    """Fill one row of ``answers`` for each pair of rows, using the bars that both have."""
+def scan_nb(log_prices: Floats, complete: np.ndarray, first: Ints, second: Ints) -> Floats:
+    """Return one row of fields for each pair of rows, using the bars that both have."""
+    answers = np.full((len(first), FIELDS), np.nan)
     length = log_prices.shape[1]
     shared_y, shared_x, spread, scratch = np.empty(length), np.empty(length), np.empty(length), np.empty(2 * length)
     for pair in range(len(first)):
@@ -197,3 +198,4 @@ def scan_nb(log_prices: Floats, complete: np.ndarray, first: Ints, second: Ints,
                 bars += not np.isnan(y[t] + x[t])
             y, x = shared_y[:bars], shared_x[:bars]
         answers[pair, OUTCOME] = _test_pair_nb(y, x, spread, scratch, answers[pair])
+    return answers

@@ -1,0 +1,107 @@
+"""Pair scans against a ``statsmodels.coint`` loop, on a year of hourly bars."""
+
+import json
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from statsmodels.tsa.stattools import coint
+from threadpoolctl import threadpool_limits
+
+from fastcore.pairs import scan_pairs
+from fastcore.threads import available_cores
+from fastcore.times import date_ms
+from mcp_app.app import App
+from tests.support.clients import memory_client
+from tests.support.pairs import as_candles, walks
+
+BARS, PAIRS, SAMPLE = 8760, 4950, 8
+YEAR = {"exchange": "Test", "start_date": "2023-01-01", "end_date": "2023-12-31"}
+PEER = f"a statsmodels.coint loop with one BLAS thread, scaled from {SAMPLE} of the {PAIRS:,} pairs"
+
+# Run apart, so that the peak memory is the scan's own.
+WHOLE_CALL = """
+import json, resource, sys
+from pathlib import Path
+from mcp_app.app import App
+from tests.support.clients import memory_client
+
+with memory_client(App(Path(sys.argv[1]))) as client:
+    calls = [client.ok("pairs_scan", **arguments) for arguments in json.loads(sys.argv[2])]
+peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+print(json.dumps([peak, [(call["pairs_tested"], call["execution_time_ms"]) for call in calls]]))
+"""
+
+
+def timed(work):
+    start = time.perf_counter()
+    answer = work()
+    return time.perf_counter() - start, answer
+
+
+def symbols(count):
+    return [f"S{number:03}-USD" for number in range(count)]
+
+
+def cache(workspace, prices):
+    app = App(workspace)
+    for symbol, row in zip(symbols(len(prices)), prices, strict=True):
+        app.store.add("Test", symbol, "1h", as_candles(row, date_ms(YEAR["start_date"]), 60))
+    app.close()
+
+
+@pytest.fixture(scope="module")
+def prices():
+    return walks(100, BARS, seed=0)
+
+
+@pytest.fixture(scope="module")
+def peer(prices):
+    """Seconds for the whole loop on one core, and the statistic of each sampled pair by its place in the scan."""
+    first, second = np.triu_indices(len(prices), 1)
+    sample = np.random.default_rng(0).choice(PAIRS, SAMPLE, replace=False)
+    with threadpool_limits(1):
+        coint(prices[0, :500], prices[1, :500])
+        seconds, found = timed(lambda: {pair: coint(prices[first[pair]], prices[second[pair]])[0] for pair in sample})
+    return seconds / SAMPLE * PAIRS, found
+
+
+def test_kernel(prices, peer, compare):
+    cold, scan = timed(lambda: scan_pairs(prices, cores=1))
+    assert {pair: scan.statistic[pair] for pair in peer[1]} == pytest.approx(peer[1], abs=1e-6)
+    warm = min(timed(lambda: scan_pairs(prices, cores=1))[0] for _ in range(3))
+    work = "Cointegration of 100 symbols × 8,760 bars, one core"
+    compare(work, peer[0] / warm, at_least=1500, method=PEER, cold=cold, warm=warm, peer=peer[0])
+
+
+def test_whole_call(prices, peer, compare, tmp_path):
+    cache(tmp_path, prices)
+    app, seconds = App(tmp_path), []
+    with memory_client(app) as client:
+        for _ in range(4):
+            elapsed, scan = timed(lambda: client.ok("pairs_scan", **YEAR))
+            seconds.append(elapsed)
+    table = app.results.section(app.results.get(scan["result_id"]), "pairs")
+    app.close()
+    in_order = sorted(table, key=lambda row: (row["symbol1"], row["symbol2"]))
+    assert {pair: in_order[pair]["statistic"] for pair in peer[1]} == pytest.approx(peer[1], abs=1e-6)
+    loop, warm = peer[0] / available_cores(), min(seconds[1:])
+    method = f"{PEER}, and divided by {available_cores()} cores; cold reads the Parquet files"
+    work = "The same as a whole pairs_scan call"
+    compare(work, loop / warm, at_least=700, method=method, cold=seconds[0], warm=warm, peer=loop)
+
+
+def test_five_hundred_symbols(compare, tmp_path):
+    cache(tmp_path, walks(500, BARS, seed=1))
+    calls = [YEAR | {"symbols": symbols(count)} for count in (500, 250, 500)]  # the first reads the files
+    command = [sys.executable, "-c", WHOLE_CALL, str(tmp_path), json.dumps(calls)]
+    output = subprocess.run(command, cwd=Path(__file__).parents[1], stdout=subprocess.PIPE, check=True).stdout
+    peak, (_, (few, few_ms), (many, many_ms)) = json.loads(output)
+    assert (few, many) == (31_125, 124_750)
+    work = "pairs_scan of 500 symbols (124,750 pairs)"
+    compare(f"{work}: peak memory", peak / 1e9, at_most=2, unit="GB", method="the whole process", warm=many_ms / 1000)
+    method = "against the time a pair at 250 symbols; 1 is linear"
+    compare(f"{work}: time a pair", (many_ms / many) / (few_ms / few), at_most=1.3, method=method)
