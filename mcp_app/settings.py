@@ -42,6 +42,8 @@ class Limits(Section):
     max_running_jobs: int = Field(32, ge=1)
     max_queued_requests: int = Field(64, ge=1)
     max_request_kb: int = Field(2048, ge=1)
+    max_import_mb: int = Field(1024, ge=1)
+    query_timeout_seconds: float = Field(30, gt=0)
 
 
 class Safety(Section):

@@ -3,6 +3,7 @@
 from fastcore.candles._bars import aggregate, to_base_bars, to_market_rows
 from fastcore.candles._markets import LoadedMarkets, load_markets
 from fastcore.candles._names import JESSE_EXCHANGES, normalise_symbol, resolve_exchange, symbol_key
+from fastcore.candles._parts import candle_frame
 from fastcore.candles._quality import describe_fault, find_gaps, impossible_rows, rows_differ
 from fastcore.candles._series import Series, closed_by
 from fastcore.candles._store import Added, Batch, CandleStore, OnConflict
@@ -18,6 +19,7 @@ __all__ = [
     "OnConflict",
     "Series",
     "aggregate",
+    "candle_frame",
     "closed_by",
     "describe_fault",
     "find_gaps",

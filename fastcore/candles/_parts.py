@@ -67,6 +67,14 @@ def split_periods(rows: Floats, timeframe: str) -> Iterator[tuple[int, int, Floa
         yield int(edges[i]), int(edges[i + 1]), rows[cuts[i] : cuts[i + 1]]
 
 
+def candle_frame(exchange: str, symbol: str, timeframe: str, rows: Floats) -> pl.DataFrame:
+    """Return rows in Jesse's order as the columns of a cache file."""
+    labels = {"exchange": exchange, "symbol": symbol, "timeframe": timeframe}
+    prices = {name: rows[:, column] for name, column in _PRICES.items()}
+    frame = pl.DataFrame({"timestamp": rows[:, TIME].astype(np.int64), **prices})
+    return frame.select(*(pl.lit(text, pl.Enum([text])).alias(name) for name, text in labels.items()), pl.all())
+
+
 class Parts:
     def __init__(self, folder: Path, records: Records, memory_bytes: int) -> None:
         self.folder = folder
@@ -98,8 +106,8 @@ class Parts:
     def load(self, part: Part) -> Floats:
         path = self.folder / part.name
         try:
-            frame = pl.read_parquet(path.read_bytes(), parallel="none")
-        except (OSError, pl.exceptions.PolarsError) as error:
+            frame = pl.read_parquet(path.read_bytes(), columns=["timestamp", *_PRICES], parallel="none")
+        except (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
             raise CodedError(
                 "execution_failed",
                 f"The cache file {path} is missing or damaged. Import {part.key[1]} on {part.key[0]} from "
@@ -111,10 +119,8 @@ class Parts:
         return rows
 
     def write(self, part: Part, rows: Floats) -> None:
-        columns = {name: rows[:, column] for name, column in _PRICES.items()}
         encoded = io.BytesIO()
-        frame = pl.DataFrame({"timestamp": rows[:, TIME].astype(np.int64), **columns})
-        frame.write_parquet(encoded, compression="zstd", compression_level=1)
+        candle_frame(*part.key, rows).write_parquet(encoded, compression="zstd", compression_level=1)
         with open(self.folder / part.name, "xb") as file:
             file.write(encoded.getbuffer())
             file.flush()

@@ -1,0 +1,7 @@
+"""Reads candles from files as people have them, and says how it read them."""
+
+from fastcore.readers._archives import is_data_name
+from fastcore.readers._collect import FileCandles, Imported, read_candles
+from fastcore.readers._options import ReadOptions
+
+__all__ = ["FileCandles", "Imported", "ReadOptions", "is_data_name", "read_candles"]

@@ -1,0 +1,58 @@
+"""Picks a file's format by its content, and reads the binary ones."""
+
+import io
+
+import polars as pl
+
+from fastcore.errors import InvalidInput, LimitExceeded
+from fastcore.readers._headers import HEAD_ROWS, NoCandles, Table, find_head, numbered, tables_under
+from fastcore.readers._json import is_json, json_tables
+from fastcore.readers._text import as_utf8, text_tables
+
+_DAMAGED = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
+
+
+def read_tables(name: str, data: bytes, max_rows: int) -> list[Table]:
+    if data.startswith((b"PAR1", b"ARROW1")):
+        return [_columnar(name, data, max_rows)]
+    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        return _sheets(name, data)
+    if data.startswith(b"version https://git-lfs"):
+        raise NoCandles(f"{name} is a Git LFS pointer, not the data. Run `git lfs pull` first.")
+    data = as_utf8(data)
+    return json_tables(name, data) if is_json(data) else text_tables(name, data)
+
+
+def _columnar(name: str, data: bytes, max_rows: int) -> Table:
+    kind, scan = ("Parquet", pl.scan_parquet) if data.startswith(b"PAR1") else ("Feather", pl.scan_ipc)
+    try:
+        if scan(io.BytesIO(data)).select(pl.len()).collect().item() > max_rows:
+            raise LimitExceeded(f"{name} has more than {max_rows:,} rows. Split it and import the parts.")
+        frame = scan(io.BytesIO(data)).collect()
+    except _DAMAGED as error:
+        raise InvalidInput(f"{name} is a damaged {kind} file ({str(error)[:120]}). Write it again.") from None
+    usable = [
+        column for column in frame if not column.dtype.is_nested() and column.dtype not in (pl.Binary, pl.Duration)
+    ]
+    return Table(name, kind, numbered(usable, 1), [column.name for column in usable], "row")
+
+
+def _sheets(name: str, data: bytes) -> list[Table]:
+    import fastexcel
+
+    tables = []
+    try:
+        book = fastexcel.read_excel(data)
+        for title in book.sheet_names:
+            top = book.load_sheet(title, header_row=None, skip_rows=0, n_rows=HEAD_ROWS, dtypes="string").to_polars()
+            if head := find_head([[cell or "" for cell in row] for row in top.rows()]):
+                # Loaded again without the header, so that numbers and dates keep their types and every digit.
+                body = book.load_sheet(title, header_row=None, skip_rows=head.start, schema_sample_rows=None)
+                frame = numbered(body.to_polars().get_columns(), head.start + 1)
+                label = name if len(book.sheet_names) == 1 else f"{name}/{title}"
+                tables += tables_under(head, Table(label, "workbook", frame, head.header, "row"))
+    except (fastexcel.FastExcelError, *_DAMAGED) as error:
+        raise InvalidInput(f"{name} is a damaged workbook ({str(error)[:120]}). Save it again, or as CSV.") from None
+    if not tables:
+        raise NoCandles(f"No sheet of {name} holds candles. A row needs a time and the open, high, low and close.")
+    return tables

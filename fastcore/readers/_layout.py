@@ -1,0 +1,242 @@
+"""Decides which column holds what: from the caller, from the header, or else from the values."""
+
+from collections.abc import Mapping, Sequence
+from itertools import permutations
+
+import numpy as np
+import polars as pl
+
+from fastcore.checks import Floats
+from fastcore.errors import InvalidInput, did_you_mean
+from fastcore.readers._clock import parse_times
+from fastcore.readers._headers import PRICES, NoCandles, Table, qualified_role, role_of, words
+from fastcore.readers._numbers import parse_numbers
+from fastcore.readers._options import ReadOptions
+from fastcore.times import MINUTE_MS
+
+Layout = dict[str, int]  # role: column. "timestamp" may be a date, with its clock time under "time"
+
+_ROLES = ("timestamp", "date", "time", *PRICES, "volume", "symbol", "timeframe")
+_USUAL_ORDERS = ((0, 1, 2, 3), (0, 2, 3, 1))  # where open, high, low and close stand: most files, then Jesse's
+_NOT_VOLUME = {"taker", "buy", "sell", "ma", "sma", "ema", "avg", "average", "quote", "delta", "change", "weighted"}
+_HOW = "Pass columns: the roles in file order, such as ['timestamp', 'open', 'high', 'low', 'close', 'volume']"
+
+
+def find_layout(table: Table, options: ReadOptions) -> Layout:
+    sample = _Sample(table, options)
+    given = _given(table, options.columns) if options.columns else {}
+    if options.columns and not isinstance(options.columns, Mapping):
+        layout = given
+    else:
+        named = _named(table, sample, given)
+        taken = {column for role, column in given.items()}
+        layout = {role: column for role, column in named.items() if column not in taken} | given
+    if "timestamp" not in layout:
+        layout |= sample.time_columns(set(layout.values()))
+    if not given and not set(PRICES) & set(layout):
+        layout = _by_values(table, sample, layout) | layout
+    if lacking := [role for role in PRICES if role not in layout]:
+        shown = f" Its columns are {', '.join(name[:30] for name in table.header[:20])}." if table.header else ""
+        raise NoCandles(f"{table.name} has no column for {', '.join(lacking)}.{shown} {_HOW}.")
+    return layout
+
+
+class _Sample:
+    """The first rows and a spread of the others, read in every way that might fit."""
+
+    def __init__(self, table: Table, options: ReadOptions) -> None:
+        frame = table.frame
+        self.table = table
+        self.frame = pl.concat([frame.head(1000), frame.slice(1000).gather_every(max(frame.height // 1000, 1))])
+        self._options = options
+
+    def numbers(self, column: int) -> Floats:
+        try:
+            parsed = parse_numbers("", {"": self.frame[str(column)]}, self._options.decimal)[0]
+        except InvalidInput:  # doubt about the decimal mark is raised later, with every column to judge by
+            parsed = parse_numbers("", {"": self.frame[str(column)]}, "point")[0]
+        return parsed[""].fill_null(np.nan).to_numpy()
+
+    def times(self, column: int, clock: int | None = None) -> Floats:
+        beside = None if clock is None else self.frame[str(clock)]
+        try:
+            return parse_times("", self.frame[str(column)], beside, ReadOptions(), None).ms
+        except InvalidInput:
+            return parse_times("", self.frame[str(column)], beside, ReadOptions(date_order="day_first"), None).ms
+
+    def is_clock(self, column: int) -> bool:
+        cells = self.frame[str(column)].drop_nulls()
+        if cells.dtype == pl.Datetime:
+            return bool((cells.dt.year() <= 1900).all())  # a spreadsheet's time of day
+        is_clock = cells.cast(pl.String).str.contains(r"^\s*\d{1,2}:\d\d(:[\d.]+)?\s*([AaPp][Mm])?\s*$")
+        return bool(2 * is_clock.sum() > len(cells))
+
+    def holds_tickers(self, column: int) -> bool:
+        cells = self.frame[str(column)].drop_nulls().cast(pl.String)
+        return len(cells) > 0 and cells.str.contains(r"^\s*[A-Z^][A-Z0-9./=:_-]*\s*$").all()
+
+    def distinct_times(self, column: int, clock: int | None = None) -> int:
+        times = self.times(column, clock)
+        times = times[np.isfinite(times)]
+        whole = np.isin(times % MINUTE_MS, (0, 59_000, 59_999))
+        return len(np.unique(times[whole])) or min(len(times), 1)
+
+    def time_columns(self, taken: set[int]) -> Layout:
+        for column in (column for column in range(min(self.table.width, 12)) if column not in taken):
+            if 2 * np.isfinite(self.times(column)).sum() >= max(self.frame[str(column)].count(), 1):
+                has_clock = column + 1 < self.table.width and self.is_clock(column + 1)
+                return {"timestamp": column} | ({"time": column + 1} if has_clock else {})
+        raise NoCandles(f"{self.table.name} has no column of dates or times that can be read. {_HOW}.")
+
+
+def _given(table: Table, columns: Sequence[str] | Mapping[str, str | int]) -> Layout:
+    header = [name.casefold() for name in table.header or ()]
+    layout: Layout = {}
+    pairs = columns.items() if isinstance(columns, Mapping) else ((name, index) for index, name in enumerate(columns))
+    for name, place in pairs:
+        role = role_of(name)
+        if not role and isinstance(columns, Mapping):
+            raise InvalidInput(
+                f"columns: '{name[:40]}' is no role.{did_you_mean(name, _ROLES)} Use {', '.join(_ROLES)}."
+            )
+        if role and role[0] not in layout:
+            text = str(place).strip().casefold()
+            index = (
+                header.index(text)
+                if text in header and isinstance(place, str)
+                else int(text)
+                if text.isdecimal()
+                else -1
+            )
+            if not 0 <= index < table.width:
+                raise InvalidInput(
+                    f"columns: {table.name} has no column '{text[:40]}' for {role[0]}.{did_you_mean(text, header)} "
+                    f"It has {table.width} columns, counted from 0."
+                )
+            layout[role[0]] = index
+    if "timestamp" not in layout and ("date" in layout or "time" in layout):
+        layout["timestamp"] = layout.pop("date" if "date" in layout else "time")
+    elif "date" in layout:
+        del layout["date"]
+    return layout
+
+
+def _named(table: Table, sample: _Sample, given: Layout) -> Layout:
+    header = (table.header or [])[: table.width]
+    ranked: dict[str, list[int]] = {}
+    for _, column, role in sorted((found[1], i, found[0]) for i, name in enumerate(header) if (found := role_of(name))):
+        ranked.setdefault(role, []).append(column)
+    layout = {role: ranked[role][0] for role in (*PRICES, "symbol", "timeframe") if role in ranked}
+    if not set(PRICES) <= set(layout) | set(given):
+        layout |= _qualified(table, header)
+    is_vague = "symbol" in layout and words(header[layout["symbol"]]) in (["s"], ["market"], ["asset"], ["name"])
+    if is_vague and not sample.holds_tickers(layout["symbol"]):
+        del layout["symbol"]
+    if "timestamp" not in given:
+        layout |= _best_time(sample, ranked)
+    volumes = ranked.get("volume", []) + [
+        column
+        for column, name in enumerate(header)
+        if column not in ranked.get("volume", ())
+        and any(word.startswith("volume") or word == "vol" for word in words(name))
+        and not _NOT_VOLUME & set(words(name))
+    ]
+    if volumes and "close" in layout:
+        layout["volume"] = _base_volume(sample, volumes[:4], layout["close"])
+    return layout
+
+
+def _qualified(table: Table, header: list[str]) -> Layout:
+    groups: dict[str, Layout] = {}
+    for column, name in enumerate(header):
+        if found := qualified_role(name):
+            groups.setdefault(found[1], {})[found[0]] = column
+    complete = {rest: group for rest, group in groups.items() if len(group) == len(PRICES)}
+    if len(complete) > 1:
+        example = {role: header[column] for role, column in next(iter(complete.values())).items()}
+        raise InvalidInput(
+            f"{table.name} has several sets of prices ({', '.join(list(complete)[:6])}). "
+            f"Pass columns, such as {example}."
+        )
+    return next(iter(complete.values()), {})
+
+
+def _best_time(sample: _Sample, ranked: dict[str, list[int]]) -> Layout:
+    """Take the first named column that tells the rows apart: a spreadsheet often rounds the Unix one."""
+    stamps, dates, clocks = (ranked.get(role, []) for role in ("timestamp", "date", "time"))
+    choices: list[Layout] = [{"timestamp": column} for column in stamps]
+    for date in dates[:1]:
+        choices += [{"timestamp": date, "time": clock} for clock in clocks[:1] + stamps[:1]]
+    choices += [{"timestamp": column} for column in dates + clocks]
+    if len(choices) < 2:
+        return choices[0] if choices else {}
+    counts = [sample.distinct_times(choice["timestamp"], choice.get("time")) for choice in choices]
+    return next(choice for choice, count in zip(choices, counts, strict=True) if count >= 0.9 * max(counts))
+
+
+def _base_volume(sample: _Sample, volumes: list[int], close: int) -> int:
+    """Of two volumes, the one in base units gives the other when multiplied by the price."""
+    if len(volumes) == 1:
+        return volumes[0]
+    price, values = sample.numbers(close), {column: sample.numbers(column) for column in volumes}
+    traded = [column for column in volumes if (values[column] > 0).any()] or volumes
+    for base, quote in permutations(traded, 2):
+        usable = (values[base] > 0) & (price > 0)
+        if (
+            usable.any()
+            and np.mean(np.abs(values[quote][usable] / values[base][usable] / price[usable] - 1) < 0.2) > 0.7
+        ):
+            return base
+    return traded[0]
+
+
+def _by_values(table: Table, sample: _Sample, known: Layout) -> Layout:
+    """Find four neighbouring columns of which one is always the highest and one the lowest."""
+    order = np.argsort(sample.times(known["timestamp"], known.get("time"))[:1000], kind="stable")
+    free = [column for column in range(min(table.width, 16)) if column not in known.values()]
+    values = {column: sample.numbers(column) for column in free}
+    numeric = [
+        column for column in free if 2 * np.isfinite(values[column]).sum() >= sample.frame[str(column)].count() > 0
+    ]
+    after_time = [column for column in numeric if column > known["timestamp"]]
+    numeric = after_time if len(after_time) >= 4 else numeric
+    for at in range(len(numeric) - 3):
+        window = numeric[at : at + 4]
+        prices = np.array([values[column] for column in window])
+        if places := _price_order(table, prices, order, usual=at == 0):
+            layout = {role: window[place] for role, place in zip(PRICES, places, strict=True)}
+            rest = numeric[at + 4 :] or numeric[:at]
+            low, high = values[layout["low"]], values[layout["high"]]
+            if len(rest) > 1 and np.mean((low <= values[rest[0]]) & (values[rest[0]] <= high)) > 0.9:
+                rest = rest[1:]  # an average price stands before the volume
+            for column in (column for column in free if column not in numeric and column < window[0]):
+                if sample.holds_tickers(column):
+                    layout.setdefault("symbol", column)
+            return layout | ({"volume": rest[0]} if rest else {})
+    raise InvalidInput(f"{table.name} does not name its columns, and no four of them fit as prices. {_HOW}.")
+
+
+def _price_order(table: Table, prices: Floats, time_order: np.ndarray, usual: bool) -> tuple[int, ...] | None:
+    whole = np.isfinite(prices).all(axis=0) & (prices > 0).all(axis=0)
+    top, bottom = prices[:, whole].max(axis=0, initial=0), prices[:, whole].min(axis=0, initial=np.inf)
+    if not whole.any() or np.median(top / bottom) > 3:
+        return None
+    orders = [*_USUAL_ORDERS, *(order for order in permutations(range(4)) if order not in _USUAL_ORDERS)]
+    fits = [np.mean((prices[order[1], whole] == top) & (prices[order[2], whole] == bottom)) for order in orders]
+    if max(fits) < 0.6:
+        return None
+    fitting = [order for order, fit in zip(orders, fits, strict=True) if fit == max(fits)]
+    # Highs and lows cannot tell the open from the close, but a bar opens near where the one before it closed.
+    ordered = prices[:, time_order[whole[time_order]]]
+    jumps = {order: np.abs(ordered[order[0], 1:] - ordered[order[3], :-1]).sum() for order in fitting}
+    best, first = min(fitting, key=lambda order: jumps[order]), fitting[0]
+    rivals = [order for order in fitting if not np.array_equal(prices[list(order)], prices[list(best)], equal_nan=True)]
+    enough = ordered.shape[1] >= 10
+    if usual and first in _USUAL_ORDERS:
+        if not enough or jumps[best] >= 0.6 * jumps[first]:
+            return first
+        rivals = [first]
+    elif not rivals or (enough and all(jumps[best] < 0.6 * jumps[order] for order in rivals)):
+        return best
+    one, other = (", ".join(PRICES[order.index(place)] for place in range(4)) for order in (best, rivals[0]))
+    raise InvalidInput(f"{table.name} does not name its columns, and two orders fit: {one}; or {other}. {_HOW}.")

@@ -1,0 +1,107 @@
+"""What a query may see, and the DuckDB script that shows it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from fastcore.candles import CandleView, Series, candle_frame
+from fastcore.checks import Floats, candle_rows
+from fastcore.times import MINUTE_MS, TIMEFRAMES, timeframe_name
+
+Key = tuple[str, str, str]
+
+_LABELS = ("exchange", "symbol", "timeframe")
+_MINUTES = " ".join(f"WHEN '{name}' THEN {minutes}" for name, minutes in TIMEFRAMES.items())
+_MACROS = f"""\
+CREATE OR REPLACE MACRO timeframe_ms(size) AS {MINUTE_MS}::BIGINT * CASE translate(size, 'Hdw', 'hDW') {_MINUTES}
+    ELSE error('Use one of these timeframes: {" ".join(TIMEFRAMES)}') END;
+CREATE OR REPLACE MACRO bars(size) AS TABLE
+    WITH built AS (
+        SELECT exchange, symbol, timeframe, floor(timestamp / (SELECT timeframe_ms(size)))::BIGINT AS slot,
+            arg_min(open, timestamp) AS open, max(high) AS high, min(low) AS low, arg_max(close, timestamp) AS close,
+            sum(volume) AS volume, count(*) AS candles
+        FROM candles GROUP BY exchange, symbol, timeframe, slot
+    ), sized AS (
+        SELECT *, slot * timeframe_ms(size) AS timestamp, timeframe_ms(timeframe) AS source_ms FROM built
+    )
+    SELECT exchange, symbol, epoch_ms(timestamp) AS time, timestamp, open, high, low, close, volume, candles
+    FROM sized WHERE timeframe_ms(size) % source_ms = 0
+    QUALIFY row_number() OVER (PARTITION BY exchange, symbol, slot ORDER BY candles * source_ms DESC, source_ms) = 1;
+"""
+
+
+@dataclass(frozen=True, eq=False)
+class Catalog:
+    """The ``candles`` view is made of whole cache files and of loose rows. Each of ``tables`` is a further view."""
+
+    files: tuple[Path, ...] = ()
+    rows: Mapping[Key, Floats] = field(default_factory=dict)
+    tables: Mapping[str, pl.DataFrame] = field(default_factory=dict)
+
+    @classmethod
+    def of_view(cls, view: CandleView, series: Sequence[Series] | None = None) -> "Catalog":
+        """Show what the view shows, of all series or of some, with their holes as ``gaps``."""
+        series = view.series() if series is None else series
+        files: list[Path] = []
+        rows = {}
+        for one in series:
+            whole, rows[one.exchange, one.symbol, one.timeframe] = view.files(one)
+            files += whole
+        return cls(tuple(files), rows, {"gaps": _gaps(series)})
+
+    @classmethod
+    def of_rows(cls, rows: Mapping[Key, Floats]) -> "Catalog":
+        """Show only these rows, in Jesse's order, by exchange, symbol and timeframe. No cache file is named."""
+        return cls(rows={(*key[:2], timeframe_name(key[2])): candle_rows("rows", each) for key, each in rows.items()})
+
+    def with_tables(self, **tables: pl.DataFrame) -> "Catalog":
+        return replace(self, tables={**self.tables, **tables})
+
+    def export(self, folder: Path) -> tuple[str, list[Path]]:
+        """Write what is not yet in files to ``folder``. Return the script that makes the views, and all it reads."""
+        loose = [candle_frame(*key, rows) for key, rows in self.rows.items() if len(rows)]
+        loose = loose or [candle_frame("", "", "", np.empty((0, 6)))]
+        frames = {"candles": pl.concat(frame.cast(dict.fromkeys(_LABELS, pl.String)) for frame in loose), **self.tables}
+        paths = {name: folder / f"{index}.parquet" for index, name in enumerate(frames)}
+        for name, frame in frames.items():
+            with open(paths[name], "wb") as file:
+                frame.write_parquet(file, compression="lz4")
+        candles = [*self.files, paths.pop("candles")]
+        script = (
+            "CREATE OR REPLACE VIEW candles AS\n"
+            "    SELECT exchange, symbol, timeframe, epoch_ms(timestamp) AS time, timestamp,\n"
+            "        open, high, low, close, volume\n"
+            f"    FROM {_scan(candles)};\n"
+        )
+        for name, path in paths.items():
+            quoted = name.replace('"', '""')
+            script += f'CREATE OR REPLACE VIEW "{quoted}" AS FROM {_scan([path])};\n'
+        return script + _MACROS, [*candles, *paths.values()]
+
+
+def _scan(paths: Sequence[Path]) -> str:
+    listed = ",\n        ".join(literal(str(path)) for path in paths)
+    return f"read_parquet([{listed}], hive_partitioning = false)"
+
+
+def literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+def _gaps(series: Sequence[Series]) -> pl.DataFrame:
+    owners = np.repeat(np.arange(len(series)), [len(one.holes) for one in series])
+    holes = np.concatenate([np.empty((0, 2), np.int64), *(one.holes for one in series)])
+    labels = {
+        name: pl.Series([getattr(one, name) for one in series], dtype=pl.String).gather(owners) for name in _LABELS
+    }
+    return pl.DataFrame(
+        {
+            **labels,
+            "start_time": pl.Series(holes[:, 0]).cast(pl.Datetime("ms")),
+            "end_time": pl.Series(holes[:, 1]).cast(pl.Datetime("ms")),
+            "missing_candles": np.concatenate([np.empty(0, np.int64), *(one.missing for one in series)]),
+        }
+    )

@@ -1,0 +1,1 @@
+"""Brings candles into the cache, from files and from services."""
