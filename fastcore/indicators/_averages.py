@@ -40,7 +40,7 @@ def zlema(view: View, period: int, source_type: str) -> Floats:
 
     def inputs(v: View) -> Inputs:
         price = v.source(source_type)
-        return (price + np.nan_to_num(price - v.source(source_type, lag)),)
+        return (price + np.nan_to_num(price - v.source(source_type, lag)), price)
 
     average = view.run(_steps.EXPONENTIAL, inputs, (2 / (period + 1), float(lag), 0.0))[0]
     return view.require(average, max(period + 1 - view.later, lag + 1))

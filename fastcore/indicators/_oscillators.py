@@ -154,7 +154,7 @@ def mfi(view: View, period: int) -> Floats:
 
     index = view.recent(formula, period + 1, 1)
     if view.later:
-        # While Jesse has less than a period, its array ends in copies of the newest value; otherwise it starts with NaN.
+        # With less than a period, Jesse's array ends in copies of the newest value; otherwise it starts with NaN.
         copies = index[view.later : max(period - view.later, 0)].copy()
         index[: period - 1] = np.nan
         index[: len(copies)] = copies

@@ -68,12 +68,11 @@ def median_ad(view: View, period: int, source_type: str) -> Floats:
     return view.recent(lambda bars: _rolling.each_window(bars.source(source_type), period, statistic), period, period)
 
 
+_DEVTYPES = {1: mean_ad, 2: median_ad}
+
+
 def zscore(view: View, period: int, matype: int, nbdev: float, devtype: int, source_type: str) -> Floats:
-    spread = (
-        (mean_ad, median_ad)[devtype - 1](view, period, source_type)
-        if devtype
-        else stddev(view, period, 1, source_type)
-    )
+    spread = _DEVTYPES[devtype](view, period, source_type) if devtype else stddev(view, period, 1, source_type)
     return (view.source(source_type) - ma(view, period, matype, source_type)) / (spread * nbdev)
 
 
@@ -91,10 +90,8 @@ def bollinger_bands(
         return _rolling.standard_deviation(bars.source(source_type), period, _rolling.total)
 
     if devtype:
-        middle, spread = (
-            ma(view, period, matype, source_type),
-            (mean_ad, median_ad)[devtype - 1](view, period, source_type),
-        )
+        middle = view.require(ma(view, period, matype, source_type), period - view.later)
+        spread = _DEVTYPES[devtype](view, period, source_type)
     elif matype:
         middle, spread = ma(view, period, matype, source_type), view.recent(deviation, period, period)
     else:

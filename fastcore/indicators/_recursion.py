@@ -1,7 +1,7 @@
 """Runs a recursive indicator afresh on every trailing window, in Jesse's order of operations.
 
-A recursion is one ``step(t, settings, state, inputs)``, where ``t`` counts from the window's first bar. The loops around
-it are compiled for each step on first use. Windows are independent, so neighbouring ones share vector registers.
+A recursion is one ``step(t, settings, state, inputs)``, where ``t`` counts from the window's first bar. The loops
+around it are compiled for each step on first use. Windows are independent, so neighbours share vector registers.
 """
 
 import zlib

@@ -46,14 +46,14 @@ def _mark_settled_nb(average: Floats, source: Floats) -> bool:
 
 
 @njit(cache=True, nogil=True)
-def _exponential_nb(source: Floats, alpha: float, window: int, skipped: int, states: Floats) -> bool:
+def _exponential_nb(source: Floats, price: Floats, alpha: float, window: int, skipped: int, states: Floats) -> bool:
     # Sliding the window swaps the seed for its successor, at the weight that the seed has decayed to.
     average, newest, oldest = states[0, window:], source[window:], source[skipped:]
     faded = (1 - alpha) ** (window - skipped)
     for i in range(len(average)):
         average[i] = alpha * newest[i] + faded * (oldest[i + 1] - oldest[i])
     _decay_nb(states[0, window - 1 :], 1 - alpha)
-    return _mark_settled_nb(average, newest)
+    return _mark_settled_nb(average, price[window:])
 
 
 @njit(cache=True, nogil=True)
@@ -94,7 +94,7 @@ def exponential(inputs: Inputs, settings: Settings, window: int, states: Floats)
     alpha, skipped, _ = settings
     if window <= skipped:
         return _replay_all(window, states)
-    return bool(_exponential_nb(inputs[0], alpha, window, int(skipped), states))
+    return bool(_exponential_nb(inputs[0], inputs[1], alpha, window, int(skipped), states))
 
 
 def _linear(source: Floats, gain: Floats, carry: Floats, seed: Floats, window: int, states: Floats) -> bool:
@@ -131,7 +131,7 @@ def average_range(inputs: Inputs, settings: Settings, window: int, states: Float
 
 
 def smoothed_moves(inputs: Inputs, settings: Settings, window: int, states: Floats) -> bool:
-    """Gains and losses, or directional moves and range. Their ratios stand still for ``reach`` bars after a flat one."""
+    """Gains and losses, or directional moves. Flat bars tie their ratios, so ``reach`` bars around them are exact."""
     period, divisor, reach = settings
     if window <= period + 1:
         return _replay_all(window, states)
