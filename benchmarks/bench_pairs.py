@@ -24,15 +24,18 @@ PEER = f"a statsmodels.coint loop with one BLAS thread, scaled from {SAMPLE} of 
 
 # Run apart, so that the peak memory is the scan's own.
 WHOLE_CALL = """
-import json, resource, sys
+import json, resource, sys, time
 from pathlib import Path
 from mcp_app.app import App
 from tests.support.clients import memory_client
 
 with memory_client(App(Path(sys.argv[1]))) as client:
-    calls = [client.ok("pairs_scan", **arguments) for arguments in json.loads(sys.argv[2])]
+    calls = []
+    for arguments in json.loads(sys.argv[2]):
+        start = time.process_time()
+        calls.append((client.ok("pairs_scan", **arguments)["pairs_tested"], time.process_time() - start))
 peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-print(json.dumps([peak, [(call["pairs_tested"], call["execution_time_ms"]) for call in calls]]))
+print(json.dumps([peak, calls]))
 """
 
 
@@ -99,9 +102,9 @@ def test_five_hundred_symbols(compare, tmp_path):
     calls = [YEAR | {"symbols": symbols(count)} for count in (500, 250, 500)]  # the first reads the files
     command = [sys.executable, "-c", WHOLE_CALL, str(tmp_path), json.dumps(calls)]
     output = subprocess.run(command, cwd=Path(__file__).parents[1], stdout=subprocess.PIPE, check=True).stdout
-    peak, (_, (few, few_ms), (many, many_ms)) = json.loads(output)
+    peak, (_, (few, few_cpu), (many, many_cpu)) = json.loads(output)
     assert (few, many) == (31_125, 124_750)
     work = "pairs_scan of 500 symbols (124,750 pairs)"
-    compare(f"{work}: peak memory", peak / 1e9, at_most=2, unit="GB", method="the whole process", warm=many_ms / 1000)
-    method = "against the time a pair at 250 symbols; 1 is linear"
-    compare(f"{work}: time a pair", (many_ms / many) / (few_ms / few), at_most=1.3, method=method)
+    compare(f"{work}: peak memory", peak / 1e9, at_most=2, unit="GB", method="the whole process")
+    method = "against the CPU time a pair at 250 symbols; 1 is linear"
+    compare(f"{work}: CPU time a pair", (many_cpu / many) / (few_cpu / few), at_most=1.3, method=method)
