@@ -33,11 +33,11 @@ REMEDIES = (
     (r"qty cannot be 0", "The size rounded to nothing, or the balance is spent. Check how it is worked out."),
     (r"price must be greater than zero", "A stop or target is further from the entry than the price itself."),
     (r"(?i)\bnan\b|^TypeError: $", f"A size or price is probably NaN. {_NAN_ADVICE}"),
-    (r"^IndexError", "Early in a run there may be fewer bars than this expects. Check len(self.candles) first."),
     (
         r"invalid index to scalar|'(numpy\.)?float(64)?' object is not subscriptable",
         "For a series, pass sequential=True.",
     ),
+    (r"^IndexError", "Early in a run there may be fewer bars than this expects. Check len(self.candles) first."),
     (r"truth value of an array", "With sequential=True an indicator gives a series. Compare its last value, [-1]."),
     (r"cannot be interpreted as an integer", "Periods must be whole numbers. Declare the parameter with type int."),
     (r"^ModuleNotFoundError", "It must be installed beside the server, or lie in strategies/ or custom_indicators/."),

@@ -36,8 +36,8 @@ def isolation() -> dict[str, Any]:
     return asdict(sandbox.isolation())
 
 
-class _ZygoteLost(Exception):
-    pass
+class _Killed(Exception):
+    """A worker was ended from outside, which may be no fault of the task's."""
 
 
 class LocalPool:
@@ -85,10 +85,11 @@ class LocalPool:
         try:
             try:
                 return self._attempt(task, progress)
-            except _ZygoteLost:
+            except _Killed:
                 return self._attempt(task, progress)  # tasks change nothing, so a second try is safe
-        except _ZygoteLost as lost:
-            message = f"Jesse's worker process ended twice in a row. {lost or 'The machine may be out of memory.'}"
+        except _Killed as lost:
+            cause = str(lost) or "The machine may be out of memory: use a shorter range, or fewer runs at once."
+            message = f"Jesse's worker process ended twice in a row. {cause}"
             raise CodedError("execution_failed", message) from None
         finally:
             self._free_slots.release()
@@ -114,21 +115,19 @@ class LocalPool:
         buffers = wire.encode(request, task.arrays)
         check = _deadline(progress, _START_SECONDS, f"Jesse did not start in {_START_SECONDS} s. Repeat the call.")
         child = self._take_child()
-        started = False
         try:
             _reply(*wire.decode(lambda buffer: child.fill(buffer, check)))  # its word that it is confined
             late = f"The run was stopped after {timeout:g} s. Look for an endless loop, or use a shorter range."
             check = _deadline(progress, timeout + _GRACE_SECONDS, late)
             for buffer in buffers:
                 child.send(buffer, check)
-            started = True
             return _reply(*wire.decode(lambda buffer: child.fill(buffer, check)))
         except ConnectionError:
             code = child.exit_code(check)
             if code is None:
-                raise _ZygoteLost(self._bury(child.zygote)) from None
-            if not started and code == -signal.SIGKILL:
-                raise _ZygoteLost from None  # killed while it waited, through no fault of this task
+                raise _Killed(self._bury(child.zygote)) from None
+            if code == -signal.SIGKILL:
+                raise _Killed from None
             raise _death(code) from None
         except CodedError:
             raise
@@ -196,8 +195,6 @@ def _reply(body: dict[str, Any], arrays: dict[str, Floats]) -> Reply:
 def _death(code: int) -> CodedError:
     if code >= 0:
         cause = f"exited with status {code} before it answered. Remove any call that ends the process."
-    elif code == -signal.SIGKILL:
-        cause = "was killed, most likely for its use of memory. Use a shorter range, or keep less data."
     else:
         cause = f"crashed ({signal.strsignal(-code)}). Look for runaway recursion or a misused native library."
     return CodedError("execution_failed", f"The strategy's process {cause}", exit_code=code)

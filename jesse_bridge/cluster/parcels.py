@@ -28,7 +28,7 @@ class Parcel:
     blobs: tuple[tuple[Any, bool], ...]  # each large buffer's Ray reference, and whether it was read-only
 
     def open(self, executor: Any = None, progress: Progress | None = None, writable: bool = True) -> Any:
-        """Unpack with the node's own executor. The store is read-only, and kernels are compiled for one or the other."""
+        """Unpack with the node's own executor. Arrays that were writable are copied, or kernels would recompile."""
         stored = ray.get([reference for reference, _ in self.blobs])
         flags = (read_only for _, read_only in self.blobs)
         buffers = [

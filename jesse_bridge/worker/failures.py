@@ -23,6 +23,8 @@ class OutOfTime(BaseException):
 
 def explain(error: BaseException, strategy: Any = None) -> CodedError:
     """``strategy`` is the instance that was running, if any."""
+    if not _places(error) and error.__context__ and _places(error.__context__):
+        error = error.__context__  # Jesse hides some of a strategy's exceptions behind vaguer ones of its own
     kind, text = type(error).__name__, _text(error)
     detail: dict[str, Any] = {"exception": kind}
     places = _places(error) or _hook_place(error, strategy)
@@ -37,7 +39,7 @@ def explain(error: BaseException, strategy: Any = None) -> CodedError:
         of_file = f" of {path}" if _several_files() else ""
         where = f" at line {line}{of_file} (`{detail['source']}`)"
     if strategy is not None:
-        detail |= {"time": iso_time(strategy._seen.app.time), "symbol": strategy._seen.symbol}
+        detail |= {"time": iso_time(strategy._sightings.app.time), "symbol": strategy._sightings.symbol}
     if logs := TRANSCRIPT.lines()[-8:]:
         detail["logs"] = logs
     if isinstance(error, OutOfTime):
@@ -49,7 +51,7 @@ def explain(error: BaseException, strategy: Any = None) -> CodedError:
         message = f"The run used up its memory{where}. Keep less data, or use a shorter range."
         return CodedError("limit_exceeded", message, **detail)
     if route := re.search(r"symbol='(.*)', timeframe='(.*)'", text if kind == "RouteNotFound" else ""):
-        symbol = strategy._seen.run.user_symbols.get(route[1], route[1]) if strategy else route[1]
+        symbol = strategy._sightings.run.user_symbols.get(route[1], route[1]) if strategy else route[1]
         detail["data_route"] = {"symbol": symbol, "timeframe": route[2]}
     message = f"{kind}{where}: {text.rstrip('.')}. {_remedy(error, text, detail, strategy)}".replace(": . ", ". ")
     code = "strategy_error" if places or strategy is not None else "execution_failed"
@@ -65,30 +67,19 @@ def _text(error: BaseException) -> str:
     return " ".join(text.split())[:500].encode(errors="replace").decode()
 
 
-def _places(error: BaseException | None) -> list[Place]:
-    """The strategy's frames, outermost first. Jesse replaces some exceptions, so earlier ones count too."""
-    for _ in range(10):
-        if error is None:
-            break
-        if isinstance(error, SyntaxError) and (error.filename or "").startswith(ROOT):
-            return [(str(error.filename), error.lineno or 1, "<module>")]
-        codes = (
-            (frame.f_code, line or frame.f_code.co_firstlineno)
-            for frame, line in traceback.walk_tb(error.__traceback__)
-        )
-        if places := [
-            (code.co_filename, line, code.co_name) for code, line in codes if code.co_filename.startswith(ROOT)
-        ]:
-            return places
-        error = error.__context__
-    return []
+def _places(error: BaseException) -> list[Place]:
+    """The strategy's frames, outermost first."""
+    if isinstance(error, SyntaxError) and (error.filename or "").startswith(ROOT):
+        return [(str(error.filename), error.lineno or 1, "<module>")]
+    codes = ((frame.f_code, line) for frame, line in traceback.walk_tb(error.__traceback__))
+    return [(code.co_filename, line or 1, code.co_name) for code, line in codes if code.co_filename.startswith(ROOT)]
 
 
 def _hook_place(error: BaseException, strategy: Any) -> list[Place]:
     """Jesse checks signals and orders after the method that gave them has returned, so it is in no traceback."""
     if strategy is None or isinstance(error, OutOfTime | MemoryError):
         return []
-    hook = "should_short" if "should_short" in _text(error) else strategy._seen.last_hook
+    hook = "should_short" if "should_short" in _text(error) else strategy._sightings.last_hook
     code = getattr(getattr(type(strategy), hook, None), "__code__", None)
     return [(code.co_filename, code.co_firstlineno, hook)] if code and code.co_filename.startswith(ROOT) else []
 

@@ -16,13 +16,13 @@ from jesse_bridge.worker.loading import ROOT
 def no_trade_hints(strategies: list[Any], window: int) -> list[str]:
     hints = []
     for strategy in strategies:
-        prefix = f"{strategy._seen.symbol}: " if len(strategies) > 1 else ""
+        prefix = f"{strategy._sightings.symbol}: " if len(strategies) > 1 else ""
         hints += [prefix + hint for hint in _hints(strategy, window)]
     return hints
 
 
 def _hints(strategy: Any, window: int) -> list[str]:
-    signals, filtered = strategy._seen.signals, strategy._seen.filtered
+    signals, filtered = strategy._sightings.signals, strategy._sightings.filtered
     if not strategy.index:
         return [f"The strategy never ran: no {strategy.timeframe} bar closed in the range. Use a longer one."]
     limit = f"Indicators see only the last {window} bars; raise warm_up_candles above the longest period."

@@ -5,7 +5,7 @@ import importlib
 import importlib.abc
 import linecache
 import sys
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
@@ -13,7 +13,7 @@ from typing import Any
 from jesse.strategies import Strategy
 
 from fastcore.errors import CodedError
-from jesse_bridge.bundles import Bundle, package_of, unpack
+from jesse_bridge.bundles import package_of, unpack
 from jesse_bridge.imports import PROJECT_PACKAGES, refused_imports
 
 ROOT = "<project>/"  # starts the file name of all strategy code, which is how tracebacks are told from Jesse's
@@ -27,12 +27,25 @@ def allow_imports(names: Collection[str] | None) -> None:
 
 def load_strategy(source: str) -> Any:
     """Run a strategy's module afresh and return its class."""
-    bundle = unpack(source)
+    return load_strategies([source])[source]
+
+
+def load_strategies(sources: Iterable[str]) -> dict[str, Any]:
+    """Return each source's class. They share one project, as the routes of a run do in Jesse."""
+    bundles = {source: unpack(source) for source in sources}
+    files = {path: text for bundle in bundles.values() for path, text in bundle.modules.items()}
+    paths = {}
+    for index, (source, bundle) in enumerate(bundles.items()):
+        is_taken = files.get(bundle.main_path, bundle.code) != bundle.code
+        paths[source] = f"strategies/{bundle.name}_{index}/__init__.py" if is_taken else bundle.main_path
+        files[paths[source]] = bundle.code
     for name in [name for name in sys.modules if name.startswith(PROJECT_PACKAGES)]:
         if name.partition(".")[0] in PROJECT_PACKAGES:
             del sys.modules[name]
-    sys.meta_path[:] = [_Importer(bundle), *(finder for finder in sys.meta_path if not isinstance(finder, _Importer))]
-    return _strategy_class(importlib.import_module(package_of(bundle.main_path)), bundle.name)
+    others = (finder for finder in sys.meta_path if not isinstance(finder, _Importer))
+    sys.meta_path[:] = [_Importer(files, set(paths.values())), *others]
+    modules = {source: importlib.import_module(package_of(path)) for source, path in paths.items()}
+    return {source: _strategy_class(module, bundles[source].name) for source, module in modules.items()}
 
 
 def _strategy_class(module: ModuleType, preferred: str) -> Any:
@@ -57,9 +70,8 @@ def _strategy_class(module: ModuleType, preferred: str) -> Any:
 
 
 class _Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
-    def __init__(self, bundle: Bundle) -> None:
-        self._main_path = bundle.main_path
-        self._files = {**bundle.modules, bundle.main_path: bundle.code}
+    def __init__(self, files: dict[str, str], main_paths: set[str]) -> None:
+        self._files, self._main_paths = files, main_paths
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         stem = name.replace(".", "/")
@@ -74,6 +86,6 @@ class _Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         linecache.cache[filename] = (len(text), None, [f"{line}\n" for line in text.split("\n")], filename)
         tree = ast.parse(text, filename)
         for line, reason in refused_imports(tree, package_of(path), _allowed_imports):
-            place = f"Line {line}" if path == self._main_path else f"Line {line} of {path}"
+            place = f"Line {line}" if path in self._main_paths else f"Line {line} of {path}"
             raise CodedError("invalid_strategy", f"{place}: {reason}", line=line, exception="ImportError")
         exec(compile(tree, filename, "exec", dont_inherit=True), vars(module))

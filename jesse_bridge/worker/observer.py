@@ -58,11 +58,11 @@ class _Observer(Strategy):
 
     def _init_objects(self) -> None:
         run = self._observed_run
-        self._seen = Sightings(run, run.user_symbols[self.symbol], store.app)
+        self._sightings = Sightings(run, run.user_symbols[self.symbol], store.app)
         run.strategies.append(self)
         run.active = self
         self.hp: dict[str, Any] = parameters.merge(self, run.given)
-        self._seen.hyperparameters = dict(self.hp)
+        self._sightings.hyperparameters = dict(self.hp)
         if len(run.strategies) == run.route_count:
             _refuse_unknown_names(run)
         super()._init_objects()
@@ -74,32 +74,32 @@ class _Observer(Strategy):
         super()._execute()
 
     def _execute_long(self) -> None:
-        self._seen.signals += 1
-        self._seen.last_hook = "go_long"
+        self._sightings.signals += 1
+        self._sightings.last_hook = "go_long"
         super()._execute_long()
 
     def _execute_short(self) -> None:
-        self._seen.signals += 1
-        self._seen.last_hook = "go_short"
+        self._sightings.signals += 1
+        self._sightings.last_hook = "go_short"
         super()._execute_short()
 
     def _execute_filters(self) -> bool:
         passed: bool = super()._execute_filters()
-        self._seen.filtered += not passed
+        self._sightings.filtered += not passed
         return passed
 
     def _update_position(self) -> None:
-        self._seen.last_hook = "update_position"
+        self._sightings.last_hook = "update_position"
         super()._update_position()
 
     def _on_open_position(self, order: Any) -> None:
         self._observed_run.active = self
-        self._seen.last_hook = "on_open_position"
+        self._sightings.last_hook = "on_open_position"
         super()._on_open_position(order)
 
     def _on_close_position(self, order: Any) -> None:
         self._observed_run.active = self
-        self._seen.last_hook = "on_close_position"
+        self._sightings.last_hook = "on_close_position"
         super()._on_close_position(order)
 
     def _terminate(self) -> None:

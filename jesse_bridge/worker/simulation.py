@@ -14,7 +14,7 @@ from fastcore.market import TIME
 from fastcore.times import MINUTE_MS
 from jesse_bridge.symbols import jesse_symbols
 from jesse_bridge.worker.failures import explain
-from jesse_bridge.worker.loading import load_strategy
+from jesse_bridge.worker.loading import load_strategies
 from jesse_bridge.worker.observer import Run, observed
 from jesse_bridge.worker.transcript import TRANSCRIPT
 
@@ -42,7 +42,7 @@ def simulate(payload: Mapping[str, Any], arrays: Mapping[str, Floats]) -> tuple[
     random.seed(0)
     np.random.seed(0)
     try:
-        classes = {source: load_strategy(source) for source in dict.fromkeys(each["source"] for each in routes)}
+        classes = load_strategies(each["source"] for each in routes)
         started = time.perf_counter()
         result = research.backtest(
             _config(exchange, account),
@@ -60,7 +60,7 @@ def simulate(payload: Mapping[str, Any], arrays: Mapping[str, Floats]) -> tuple[
         raise
     except BaseException as error:
         raise explain(error, run.active) from None
-    app = run.strategies[0]._seen.app
+    app = run.strategies[0]._sightings.app
     answer = {
         "metrics": result["metrics"],
         **_trade_rows(result["trades"], run.user_symbols),
@@ -102,7 +102,7 @@ def _trade_rows(trades: list[dict[str, Any]], user_symbols: Mapping[str, str]) -
 
 def _values_used(run: Run) -> dict[str, Any]:
     """Every route's values. A name on which routes differ is left out, so that replaying these is exact."""
-    sets = [strategy._seen.hyperparameters for strategy in run.strategies]
+    sets = [strategy._sightings.hyperparameters for strategy in run.strategies]
     merged = {name: value for values in sets for name, value in values.items()}
     return {
         name: value
