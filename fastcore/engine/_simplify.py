@@ -1,0 +1,99 @@
+"""Rewrites a program in the engine's few operations, and finds the values that may be None."""
+
+from functools import cache
+from typing import Any
+
+from fastcore.engine._arithmetic import OPERATIONS
+from fastcore.errors import CodedError
+from fastcore.tree import (
+    Apply,
+    Assign,
+    Choose,
+    Const,
+    Expr,
+    Lag,
+    Local,
+    OrderValue,
+    Param,
+    Program,
+    Property,
+    State,
+    apply,
+    constant_value,
+    map_children,
+    walk,
+)
+
+_OPTIONAL_PROPERTIES = ("entry_price", "exit_price", "opened_at", "closed_at", "average_entry_price")
+TAKES_NONE = ("eq", "ne", "and", "or", "not", "bool")
+
+
+def simplify(program: Program) -> Program:
+    """Spell out the sizing functions, and work out what needs neither parameters nor a market."""
+
+    @cache
+    def simple(node: Any) -> Any:
+        node = map_children(node, simple)
+        match node:
+            case Apply(name, operands) if name not in OPERATIONS:
+                return simple(_SIZING[name](*operands))
+            case Apply(_, operands) if all(isinstance(operand, Const) for operand in operands):
+                try:
+                    return Const(constant_value(node, {}))
+                except CodedError:
+                    return node  # it fails, or gives NaN, only if the run gets there
+            case Apply("mul", (value, Const(1))):
+                return value if isinstance(value, Apply) and value.operator not in TAKES_NONE else node
+            case Choose(Const(test), then, otherwise):
+                return then if test else otherwise
+        return node
+
+    hooks = {name: map_children(block, simple) for name, block in program.hooks.items()}
+    return Program(hooks, program.parameters, program.state)
+
+
+def _after_fees(size: Expr, fee_rate: Expr) -> Expr:
+    return apply("mul", size, apply("sub", Const(1), apply("mul", fee_rate, Const(3))))
+
+
+def _size_to_qty(size: Expr, price: Expr, precision: Expr, fee_rate: Expr) -> Expr:
+    unit = apply("pow", Const(10), precision)
+    return apply("div", apply("floor", apply("mul", apply("div", _after_fees(size, fee_rate), price), unit)), unit)
+
+
+def _risk_to_size(capital: Expr, percent: Expr, risk: Expr, price: Expr) -> Expr:
+    at_risk = apply("mul", apply("div", percent, Const(100)), capital)
+    return apply("min", apply("mul", apply("div", at_risk, apply("nonzero", risk)), price), capital)
+
+
+def _risk_to_qty(capital: Expr, percent: Expr, entry: Expr, stop: Expr, precision: Expr, fee_rate: Expr) -> Expr:
+    size = _risk_to_size(capital, percent, apply("abs", apply("sub", entry, stop)), entry)
+    return _size_to_qty(_after_fees(size, fee_rate), entry, precision, fee_rate)  # Jesse allows for fees twice
+
+
+_SIZING: dict[str, Any] = {"size_to_qty": _size_to_qty, "risk_to_size": _risk_to_size, "risk_to_qty": _risk_to_qty}
+
+
+def optional_values(program: Program) -> set[Expr]:
+    """Return the program's expressions that may be None."""
+    nodes = list(walk(program))
+    optional: set[Any] = {Const(None), *map(Property, _OPTIONAL_PROPERTIES)}
+    optional |= {Param(one.name) for one in program.parameters if None in (one.default, *one.options)}
+    optional |= {node for node in nodes if isinstance(node, OrderValue) and node.field == "count"}
+    flows: list[tuple[Expr | Local | State, tuple[Expr, ...]]] = [
+        (State(name), tuple(walk(first)))
+        for name, first in program.state.items()  # type: ignore[misc]
+    ]
+    for node in nodes:
+        match node:
+            case Assign(target, value):
+                flows.append((target, (value,)))
+            case Apply("and" | "or", operands):
+                flows.append((node, operands))
+            case Choose(_, then, otherwise):
+                flows.append((node, (then, otherwise)))
+            case Lag(inner):
+                flows.append((node, (inner,)))
+    while reached := {to for to, sources in flows if to not in optional and not optional.isdisjoint(sources)}:
+        optional |= reached
+    return optional
