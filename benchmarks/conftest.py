@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 
 from fastcore.times import DAY_MS, MINUTE_MS, date_ms
+from mcp_app.demo_market import RULES, STRATEGY
+from tests.support.clients import stdio_client
 from tests.support.real_data import real_rows
 
 FIGURES = Path(__file__).parents[1] / ".benchmarks" / "figures"
@@ -51,3 +53,12 @@ def year():
     holes = dense[:, 0] != times
     dense[holes, 1:5], dense[holes, 5], dense[:, 0] = dense[holes, 2:3], 0, times
     return dense[times < start], dense[times >= start]
+
+
+@pytest.fixture
+def year_server(app):
+    """A fresh server over stdio, with Bitfinex BTC-USD's real minutes for 2018 and 2019, and DemoTrend."""
+    app.store.add("Bitfinex Spot", "BTC-USD", "1m", real_rows("minute/bitfinex-spot_BTC-USD"))
+    app.strategies.write(STRATEGY, app.strategies.from_rules(RULES))
+    with stdio_client(app.workspace) as client:
+        yield client

@@ -1,0 +1,41 @@
+# Every target sets up .venv first, so Python 3.11 or 3.12 and make are all that a machine needs.
+SUPPORTED := import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 13))
+PYTHON ?= $(firstword $(foreach name,python3 python3.12 python3.11 python,$(shell $(name) -c '$(SUPPORTED)' 2>/dev/null && echo $(name))))
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+
+.PHONY: install demo test lint bench docs
+
+install: $(VENV)/.installed
+
+demo: $(VENV)/.installed
+	$(BIN)/jesse-mcp demo
+
+test: $(VENV)/.installed-dev
+	$(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
+
+lint: $(VENV)/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# The page is written even when a target is missed, and then says so.
+bench: $(VENV)/.installed-dev
+	$(BIN)/python -m pytest benchmarks $(ARGS); status=$$?; $(BIN)/python -m benchmarks.page && exit $$status
+
+docs: $(VENV)/.installed
+	$(BIN)/python -m mcp_app.reference > docs/tools.md
+
+$(BIN)/python:
+	@test -n "$(PYTHON)" || { echo "jesse-mcp needs Python 3.11 or 3.12. Name one: make PYTHON=/path/to/python3.12"; exit 1; }
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) -e .
+	@touch $@
+
+$(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) -e '.[dev]'
+	@touch $@ $(VENV)/.installed

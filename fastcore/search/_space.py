@@ -1,0 +1,130 @@
+"""The values that a strategy's hyperparameters may take. A point is a row with one coordinate for each."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+
+from fastcore.checks import Floats
+from fastcore.errors import InvalidInput
+
+_MOST_LEVELS = 2**52  # a level's number must be exact as a float
+
+
+@dataclass(frozen=True)
+class Axis:
+    """A coordinate is a level's number, from 0, or the value itself where a float has no step."""
+
+    name: str
+    kind: str
+    low: float = 0
+    high: float = 0
+    step: float | None = None
+    options: tuple[Any, ...] = ()
+
+    @classmethod
+    def declared(cls, entry: Mapping[str, Any]) -> "Axis":
+        name, kind, step = entry["name"], entry["type"], entry.get("step")
+        if kind == "categorical":
+            return cls(name, kind, options=tuple(entry["options"]))
+        if step is not None and not (isinstance(step, int | float) and 0 < step < math.inf):
+            raise InvalidInput(f"Hyperparameter '{name}' needs a step above 0, not {step!r}.")
+        low, high = entry["min"], entry["max"]
+        if kind == "int":
+            low, high, step = math.ceil(low), math.floor(high), max(1, round(step or 1))
+        axis = cls(name, kind, low, high, step or (1 if low == high else None))
+        if not 0 < (axis.levels or high - low) <= _MOST_LEVELS or low > high:
+            raise InvalidInput(f"Hyperparameter '{name}' has no value, or too many, from {low} to {high}. Change them.")
+        return axis
+
+    @property
+    def levels(self) -> int | None:
+        if self.kind == "categorical":
+            return len(self.options)
+        if self.step is None:
+            return None
+        # In decimals, so that 0.1 to 0.3 by 0.1 reaches 0.3.
+        return int((Decimal(str(self.high)) - Decimal(str(self.low))) / Decimal(str(self.step))) + 1
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return (0, self.levels - 1) if self.levels else (self.low, self.high)
+
+    def values(self, coordinates: Floats) -> list[Any]:
+        if self.kind == "categorical":
+            return [self.options[level] for level in coordinates.astype(np.int64).tolist()]
+        if self.step is None:
+            return coordinates.tolist()
+        stepped = self.low + coordinates * self.step
+        if self.kind == "int":
+            return stepped.astype(np.int64).tolist()
+        decimals = max(-int(Decimal(str(number)).as_tuple().exponent) for number in (self.low, self.step))
+        return np.round(stepped, max(decimals, 0)).tolist()
+
+
+class Space:
+    """Built from Jesse's declarations, with ``type`` as text. ``fixed`` values are held, not searched."""
+
+    def __init__(self, declarations: Sequence[Mapping[str, Any]], fixed: Mapping[str, Any] | None = None) -> None:
+        self.fixed = dict(fixed or {})
+        self._axes = tuple(Axis.declared(entry) for entry in declarations if entry["name"] not in self.fixed)
+
+    @property
+    def names(self) -> list[str]:
+        return [axis.name for axis in self._axes]
+
+    @property
+    def size(self) -> float:
+        """How many points there are; infinite if a float has no step."""
+        levels = [axis.levels for axis in self._axes]
+        return math.prod(filter(None, levels)) if all(levels) else math.inf
+
+    def parameters(self, points: Floats) -> list[dict[str, Any]]:
+        """Return each point's full set of values."""
+        columns = [axis.values(points[:, index]) for index, axis in enumerate(self._axes)]
+        rows = zip(*columns, strict=True) if columns else [()] * len(points)
+        names = self.names
+        return [{**self.fixed, **dict(zip(names, row, strict=True))} for row in rows]
+
+    def random(self, count: int, seed: int) -> Floats:
+        """Draw up to ``count`` distinct points uniformly."""
+        generator = np.random.default_rng(seed)
+        if self.size > 2**62:
+            columns = [
+                generator.integers(axis.levels, size=count) if axis.levels else generator.uniform(*axis.bounds, count)
+                for axis in self._axes
+            ]
+            return np.column_stack(columns).astype(np.float64)
+        numbers = generator.choice(int(self.size), int(min(count, self.size)), replace=False)
+        return _unravelled(numbers, [axis.levels or 1 for axis in self._axes])
+
+    def grid(self, count: int) -> Floats:
+        """Return the finest even grid of at most ``count`` points, over each axis from end to end."""
+        taken = [len(axis.options) or 1 for axis in self._axes]
+        if (options := math.prod(taken)) > count:
+            raise InvalidInput(
+                f"A grid over every option needs {options} trials or more. Raise max_trials, or use random."
+            )
+        growing = [index for index, axis in enumerate(self._axes) if not axis.options]
+        while growing:
+            index = min(growing, key=taken.__getitem__)
+            room = min(count // (math.prod(taken) // taken[index]), self._axes[index].levels or count)
+            if taken[index] >= room:
+                growing.remove(index)
+            else:
+                taken[index] = room if len(growing) == 1 else taken[index] + 1
+        points = _unravelled(np.arange(math.prod(taken)), taken)
+        for index, (axis, levels) in enumerate(zip(self._axes, taken, strict=True)):
+            marks = np.linspace(*axis.bounds, levels) if levels > 1 else np.array([sum(axis.bounds) / 2])
+            points[:, index] = (np.rint(marks) if axis.levels else marks)[points[:, index].astype(np.int64)]
+        return points
+
+
+def _unravelled(numbers: np.ndarray, levels: list[int]) -> Floats:
+    points = np.empty((len(numbers), len(levels)))
+    for index in reversed(range(len(levels))):
+        numbers, points[:, index] = np.divmod(numbers, levels[index])
+    return points
