@@ -3,5 +3,16 @@
 from fastcore.engine._prepared import PreparedMarket, prepare_market
 from fastcore.engine._results import Batch, Simulation
 from fastcore.engine._simulator import Simulator
+from fastcore.engine._stepper import Activity, RestingOrder, Status, Stepper
 
-__all__ = ["Batch", "PreparedMarket", "Simulation", "Simulator", "prepare_market"]
+__all__ = [
+    "Activity",
+    "Batch",
+    "PreparedMarket",
+    "RestingOrder",
+    "Simulation",
+    "Simulator",
+    "Status",
+    "Stepper",
+    "prepare_market",
+]

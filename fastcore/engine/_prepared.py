@@ -88,8 +88,11 @@ class PreparedMarket:
         warmup = market.candles[first - warm : first]
         if first < warm:
             warmup = np.concatenate((market.warmup[first:], market.candles[:first]))
-        part = dataclasses.replace(market, candles=market.candles[first:stop], warmup=warmup)
-        return prepare_market(part, self.timeframe, self.account, self._timeframes, self._provider)
+        return self.with_market(dataclasses.replace(market, candles=market.candles[first:stop], warmup=warmup))
+
+    def with_market(self, market: Market) -> "PreparedMarket":
+        """Prepare another market with the same settings."""
+        return prepare_market(market, self.timeframe, self.account, self._timeframes, self._provider)
 
     def resampled(self, source: ArrayLike, scale: ArrayLike) -> "PreparedMarket":
         """Return the market whose bar ``b`` has the minutes of bar ``source[b]``, with prices times ``scale[b]``.
