@@ -18,7 +18,7 @@ from fastcore.indicators import SIGNATURES, Bars, FormingBars, bind_arguments, h
 from jesse_bridge.jobs import Executor, Task
 
 # Jesse's Rust code aborts the process on some very short inputs, so a crash is retried from a later bar.
-_MIN_BARS = (1, 4, 60, 200)
+_MIN_BARS = (1, 2, 4, 8, 16, 32, 64, 128, 200)
 
 
 class WorkerColumns:
@@ -32,6 +32,9 @@ class WorkerColumns:
         self._digests: WeakKeyDictionary[Bars | FormingBars, str] = WeakKeyDictionary()
         self._in_flight: WeakValueDictionary[str, Any] = WeakValueDictionary()
         self._lock = threading.Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._executor, self._max_bytes)  # a copy for another node starts with nothing cached
 
     def __call__(
         self,

@@ -16,7 +16,7 @@ class Task:
 
     handler: str
     payload: Mapping[str, Any]
-    arrays: Mapping[str, Floats] = field(default_factory=dict)
+    arrays: Mapping[str, Floats] = field(default_factory=dict)  # never changed afterwards: a cluster sends each once
     timeout: float | None = None  # seconds; by default the executor's own
 
 

@@ -16,6 +16,7 @@ import ray
 from ray.cloudpickle import CloudPickler
 
 from fastcore.progress import Progress
+from jesse_bridge.jobs import Task
 
 _LARGE_BYTES = 64 << 10
 _KEPT_BYTES = 1 << 30
@@ -43,7 +44,7 @@ class Packer:
     def __init__(self, executor: object) -> None:
         self._executor = executor
         self._stored: OrderedDict[bytes, tuple[Any, int]] = OrderedDict()
-        self._digests: dict[int, bytes] = {}  # by the id of a live, read-only array
+        self._digests: dict[int, bytes] = {}  # by the id of a live array that a task has carried
         self._lock = threading.Lock()
         self.stored_bytes = 0  # in all, since the start
 
@@ -53,7 +54,7 @@ class Packer:
         def keep_inline(buffer: pickle.PickleBuffer) -> bool:
             data = buffer.raw()
             if data.nbytes >= _LARGE_BYTES:
-                blobs.append((self._store(data), data.readonly))
+                blobs.append((self._store(data, isinstance(work, Task)), data.readonly))
             return data.nbytes < _LARGE_BYTES
 
         file = io.BytesIO()
@@ -62,8 +63,8 @@ class Packer:
         pickler.dump(work)
         return Parcel(file.getvalue(), tuple(blobs))
 
-    def _store(self, data: memoryview) -> Any:
-        digest = self._digest(data)
+    def _store(self, data: memoryview, is_constant: bool) -> Any:
+        digest = self._remembered_digest(data) if is_constant else hashlib.sha256(data).digest()
         with self._lock:
             if digest not in self._stored:
                 self._stored[digest] = ray.put(np.frombuffer(data, np.uint8)), data.nbytes
@@ -73,15 +74,12 @@ class Packer:
                 self._stored.popitem(last=False)
             return self._stored[digest][0]
 
-    def _digest(self, data: memoryview) -> bytes:
-        owner = data.obj
-        digest = self._digests.get(id(owner)) if data.readonly else None
-        if digest is None:
-            digest = hashlib.sha256(data).digest()
-            if data.readonly and isinstance(owner, np.ndarray):
-                self._digests[id(owner)] = digest
-                weakref.finalize(owner, self._digests.pop, id(owner), None)
-        return digest
+    def _remembered_digest(self, data: memoryview) -> bytes:
+        array = data.obj
+        if id(array) not in self._digests:
+            self._digests[id(array)] = hashlib.sha256(data).digest()
+            weakref.finalize(array, self._digests.pop, id(array), None)
+        return self._digests[id(array)]
 
 
 class _Pickler(CloudPickler):
