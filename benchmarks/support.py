@@ -21,3 +21,7 @@ def jesse_seconds(direct_jesse, year, parameter_sets):
     routes = [(write_source(RULES, STRATEGY), "BTC-USD", "1h")]
     answers = [direct_jesse.backtest(routes, candles, warmup, hyperparameters=values) for values in parameter_sets]
     return sum(answer["seconds"] for answer in answers) / len(answers), answers
+
+
+def fastest(work, repeats):
+    return min(timed(work)[0] for _ in range(repeats))
