@@ -145,7 +145,7 @@ class LocalPool:
     def _ensure_spare(self) -> Child:
         if self._closed:
             raise CodedError("execution_failed", "The server is shutting down. Repeat the call once it is back.")
-        if self._spare and not self._spare.zygote.alive:
+        if self._spare and not self._spare.zygote.usable:
             self._stop_zygote()
         if not self._spare:
             if not hasattr(os, "fork"):

@@ -93,6 +93,11 @@ class Zygote:
     def alive(self) -> bool:
         return self._process.poll() is None
 
+    @property
+    def usable(self) -> bool:
+        """Jesse lists its working directory in every run, and cleaners of temporary files remove old ones."""
+        return self.alive and os.path.isdir(self._folder)
+
     def fork(self) -> Child:
         channel, their_channel = socket.socketpair()
         leash, their_leash = socket.socketpair()

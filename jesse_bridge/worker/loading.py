@@ -14,10 +14,11 @@ from jesse.strategies import Strategy
 
 from fastcore.errors import CodedError
 from jesse_bridge.bundles import package_of, unpack
-from jesse_bridge.imports import PROJECT_PACKAGES, refused_imports
+from jesse_bridge.imports import refused_imports
 
 ROOT = "<project>/"  # starts the file name of all strategy code, which is how tracebacks are told from Jesse's
 _allowed_imports: Collection[str] | None = None
+_loaded: list[str] = []  # listed, because a scan of sys.modules would make a fork copy thousands of pages
 
 
 def allow_imports(names: Collection[str] | None) -> None:
@@ -39,9 +40,8 @@ def load_strategies(sources: Iterable[str]) -> dict[str, Any]:
         is_taken = files.get(bundle.main_path, bundle.code) != bundle.code
         paths[source] = f"strategies/{bundle.name}_{index}/__init__.py" if is_taken else bundle.main_path
         files[paths[source]] = bundle.code
-    for name in [name for name in sys.modules if name.startswith(PROJECT_PACKAGES)]:
-        if name.partition(".")[0] in PROJECT_PACKAGES:
-            del sys.modules[name]
+    while _loaded:
+        sys.modules.pop(_loaded.pop(), None)
     others = (finder for finder in sys.meta_path if not isinstance(finder, _Importer))
     sys.meta_path[:] = [_Importer(files, set(paths.values())), *others]
     modules = {source: importlib.import_module(package_of(path)) for source, path in paths.items()}
@@ -81,6 +81,7 @@ class _Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
 
     def exec_module(self, module: ModuleType) -> None:
         path = str(module.__spec__ and module.__spec__.origin)
+        _loaded.append(module.__name__)
         text = self._files.get(path, "")
         filename = module.__file__ = ROOT + path
         linecache.cache[filename] = (len(text), None, [f"{line}\n" for line in text.split("\n")], filename)

@@ -114,6 +114,7 @@ def strategy_write(call: Call, args: WriteArguments) -> dict[str, Any]:
     validation = {key: value for key, value in asdict(report).items() if key in checks}
     if not strategy or not report.valid:
         raise CodedError("invalid_strategy", f"{args.name} was not saved. {report.errors[0]}", validation=validation)
+    compilation = _compilation(strategy)
     version = files.write(args.name, strategy, args.overwrite)
     # The file that was replaced may have been written by hand, and so never have been linked to this name.
     relatives += [files.read(args.name, version - 1)] if version > 1 else []
@@ -124,7 +125,7 @@ def strategy_write(call: Call, args: WriteArguments) -> dict[str, Any]:
         "version": version,
         "validation": validation,
         "hyperparameters": report.hyperparameters,
-        **_compilation(strategy),
+        **compilation,
     }
 
 

@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 import threading
@@ -113,6 +114,9 @@ def test_one_pool_from_start_to_close(tmp_path, monkeypatch):
             psutil.Process(first).kill()
             assert call.result(200) == 2
         assert has_ended(child)
+
+        shutil.rmtree(psutil.Process(pool.zygote_pid).cwd())  # as a cleaner of temporary files would
+        assert found_by(pool, "found = os.listdir('.')") == ["storage"]
         second = psutil.Process(pool.zygote_pid)
         folder = Path(second.cwd())
     assert has_ended(second)
