@@ -13,13 +13,9 @@ from fastcore.indicators._views import View
 _ANCHOR_SECONDS = {"M": 60, "H": 3600, "4H": 14_400, "12H": 43_200, "D": 86_400, "W": 604_800, "MN": 2_592_000}
 
 
-def running(view: View, recursion: Recursion, period: int, source_type: str) -> Floats:
-    """Running totals over ``period`` bars, divided by it."""
-    totals = view.run(
-        recursion, lambda v: (v.source(source_type), v.source(source_type, period)), (float(period), 0.0, 0.0)
-    )
-    totals /= period
-    return view.require(totals, period)
+def running(view: View, recursion: Recursion, period: int, series: Callable[[View, int], Floats]) -> Floats:
+    """Running totals over ``period`` bars. ``series`` takes a view and a lag."""
+    return view.run(recursion, lambda v: (series(v, 0), series(v, period)), (float(period), 0.0, 0.0))
 
 
 def _smoothed(view: View, recursion: Recursion, alpha: float, source_type: str) -> Floats:
@@ -27,7 +23,13 @@ def _smoothed(view: View, recursion: Recursion, alpha: float, source_type: str) 
 
 
 def sma(view: View, period: int, source_type: str) -> Floats:
-    return running(view, _steps.RUNNING_SUM, period, source_type)[0]
+    total = running(view, _steps.RUNNING_SUM, period, lambda v, lag: v.source(source_type, lag))[0]
+    if not np.isnan(total).any():
+        return view.require(total / period, period)
+    # The source is another indicator, and Jesse averages the values that it has.
+    total = running(view, _steps.RUNNING_SUM, period, lambda v, lag: np.nan_to_num(v.source(source_type, lag)))[0]
+    known = running(view, _steps.RUNNING_SUM, period, lambda v, lag: 1.0 - np.isnan(v.source(source_type, lag)))[0]
+    return view.require(np.where(known > 0, total / known, np.nan), period)
 
 
 def ema(view: View, period: int, source_type: str) -> Floats:

@@ -1,7 +1,6 @@
 """The door to the kernels: which calls have one, and their checked arguments."""
 
 from collections.abc import Callable, Mapping
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -60,7 +59,7 @@ def _checked(name: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
             if not isinstance(value, str) or (key == "source_type" and value not in SOURCE_TYPES):
                 choices = f"one of {', '.join(SOURCE_TYPES)}" if key == "source_type" else "text"
                 raise InvalidInput(f"{name}'s {key} must be {choices}, not {value!r}.")
-        elif not isinstance(value, (int, float, Real)) or not abs(value) < 1e300:
+        elif not isinstance(value, (int, float, np.integer, np.floating)) or not abs(value) < 1e300:
             raise InvalidInput(f"{name}'s {key} must be a finite number, not {value!r}.")
         elif key in _COUNTS:
             if not 1 <= float(value) <= _MAX_PERIOD or value % 1:

@@ -17,14 +17,14 @@ def mom(view: View, period: int, source_type: str) -> Floats:
 
 
 def roc(view: View, period: int, source_type: str) -> Floats:
-    return view.require((view.source(source_type) / view.source(source_type, period) - 1) * 100, period + 1)
+    return view.require((np.divide(view.source(source_type), view.source(source_type, period)) - 1) * 100, period + 1)
 
 
 def macd(view: View, fast_period: int, slow_period: int, signal_period: int, source_type: str) -> Columns:
     alphas = 2 / (fast_period + 1), 2 / (slow_period + 1), 2 / (signal_period + 1)
     fast, slow, signal = view.run(_steps.MACD, lambda v: (v.source(source_type),), alphas)
     line = fast - slow
-    return line, signal.copy(), line - signal
+    return np.where(np.isnan(line), 0.0, line), signal.copy(), line - signal
 
 
 def rsi(view: View, period: int, source_type: str, exact_reach: int = 0) -> Floats:

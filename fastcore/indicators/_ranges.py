@@ -77,7 +77,8 @@ def zscore(view: View, period: int, matype: int, nbdev: float, devtype: int, sou
 
 
 def _mean_and_deviation(view: View, period: int, source_type: str) -> Columns:
-    mean, mean_square = running(view, _steps.RUNNING_MOMENTS, period, source_type)
+    totals = running(view, _steps.RUNNING_MOMENTS, period, lambda v, lag: v.source(source_type, lag))
+    mean, mean_square = view.require(totals / period, period)
     return mean.copy(), np.sqrt(
         mean_square - mean * mean
     )  # NaN when rounding makes a flat stretch negative, as in Jesse

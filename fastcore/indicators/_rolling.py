@@ -1,6 +1,7 @@
 """Statistics of the last few values of a series, NaN until there are enough. Each sum names the order it adds in."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numba import njit, uint64
@@ -88,7 +89,7 @@ def extreme(values: Floats, period: int, pick: np.ufunc) -> Floats:
     return np.concatenate((np.full(len(values) - len(covered), np.nan), covered))
 
 
-def each_window(values: Floats, period: int, statistic: Callable[[Floats], Floats]) -> Floats:
+def each_window(values: Floats, period: int, statistic: Callable[[Floats], Any]) -> Floats:
     """Apply ``statistic`` to rows of windows, a bounded number at a time."""
     answers = np.full(len(values), np.nan)
     rows = max(1, 2**18 // period)

@@ -18,8 +18,12 @@ class Signature:
     text_outputs: tuple[str, ...] = ()  # outputs that are words, and so have no column
 
 
+def _signature(facts: dict[str, Any]) -> Signature:
+    return Signature(**facts | {key: tuple(names) for key, names in facts.items() if isinstance(names, list)})
+
+
 SIGNATURES: Mapping[str, Signature] = {
-    name: Signature(**{key: tuple(fact) if isinstance(fact, list) else fact for key, fact in facts.items()})
+    name: _signature(facts)
     for name, facts in json.loads(files(__package__).joinpath("_signatures.json").read_text()).items()
 }
 

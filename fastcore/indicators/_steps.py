@@ -23,7 +23,8 @@ def _macd(t: int, settings: Settings, s: Five, f: Five) -> Five:
         return (f[0], f[0], 0.0, s[3], s[4])
     fast = settings[0] * f[0] + (1 - settings[0]) * s[0]
     slow = settings[1] * f[0] + (1 - settings[1]) * s[1]
-    return (fast, slow, settings[2] * (fast - slow) + (1 - settings[2]) * s[2], s[3], s[4])
+    line = fast - slow if fast == fast else 0.0
+    return (fast, slow, settings[2] * line + (1 - settings[2]) * s[2], s[3], s[4])
 
 
 def _running_sum(t: int, settings: Settings, s: Five, f: Five) -> Five:

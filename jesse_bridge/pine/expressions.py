@@ -100,8 +100,15 @@ class Expressions:
         raise no_pine_form("A helper that both runs statements and returns a value", "Move its statements to the hook.")
 
     def _offset(self, bars: Expr) -> str:
-        self.looks_back_freely |= stage(bars) != "constant"
-        return values.whole(self.write(bars))
+        self.looks_back_freely |= not isinstance(bars, Const)
+        code = values.number(self.write(bars))
+        if stage(bars) == "run":
+            return code.text  # Pine rounds an offset down by itself
+        return (
+            code.text
+            if isinstance(bars, Const) and code.kind == "int"
+            else self.sheet.keep(values.whole(code), "back", "int")
+        )
 
     def _earlier(self, code: Code, bars: Expr) -> Code:
         if bars is Const(0) or code.kind == "none":
@@ -113,7 +120,7 @@ class Expressions:
         if not node.timeframe:
             assert not isinstance(node, Lag)
             return self._earlier(self._newest(node, None), back)
-        timeframe = "anchorTimeframe()" if node.timeframe == tree.ANCHOR else pine_timeframe(node.timeframe)
+        timeframe = "anchorTimeframe" if node.timeframe == tree.ANCHOR else pine_timeframe(node.timeframe)
         self.timeframes[timeframe] = None
         self._note_timeframe(node.timeframe)
         if stage(back) != "constant":

@@ -59,11 +59,11 @@ class Hooks:
                     kinds[target], unsettled = kind, True
                     variables[target] = Code(names[target], kind)
                     self._expressions.forget()
-        for target, kind in kinds.items():
-            variables[target] = Code(names[target], "float" if kind == "none" else kind)
+        for variable, kind in kinds.items():
+            variables[variable] = Code(names[variable], "float" if kind == "none" else kind)
         self._expressions.forget()
 
-    def state(self) -> list[tuple[str, str, str]]:
+    def state(self) -> list[tuple[Kind, str, str]]:
         """The kind, name and first value of each field of the script's state."""
         fields = []
         for name, first in self._program.state.items():

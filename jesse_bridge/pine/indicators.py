@@ -59,10 +59,6 @@ class Call:
         self.remembers |= remembers
         return self.frame.keep(self.frame.given(text), self.name)
 
-    def builtins(self, text: str, *hints: str) -> list[Series]:
-        self.remembers = True
-        return [self.frame.given(name) for name in self.frame.sheet.keep_tuple(text, hints)]
-
 
 def _cascade(c: Call, depth: int) -> list[Series]:
     c.remembers = True
@@ -221,10 +217,22 @@ def _adx(c: Call) -> Series:
 
 
 def _supertrend(c: Call) -> list[Series]:
-    trend, direction = c.builtins(
-        f"ta.supertrend({c.number('factor')}, {c.length('period')})", "supertrend", "direction"
+    c.remembers, factor, length = True, c.number("factor"), c.length("period")
+    if not c.frame.timeframe:
+        names = c.frame.sheet.keep_tuple(f"ta.supertrend({factor}, {length})", ("supertrend", "direction"))
+        return [c.frame.given(names[0]), c.frame.given(f"{names[1]} == {names[1]}[1] ? 0 : 1")]
+    # The forming bar needs both bands of the last closed one, and Pine's own function gives only one.
+    middle, close = c.bar("hl2", "close")
+    reach = c.frame.keep(_of(f"{factor} * {{}}", c.frame.smooth("rma", _true_range(c), length)), "reach")
+    names = c.frame.sheet.keep_tuple(f"supertrendBands({reach.closed})", ("upper", "lower", "falling"))
+    last_upper, last_lower, was_falling = (c.frame.past(Series(name, name), "1") for name in names)
+    parts = c.frame.past(close, "1"), middle, reach
+    upper = c.frame.keep(_of("{1} <= {0} ? math.min({2} + {3}, {0}) : {2} + {3}", last_upper, *parts), "upper")
+    lower = c.frame.keep(_of("{1} >= {0} ? math.max({2} - {3}, {0}) : {2} - {3}", last_lower, *parts), "lower")
+    falling = c.frame.keep(
+        _of("({0} > 0 ? {1} <= {2} : {1} < {3}) ? 1 : 0", was_falling, close, upper, lower), "falling"
     )
-    return [trend, _of("{0} == {0}[1] ? 0 : 1", direction)]
+    return [_of("{} > 0 ? {} : {}", falling, upper, lower), _of("{} == {} ? 0 : 1", falling, was_falling)]
 
 
 def _places(c: Call, length: str) -> list[Series]:

@@ -168,16 +168,16 @@ def _differences(
     ]
     history = f"the last {account.warm_up_candles} bars" if account.warm_up_candles else "the backtest's warm-up"
     cases = {
-        "TradingView has its own candles and history, rounds prices to the symbol's tick and quantities to its lot, and "
-        "compares numbers to nine decimals. A position still open at the end is not closed.": True,
-        "Margin is not enforced: Jesse stops a run on an order that the account cannot pay for, and liquidates isolated "
-        "positions; this script does neither.": True,
+        "TradingView has its own candles and history, rounds prices to the symbol's tick and quantities to its lot, "
+        "and compares numbers to nine decimals. A position still open at the end is not closed.": True,
+        "Margin is not enforced: Jesse stops a run on an order that the account cannot pay for, and liquidates "
+        "isolated positions; this script does neither.": True,
         "The fee is written twice, as commission_value and as FEE_RATE for sizing. Change both.": True,
         "On spot, Jesse takes a purchase's fee from the coins bought, and TradingView from the cash.": (
             account.exchange_type == "spot"
         ),
-        "Jesse fills waiting orders minute by minute. TradingView guesses the path inside a bar, so when one bar reaches "
-        "two orders the other may fill first. Its bar magnifier narrows this.": (
+        "Jesse fills waiting orders minute by minute. TradingView guesses the path inside a bar, so when one bar "
+        "reaches two orders the other may fill first. Its bar magnifier narrows this.": (
             orders.has_exits or orders.has_waiting_entries
         ),
         "For the bar in which a waiting entry fills, its exits are worked out from the bar before, and set anew at the "

@@ -20,8 +20,7 @@ def literal(value: Value) -> str:
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, str):
-        # Braces are dropped with the control characters, because alerts expand them as placeholders.
-        printable = "".join(letter if letter.isprintable() and letter not in "{}" else " " for letter in value)
+        printable = "".join(letter if letter.isprintable() else " " for letter in value)
         return '"' + printable.replace("\\", "\\\\").replace('"', '\\"') + '"'
     if value is None or math.isnan(value):
         return "na"

@@ -14,7 +14,7 @@ BARS = ticked_bars(300)
 SOURCES = ["open", "close", "high", "low", "volume", "hl2", "hlc3", "ohlc4"]
 MATYPES = [0, 1, 2, 3, 4, 6, 10, 12, 23, 24]
 BIT_EXACT = (
-    "adx aroon aroonosc bollinger_bands bollinger_bands_width cci donchian hma ichimoku_cloud kama mom obv roc sar sma "
+    "adx aroon aroonosc bollinger_bands bollinger_bands_width cci donchian hma ichimoku_cloud kama mean_ad median_ad mom obv roc sar sma "
     "stddev stoch stochf supertrend trange var vwap vwma willr wma zscore"
 )
 
@@ -51,13 +51,12 @@ def random_arguments(name, random):
 def test_the_signatures_are_those_of_the_installed_jesse():
     functions = {name: value for name, value in vars(jesse.indicators).items() if inspect.isfunction(value)}
     assert functions.keys() == SIGNATURES.keys()
-    bars = ticked_bars(1000)[:390]
+    bars = ticked_bars(1000)[:390] + np.random.default_rng(0).uniform(0, 0.01, (390, 1))  # no ties, so pivots exist
     for name, function in functions.items():
         signature, declared = SIGNATURES[name], list(inspect.signature(function).parameters.values())
         last = [] if signature.sequential is None else [("sequential", signature.sequential)]
         assert [(p.name, p.default) for p in declared[signature.series :]] == [*signature.parameters.items(), *last]
-        if name != "support_resistance_with_breaks":  # it raises on most candles
-            assert getattr(function(*[bars] * signature.series), "_fields", ("value",)) == signature.outputs
+        assert getattr(function(*[bars] * signature.series), "_fields", ("value",)) == signature.outputs
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -115,6 +114,14 @@ def test_sequential_elements_are_those_a_strategy_reads(name):
         # Jesse's very first SAR depends on the second bar, and its MFI pads an array beyond the first.
         first = {"sar": back + 1, "mfi": back}.get(name, 0)
         assert_close(ours(name, {}, bars, 40, sequential=True, back=back)[:, first:], expected[:, first:], back)
+
+
+@pytest.mark.parametrize("name", "sma ema wma dema tema hma kama rsi macd roc stddev bollinger_bands wilders".split())
+def test_another_indicator_as_the_source_with_its_leading_nan(name):
+    series = jesse.indicators.rsi(BARS[:100], sequential=True)
+    bars = BARS[:100].copy()
+    bars[:, 2] = series
+    assert_close(ours(name, {}, bars, 0), jesse_columns(name, {}, growing(series), 0))
 
 
 def test_smma_overflows_on_long_histories_as_jesses_does():

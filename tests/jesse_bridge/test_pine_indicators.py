@@ -25,6 +25,7 @@ CASES = [
         (name, {}, "2h", 240)
         for name in ("sma", "macd", "adx", "stoch", "mfi", "roc", "ichimoku_cloud", "tema", "vwma")
     ),
+    ("supertrend", {"factor": 1}, "2h", 240),
 ]
 
 

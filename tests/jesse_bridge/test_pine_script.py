@@ -1,0 +1,184 @@
+"""What the writer does with each kind of node, run in PineTS where it can be."""
+
+import re
+
+import numpy as np
+import pytest
+
+from fastcore.errors import CodedError
+from fastcore.market import Account
+from fastcore.rules import parse_rules
+from fastcore.tree import (
+    Assign,
+    Break,
+    Candle,
+    Choose,
+    Const,
+    If,
+    Indicator,
+    Lag,
+    Local,
+    Param,
+    Parameter,
+    Program,
+    Property,
+    Return,
+    State,
+    While,
+    Window,
+    apply,
+)
+from jesse_bridge.pine import write_pine
+from tests.support.indicators import ticked_bars
+from tests.support.pine import run_pine
+
+BARS = ticked_bars(200)[:70]
+CLOSES = BARS[:, 2]
+CLOSE, OUT, N = Candle("close"), State("out"), Local("n")
+ONE = Const(1)
+
+
+def program(*before, parameters=(), **state):
+    return Program({"before": before}, parameters, {"out": Const(None)} | state)
+
+
+def out(name, *operands):
+    return Assign(OUT, apply(name, *(x if hasattr(x, "__dataclass_fields__") else Const(x) for x in operands)))
+
+
+def rising_streak(i):
+    return next(n for n in range(6) if n == 5 or not CLOSES[i - n] > CLOSES[i - n - 1])
+
+
+CENTS = apply("round", apply("mul", apply("sub", CLOSE, Candle("open")), Const(10)), Const(0))
+RISES = apply("gt", Lag(CLOSE, N), Lag(CLOSE, apply("add", N, ONE)))
+COUNT = Assign(N, apply("add", N, ONE))
+UP = apply("gt", CLOSE, Candle("open"))
+CASES = {
+    "loop with break": (
+        program(
+            Assign(N, Const(0)),
+            While(apply("lt", N, Const(5)), (If(apply("not", RISES), (Break(),)), COUNT)),
+            Assign(OUT, N),
+        ),
+        rising_streak,
+    ),
+    "return from a loop": (
+        program(
+            Assign(N, Const(0)),
+            While(apply("lt", N, Const(5)), (If(apply("not", RISES), (Assign(OUT, N), Return())), COUNT)),
+            Assign(OUT, Const(5)),
+        ),
+        rising_streak,
+    ),
+    "nested early return": (
+        program(
+            Assign(OUT, Const(0)),
+            If(UP, (Assign(OUT, ONE), If(apply("gt", Candle("volume"), Const(20)), (Return(),)))),
+            out("add", OUT, 10),
+        ),
+        lambda i: (1 if BARS[i, 5] > 20 else 11) if CLOSES[i] > BARS[i, 1] else 10,
+    ),
+    "negative modulo": (program(out("mod", CENTS, 3)), lambda i: round(10 * (CLOSES[i] - BARS[i, 1])) % 3),
+    "negative floor division": (
+        program(out("floordiv", CENTS, 3)),
+        lambda i: round(10 * (CLOSES[i] - BARS[i, 1])) // 3,
+    ),
+    "halves round to even": (
+        program(out("round", apply("div", CENTS, Const(2)), 0)),
+        lambda i: round(round(10 * (CLOSES[i] - BARS[i, 1])) / 2),
+    ),
+    "subtraction groups": (program(out("sub", 5, apply("sub", CLOSE, Const(-2)))), lambda i: 3 - CLOSES[i]),
+    "booleans add": (program(out("add", UP, UP)), lambda i: 2 * (CLOSES[i] > BARS[i, 1])),
+    "or gives an operand": (program(out("or", CENTS, 7)), lambda i: round(10 * (CLOSES[i] - BARS[i, 1])) or 7),
+    "None differs from a number": (program(out("ne", State("unset"), 3), unset=Const(None)), lambda i: 1),
+    "text or None": (
+        program(
+            Assign(State("mood"), Choose(UP, Const("up"), Const(None))),
+            out("eq", State("mood"), None),
+            mood=Const(None),
+        ),
+        lambda i: not CLOSES[i] > BARS[i, 1],
+    ),
+    "slice statistics": (
+        program(out("add", Window("argmin", CLOSE, Const(6)), Window("median", CLOSE, Const(4), back=ONE))),
+        lambda i: np.argmin(CLOSES[i - 5 : i + 1]) + np.median(CLOSES[i - 4 : i]),
+    ),
+    "a higher bar that has closed": (
+        program(Assign(OUT, Candle("high", "4h", ONE))),
+        lambda i: BARS[i - i % 4 - 4 : i - i % 4, 3].max(),
+    ),
+    "a slice that ends in the forming bar": (
+        program(Assign(OUT, Window("sum", Candle("volume", "anchor"), Const(2), "anchor"))),
+        lambda i: BARS[i - i % 4 - 4 : i + 1, 5].sum(),
+    ),
+    "options of mixed kinds": (
+        program(
+            Assign(OUT, Choose(apply("eq", Param("cap"), Const(None)), CLOSE, Param("cap"))),
+            parameters=(Parameter("cap", "categorical", 2.5, options=(None, 2.5, 4)),),
+        ),
+        lambda i: 2.5,
+    ),
+}
+
+
+@pytest.fixture(scope="module")
+def runs(node_tools):
+    scripts = [write_pine(case, name, Account(warm_up_candles=20)).code for name, (case, _) in CASES.items()]
+    return dict(
+        zip(CASES, run_pine(node_tools, [f'{code}plot(state.outKept, "out")\n' for code in scripts], BARS), strict=True)
+    )
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_pine_computes_what_python_would(name, runs):
+    assert "error" not in runs[name], runs[name]
+    assert runs[name]["plots"]["out"][20:] == pytest.approx([float(CASES[name][1](i)) for i in range(20, len(BARS))])
+
+
+def test_an_authors_text_stays_text(node_tools):
+    odd = 'a"\\\nstrategy.close_all() // é'
+    parameters = (Parameter(odd, "categorical", odd, options=(odd, "b")), Parameter("close", "int", 3, 1, 9))
+    case = program(
+        Assign(State(odd), Param("close")),
+        Assign(OUT, Choose(apply("eq", Param(odd), Const(odd)), State(odd), Const(0))),
+        parameters=parameters,
+        **{odd: Const(0)},
+    )
+    code = write_pine(case, odd, Account(warm_up_candles=0)).code
+    assert "close_all()" not in re.sub(r'"(\\.|[^"\\\n])*"', "", code)
+    assert run_pine(node_tools, [f'{code}plot(state.outKept, "out")\n'], BARS)[0]["plots"]["out"][-1] == 3
+
+
+@pytest.mark.parametrize(
+    ("statement", "message"),
+    [
+        (Assign(OUT, Indicator("fisher", output="signal")), "indicator fisher has no Pine form"),
+        (Assign(OUT, Indicator("ma", (("matype", Const(20)),))), "matype=20 has no Pine form"),
+        (Assign(OUT, Property("liquidation_price")), "liquidation_price has no Pine form"),
+        (If(UP, (Assign(OUT, Const("up")),), (Assign(OUT, ONE),)), "sometimes text"),
+    ],
+)
+def test_a_construct_without_a_pine_form_is_named(statement, message):
+    with pytest.raises(CodedError, match=message):
+        write_pine(program(statement), "x", Account())
+
+
+def differences(**long):
+    return " ".join(write_pine(parse_rules({"long": long}), "x", Account()).differences)
+
+
+@pytest.mark.parametrize(
+    ("rules", "phrase"),
+    [
+        ({"stop_loss": "0.9 * entry_price"}, "path inside a bar"),
+        ({"price": "low", "stop_loss": "0.9 * entry_price"}, "waiting entry"),
+        ({"exit": "adx() > 30"}, "adx: TradingView starts"),
+        ({"exit": "sma(250) > close"}, "can reach the 240 bars"),
+        ({"exit": "sar(timeframe='4h') > close"}, "last closed bar"),
+        ({"exit": "sma(3, timeframe='1W') > close"}, "Thursday"),
+    ],
+)
+def test_a_difference_is_listed_only_where_it_applies(rules, phrase):
+    assert phrase in differences(entry="close > sma(20)", **rules)
+    assert phrase not in differences(entry="close > sma(20)")
