@@ -9,42 +9,33 @@ import os
 import shutil
 import subprocess
 import sys
-import time
 import tracemalloc
+from functools import partial
 
 import numpy as np
 import pytest
 from pytest import approx
 
 from benchmarks import jesse_monte_carlo as peer
-from fastcore.market import Market
+from benchmarks.support import YEAR_RUN, fastest, timed
+from fastcore.engine import Simulator, prepare_market
+from fastcore.market import Account, Market
 from fastcore.metrics import Trades
 from fastcore.montecarlo import Resampler, simulate_trades, trade_returns
+from fastcore.rules import parse_rules
 from fastcore.threads import available_cores
+from jesse_bridge.jobs import BacktestJob, Route
 from jesse_bridge.rules_source import write_source
 from mcp_app.demo_market import RULES
+from mcp_app.montecarlo.paths import paths_of
+from mcp_app.montecarlo.tally import OBJECTIVES
+from mcp_app.tools.monte_carlo import CandleArguments
 from tests.support.real_data import ROOT
 
 SOURCE = write_source(RULES, "Trend")
-RUN = {
-    "strategy": RULES,
-    "symbol": peer.SYMBOL,
-    "timeframe": "1h",
-    "start_date": "2019-01-01",
-    "end_date": "2019-12-31",
-}
 CORES = min(2, available_cores())
 LOOPBACK_ONLY = ["unshare", "-n", "sh", "-c", 'ip link set lo up && exec "$@"', "-"]
 BALANCES = itertools.count(10_001)  # a new one keeps a call's backtest out of the cache
-
-
-def timed(work, repeats=1):
-    seconds = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        answer = work()
-        seconds.append(time.perf_counter() - start)
-    return answer, min(seconds)
 
 
 def peak_megabytes(work):
@@ -63,24 +54,18 @@ def original(direct_jesse, year):
     return direct_jesse.backtest([(SOURCE, peer.SYMBOL, "1h")], {peer.SYMBOL: candles}, {peer.SYMBOL: warmup})
 
 
-@pytest.fixture
-def year_client(app, client, year):
-    app.store.add("Bitfinex Spot", peer.SYMBOL, "1m", np.concatenate(year))
-    return client
-
-
 def test_trade_shuffles(compare, direct_jesse, original):
     returns = trade_returns(Trades.from_records(original["trades"]), 10_000)
     jesse, total_return = direct_jesse.call(peer.shuffle_seconds, original["trades"], original["equity_curve"], 200)
-    drawn, cold = timed(lambda: simulate_trades(returns, 1, 100_000, cores=1))
+    cold, drawn = timed(lambda: simulate_trades(returns, 1, 100_000, cores=1))
     assert drawn.original["total_return"] == approx(total_return)
 
-    one = timed(lambda: simulate_trades(returns, 1, 100_000, cores=1), 5)[1]
+    one = fastest(lambda: simulate_trades(returns, 1, 100_000, cores=1), 5)
     method = f"the body of Jesse's Ray task; {len(returns)} trades; 100,000 shuffles, Jesse's scaled from 200"
     times = {"cold": cold, "warm": one, "peer": jesse * 100_000}
     compare("Trade shuffles with all metrics, per core", times["peer"] / one, at_least=300, method=method, **times)
     if CORES > 1:
-        two = timed(lambda: simulate_trades(returns, 1, 100_000, cores=2), 5)[1]
+        two = fastest(lambda: simulate_trades(returns, 1, 100_000, cores=2), 5)
         compare("Trade shuffles, second core", one / two, at_least=1.7, method="against one core", warm=two, peer=one)
 
 
@@ -96,16 +81,16 @@ def jesses_whole_call(folder, year, scenarios):
     return json.loads((folder / "figures.json").read_text())
 
 
-def test_monte_carlo_trades_call(compare, year_client, year, tmp_path):
-    sample = int(os.environ.get("JESSE_MCP_TEST_RAY_SCENARIOS", 200))
+def test_monte_carlo_trades_call(compare, year_server, year, tmp_path):
+    sample = int(os.environ.get("JESSE_MCP_TEST_RAY_SCENARIOS", 100))
     jesse = jesses_whole_call(tmp_path, year, sample)
 
     def call():
-        return year_client.ok("monte_carlo_trades", **RUN, starting_balance=next(BALANCES), cpu_cores=CORES)
+        return year_server.ok("monte_carlo_trades", **YEAR_RUN, starting_balance=next(BALANCES), cpu_cores=CORES)
 
-    data, cold = timed(call)
+    cold, data = timed(call)
     assert (data["num_trades"], sample) == (jesse["trades"], jesse["scenarios"])
-    warm = timed(call, 3)[1]
+    warm = fastest(call, 3)
     seconds = jesse["seconds"] + (1000 - sample) * jesse["per_scenario"]
     method = f"jesse.research.monte_carlo_trades on {CORES} cores, Ray's start included"
     method += f"; {sample} scenarios run, and the rest added at their pace" * (sample != 1000)
@@ -113,23 +98,82 @@ def test_monte_carlo_trades_call(compare, year_client, year, tmp_path):
     compare(work, seconds / warm, at_least=30, method=method, cold=cold, warm=warm, peer=seconds)
 
 
-def test_a_million_trade_scenarios(compare, year_client):
-    backtest = year_client.ok("monte_carlo_trades", **RUN)["backtest_id"]
+def test_a_million_trade_scenarios(compare, year_server, client):
+    backtest = client.ok("monte_carlo_trades", **YEAR_RUN)["backtest_id"]
 
     def call():
-        data = year_client.ok("monte_carlo_trades", result_id=backtest, num_scenarios=1_000_000, method="bootstrap")
+        data = client.ok("monte_carlo_trades", result_id=backtest, num_scenarios=1_000_000, method="bootstrap")
         assert data["confidence_analysis"]["metrics"]["max_drawdown"]["simulations"]["count"] == 1_000_000
 
     work, method = "monte_carlo_trades, 1,000,000 scenarios, extra memory", "peak of traced allocations"
-    compare(work, peak_megabytes(call), at_most=300, unit="MB", method=method, warm=timed(call)[1])
+    compare(work, peak_megabytes(call), at_most=300, unit="MB", method=method, warm=timed(call)[0])
 
 
 def test_generating_a_year(compare, direct_jesse, year):
     resampler = Resampler([Market(peer.SYMBOL, year[1], year[0])], 60)
-    path, cold = timed(lambda: resampler.bootstrap(24, 0, 0)[0].build())
+    cold, path = timed(lambda: resampler.bootstrap(24, 0, 0)[0].build())
     assert path.candles.shape == year[1].shape
-    warm = timed(lambda: resampler.bootstrap(24, 0, 1)[0].build(), 20)[1]
+    warm = fastest(lambda: resampler.bootstrap(24, 0, 1)[0].build(), 20)
     jesse = min(direct_jesse.call(peer.generation_seconds, year[1]) for _ in range(3))
     times = {"cold": cold, "warm": warm, "peer": jesse}
     method = "Jesse's moving block pipeline, in batches of 1,440"
     compare("Generating a bootstrapped year of minutes", jesse / warm, at_least=10, method=method, **times)
+
+
+@pytest.fixture(scope="module")
+def jesse_scenario(direct_jesse, year):
+    """The seconds that Jesse takes for one scenario through each of its pipelines: the faster of two."""
+    return {
+        name: min(direct_jesse.call(peer.scenario_seconds, SOURCE, *year, name) for _ in range(2))
+        for name in ("moving_block_bootstrap", "gaussian_noise")
+    }
+
+
+@pytest.mark.parametrize(
+    ("pipeline", "count", "target"), [("moving_block_bootstrap", 1000, 1000), ("gaussian_noise", 60, 100)]
+)
+def test_one_candle_scenario(compare, jesse_scenario, original, year, pipeline, count, target):
+    market = Market(peer.SYMBOL, year[1], year[0])
+    job = BacktestJob("", Account(), (Route(SOURCE, peer.SYMBOL, "1h"),), (market,))
+    paths, prepared = paths_of(job, CandleArguments(pipeline=pipeline)), prepare_market(market, "1h")
+    simulator = Simulator(parse_rules(RULES))
+
+    def simulate(cores=1):
+        objectives = tuple(OBJECTIVES.values())
+        return simulator.run_markets(partial(paths.prepared, prepared), count, None, objectives, True, cores)
+
+    cold, batch = timed(simulate)
+    assert simulator.run(prepared).metrics["net_profit"] == approx(original["metrics"]["net_profit"])
+    assert not batch.failed.any() and batch.trades.mean() > 0.8 * len(original["trades"])
+    one, jesse = fastest(simulate, 3), jesse_scenario[pipeline] * count
+    method = f"a Jesse backtest through its own pipeline; {count:,} scenarios, Jesse's scaled from the faster of 2"
+    work = f"One {pipeline} scenario, generated and simulated, per core"
+    compare(work, jesse / one, at_least=target, method=method, cold=cold, warm=one, peer=jesse)
+    if CORES > 1:
+        two = fastest(lambda: simulate(2), 3)
+        least = 1.7 if pipeline == "moving_block_bootstrap" else None  # noise is bound by the memory bus
+        compare(f"{pipeline}, second core", one / two, at_least=least, method="against one core", warm=two, peer=one)
+
+
+def test_monte_carlo_candles_call(compare, jesse_scenario, year_server, client):
+    def call(server, count):
+        options = {"num_scenarios": count, "starting_balance": next(BALANCES), "cpu_cores": CORES}
+        data = server.ok("monte_carlo_candles", **YEAR_RUN, **options)
+        assert (data["engine"], data["verification"]) == ("compiled", {"checked": 4, "matched": 4})
+
+    cold = timed(lambda: call(year_server, 100))[0]
+    warm, jesse = timed(lambda: call(year_server, 10_000))[0], jesse_scenario["moving_block_bootstrap"] * 10_000 / CORES
+    method = f"Jesse with its pipeline, scaled from the faster of 2 runs and spread perfectly over {CORES} cores"
+    work = "monte_carlo_candles, 10,000 bootstrap scenarios, whole call with its backtest and checks"
+    compare(
+        work,
+        jesse / warm,
+        at_least=500,
+        method=f"{method}; cold is a first call of 100",
+        cold=cold,
+        warm=warm,
+        peer=jesse,
+    )
+
+    work, method = "monte_carlo_candles, 4,000 scenarios, extra memory", "peak of traced allocations"
+    compare(work, peak_megabytes(lambda: call(client, 4000)), at_most=1000, unit="MB", method=method)

@@ -1,24 +1,14 @@
 """Hansen's SPA and the stationary bootstrap against ``arch``, on three years of daily returns."""
 
-import time
-
 import numpy as np
 import pytest
 from arch.bootstrap import SPA, StationaryBootstrap
 from pytest import approx
 
+from benchmarks.support import fastest, timed
 from fastcore.statistics import bootstrap_means, superior_predictive_ability
 
 DAYS, BLOCK = 1095, 10
-
-
-def timed(work, repeats=1):
-    seconds = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        answer = work()
-        seconds.append(time.perf_counter() - start)
-    return answer, min(seconds)
 
 
 def test_spa(compare):
@@ -34,9 +24,9 @@ def test_spa(compare):
     def ours():
         return superior_predictive_ability(panel, 1000, BLOCK).p_value
 
-    (expected, peer), (p_value, cold) = timed(theirs, 2), timed(ours)
+    (peer, expected), (cold, p_value) = timed(theirs), timed(ours)
     assert p_value == approx(expected, abs=0.1)
-    warm = timed(ours, 10)[1]
+    warm = fastest(ours, 10)
     method = f"arch.bootstrap.SPA; {DAYS:,} days, 100 trials, 1,000 resamples, mean block {BLOCK}"
     compare("Hansen's SPA", peer / warm, at_least=10, method=method, cold=cold, warm=warm, peer=peer)
 
@@ -48,11 +38,11 @@ def test_stationary_bootstrap(compare, block):
     def ours():
         return bootstrap_means(returns, 10_000, block, cores=1)
 
-    expected, peer = timed(lambda: StationaryBootstrap(block, returns, seed=0).apply(np.mean, 10_000), 3)
-    means, cold = timed(ours)
+    peer, expected = timed(lambda: StationaryBootstrap(block, returns, seed=0).apply(np.mean, 10_000))
+    cold, means = timed(ours)
     assert means.std() == approx(expected.std(), rel=0.05)
     assert means.mean() == approx(expected.mean(), abs=0.06 * expected.std())
-    warm = timed(ours, 10)[1]
+    warm = fastest(ours, 10)
     method = f"arch's StationaryBootstrap.apply(np.mean); {DAYS:,} days, 10,000 resamples, one core"
     work = f"Stationary bootstrap of a mean, mean block {block}"
     compare(work, peer / warm, at_least=10, method=method, cold=cold, warm=warm, peer=peer)

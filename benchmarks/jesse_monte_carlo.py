@@ -43,7 +43,7 @@ def shuffle_seconds(trades, equity_curve, count):
 
 
 def scenario_seconds(source, warmup, candles, pipeline):
-    """Return the seconds of one backtest through one of Jesse's candle pipelines, and its number of trades."""
+    """Return the seconds of one backtest through one of Jesse's candle pipelines."""
     from jesse import research
 
     kind, options = _pipeline(pipeline)
@@ -56,7 +56,8 @@ def scenario_seconds(source, warmup, candles, pipeline):
         candles_pipeline_class=kind,
         candles_pipeline_kwargs=options,
     )
-    return time.perf_counter() - start, answer["metrics"]["total"]
+    assert answer["metrics"]["total"] > 0
+    return time.perf_counter() - start
 
 
 def generation_seconds(candles):

@@ -12,7 +12,6 @@ from fastcore._streams import draw_nb, seed_bits, stream_nb
 from fastcore.checks import Floats, candle_rows
 from fastcore.errors import InvalidInput
 from fastcore.market import CLOSE, HIGH, LOW, OPEN, TIME, VOLUME, Market
-from fastcore.montecarlo._resampling import output_rows
 
 _MAX_SIGMA = 0.2  # the furthest draw is 4.3 deviations out, which still leaves a positive price
 _LEVELS = 2**16
@@ -33,7 +32,6 @@ def add_noise(
     *,
     seed: int = 0,
     index: int = 0,
-    out: Floats | None = None,
 ) -> Market:
     """Return path ``index``: each observed candle moved by independent noise, with sigmas as fractions of price.
 
@@ -44,7 +42,7 @@ def add_noise(
         if not 0 <= sigma <= _MAX_SIGMA:
             raise InvalidInput(f"{name} is {sigma}. It is a fraction of price, from 0 to {_MAX_SIGMA}: 0.001 is 0.1%.")
     rows = candle_rows("candles", market.candles)
-    noisy = output_rows(rows, out)
+    noisy = np.empty_like(rows)
     sigmas = float(close_sigma), float(high_sigma), float(low_sigma)
     _noise_nb(rows, *sigmas, _normal_quantiles(), seed_bits(seed), index, noisy)
     return replace(market, candles=noisy)

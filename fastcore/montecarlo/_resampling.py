@@ -25,20 +25,12 @@ class Resampling:
     source: Ints
     scale: Floats
 
-    def build(self, out: Floats | None = None) -> Market:
-        """Write the path out as rows, into ``out`` if given."""
+    def build(self) -> Market:
+        """Write the path out as rows."""
         rows = candle_rows("candles", self.market.candles)
-        built = output_rows(rows, out)
+        built = np.empty_like(rows)
         _build_nb(rows, self.rows_per_piece, self.source, self.scale, built)
         return replace(self.market, candles=built)
-
-
-def output_rows(rows: Floats, out: Floats | None) -> Floats:
-    if out is None:
-        return np.empty_like(rows)
-    if out.shape != rows.shape or out.dtype != rows.dtype or np.may_share_memory(out, rows):
-        raise InvalidInput(f"out must be a separate float64 array of shape {rows.shape}.")
-    return out
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,16 +46,19 @@ class Resampler:
     """Draws paths for markets that are traded together. Every symbol takes its moves from the same times.
 
     A move is a piece's prices relative to the close before it, so gaps move with their bars and candles stay valid and
-    positive. When all bars of ``bar_minutes`` have the same rows, ``by_bars`` is true and a piece is a bar. Otherwise,
-    as in a market that closes in mid-bar, a piece is one row. Methods may be called from many threads.
+    positive. When all bars of ``bar_minutes`` have the same rows, a piece is a bar. Otherwise, as in a market that
+    closes in mid-bar, a piece is one row. Methods may be called from many threads.
+
+    ``by_bars`` is true when the engine can take a path as ``source`` and ``scale``, with no need to build it: pieces
+    are bars, and the rows are either gapless or one to a bar.
     """
 
     def __init__(self, markets: Sequence[Market], bar_minutes: int) -> None:
         if not markets or bar_minutes < 1:
             raise InvalidInput("Resampling needs at least one market, and bars of at least a minute.")
         per_bar = [_rows_per_bar(market, bar_minutes) for market in markets]
-        self.by_bars = all(per_bar)
-        if not self.by_bars:
+        self.by_bars = all(rows == 1 or _is_dense(one.candles) for one, rows in zip(markets, per_bar, strict=True))
+        if not all(per_bar):
             per_bar = [1] * len(markets)
         self._pieces = [_cut(market, rows) for market, rows in zip(markets, per_bar, strict=True)]
         self._times = np.unique(np.concatenate([pieces.starts for pieces in self._pieces]))
@@ -104,12 +99,16 @@ class Resampler:
         return tuple(paths)
 
 
+def _is_dense(rows: Floats) -> bool:
+    return rows[-1, TIME] - rows[0, TIME] == (len(rows) - 1) * MINUTE_MS
+
+
 def _rows_per_bar(market: Market, bar_minutes: int) -> int:
     """Return how many rows each bar has, or 0 if bars differ in their rows' times. The last may be cut short."""
     times = candle_rows("candles", market.candles)[:, TIME]
     if not len(times):
         raise InvalidInput(f"{market.symbol} has no candles to resample.")
-    if times[-1] - times[0] == (len(times) - 1) * MINUTE_MS:
+    if _is_dense(market.candles):
         return bar_minutes  # Jesse counts gapless bars from the first row
     bars, offsets = np.divmod(times.astype(np.int64), bar_minutes * MINUTE_MS)
     rows = int(np.searchsorted(bars, bars[0], "right"))

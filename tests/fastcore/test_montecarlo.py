@@ -109,8 +109,9 @@ DAYS = np.arange(30)[:, None] * 1440
 LAYOUTS = {
     "dense": (np.arange(6000), True),
     "dense with a partial last bar": (np.arange(6017), True),
-    "coarse": (np.arange(14, 6000, 15), True),
-    "closing on the hour": ((DAYS + np.arange(840, 1200)).ravel(), True),
+    "hourly": (np.arange(59, 6000, 60), True),
+    "quarter-hourly": (np.arange(14, 6000, 15), False),
+    "closing on the hour": ((DAYS + np.arange(840, 1200)).ravel(), False),
     "closing in mid-bar": ((DAYS + np.arange(870, 1260)).ravel(), False),
 }
 
