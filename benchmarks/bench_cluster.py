@@ -18,7 +18,7 @@ from tests.support.strategies import TWO_EMAS
 from tests.support.workers import job_of, running, small_market
 
 CORES = 100
-TRIALS = 5000
+TRIALS = 3000
 SETTING = "two nodes on one machine, a year of synthetic minutes at 1h"
 
 

@@ -1,6 +1,5 @@
 """The form of Jesse's hyperparameter declarations, checked in the same way by the server and the workers."""
 
-import math
 from numbers import Real
 from typing import Any
 
@@ -37,6 +36,6 @@ def _fault(entry: dict[str, Any], seen: set[str]) -> str | None:
         return None if isinstance(options, list | tuple) and options else "needs a list of options"
     if entry["type"] not in ("int", "float"):
         return "needs a type of int, float or 'categorical'"
-    if not all(isinstance(entry.get(key), Real) and abs(entry[key]) < math.inf for key in ("min", "max")):
+    if not all(isinstance(entry.get(key), Real) and abs(entry[key]) < 1e300 for key in ("min", "max")):
         return "needs numbers for min and max"
     return "has its min above its max" if entry["min"] > entry["max"] else None

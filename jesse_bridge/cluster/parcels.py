@@ -95,10 +95,7 @@ class _Pickler(CloudPickler):
         if kind in (weakref.WeakKeyDictionary, weakref.WeakValueDictionary):
             return kind, ()
         # Numba would send a kernel's bytecode, and the node would compile it again instead of using its disk cache.
-        if (
-            hasattr(kind, "get_compile_result")
-            and getattr(sys.modules[value.__module__], value.__name__, None) is value
-        ):
+        if hasattr(kind, "get_compile_result") and _is_importable(value):
             return _named, (value.__module__, value.__name__)
         return super().reducer_override(value)
 
@@ -110,6 +107,10 @@ class _Unpickler(pickle.Unpickler):
 
     def persistent_load(self, name: str) -> Any:
         return self._stand_ins[name]
+
+
+def _is_importable(value: Any) -> bool:
+    return getattr(sys.modules.get(value.__module__), value.__name__, None) is value
 
 
 def _named(module: str, name: str) -> Any:

@@ -25,7 +25,7 @@ def literal_hyperparameters(strategy: Strategy) -> list[dict[str, Any]] | None:
     """Return the entries without running anything, or ``None`` if only running the code can tell."""
     tree = parse_code(strategy.code)
     classes = [node for node in ast.walk(tree) if isinstance(node, ast.ClassDef)]
-    if len(classes) != 1 or [ast.unparse(base) for base in classes[0].bases] != ["Strategy"]:
+    if len(classes) != 1 or [getattr(base, "id", "") for base in classes[0].bases] != ["Strategy"]:
         return None
     methods = [node for node in classes[0].body if isinstance(node, ast.FunctionDef) and node.name == "hyperparameters"]
     assigned = any("hyperparameters" in (getattr(node, "id", ""), getattr(node, "attr", "")) for node in ast.walk(tree))

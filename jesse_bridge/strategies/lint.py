@@ -175,7 +175,7 @@ class _Linter:
                 return value, value
             case ast.Subscript(ast.Attribute(attr="hp"), ast.Constant(str(name))) if name in self._declared:
                 usual, longest = (self._declared[name].get(key) for key in ("default", "max"))
-                usual = usual if isinstance(usual, int | float) else 0
+                usual = usual if isinstance(usual, int | float) and abs(usual) < 1e15 else 0
                 return usual, max(usual, longest if isinstance(longest, int | float) else 0)
         return 0, 0
 

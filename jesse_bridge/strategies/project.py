@@ -40,7 +40,7 @@ def needs_its_name(bundle: Bundle) -> bool:
     with suppress(CodedError):
         body = parse_code(bundle.code).body
         names = [node.name for node in body if isinstance(node, ast.ClassDef)]
-        aliases = [ast.unparse(node.targets[0]) for node in body if isinstance(node, ast.Assign)]
+        aliases = [getattr(node.targets[0], "id", "") for node in body if isinstance(node, ast.Assign)]
         return bundle.name in names[:-1] or bundle.name in aliases
     return False
 

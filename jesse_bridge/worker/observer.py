@@ -62,7 +62,7 @@ class _Observer(Strategy):
         run.strategies.append(self)
         run.active = self
         self.hp: dict[str, Any] = parameters.merge(self, run.given)
-        self._sightings.hyperparameters = dict(self.hp)
+        self._sightings.hyperparameters = parameters.as_json(self.hp)
         if len(run.strategies) == run.route_count:
             _refuse_unknown_names(run)
         super()._init_objects()

@@ -5,12 +5,23 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from fastcore.errors import CodedError, InvalidInput
 from jesse_bridge.hyperparameters import checked_declarations
 
 
 def declarations(strategy: Any) -> list[dict[str, Any]]:
-    return checked_declarations(strategy.hyperparameters())
+    return as_json(checked_declarations(strategy.hyperparameters()))
+
+
+def as_json(value: Any) -> Any:
+    """Options may be any object, such as an indicator function. Outside the worker those go by their names."""
+
+    def plain(item: Any) -> Any:
+        return item.tolist() if isinstance(item, np.generic | np.ndarray) else getattr(item, "__name__", str(item))
+
+    return json.loads(json.dumps(value, default=plain))
 
 
 def merge(strategy: Any, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -41,8 +52,8 @@ def _as_declared(name: str, value: Any, entry: Mapping[str, Any]) -> Any:
             wanted = "a whole number" if whole else "a finite number"
             raise InvalidInput(f"Hyperparameter '{name}' must be {wanted}, not {str(value)[:40]!r}.")
         return int(number) if whole else number
-    # JSON has no tuples, so a value is handed over as the option that it stands for.
+    # JSON has no tuples or functions, so a value is handed over as the option that it stands for.
     for option in entry.get("options", ()):
-        if json.dumps(option, default=str) == json.dumps(value):
+        if json.dumps(as_json(option)) == json.dumps(value):
             return option
     return value

@@ -104,8 +104,4 @@ def _values_used(run: Run) -> dict[str, Any]:
     """Every route's values. A name on which routes differ is left out, so that replaying these is exact."""
     sets = [strategy._sightings.hyperparameters for strategy in run.strategies]
     merged = {name: value for values in sets for name, value in values.items()}
-    return {
-        name: value
-        for name, value in merged.items()
-        if all(each.get(name, value) is value or each[name] == value for each in sets)
-    }
+    return {name: value for name, value in merged.items() if all(each.get(name, value) == value for each in sets)}

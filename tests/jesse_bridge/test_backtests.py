@@ -81,6 +81,13 @@ def test_given_values_lie_over_dna_which_lies_over_defaults(executor):
     assert printed == [["{'fast': 8, 'slow': 30}"], ["{'fast': 4, 'slow': 30}"], ["{'fast': 8, 'slow': 40}"]]
 
 
+def test_an_option_that_json_cannot_hold_goes_by_its_name(executor):
+    declared = "def hyperparameters(self): return [dict(name='f', type='categorical', options=[min, max], default=min)]"
+    source = with_methods(declared, NEVER, "def terminate(self): print(self.hp['f'](1, 2))")
+    outcome = run_backtest(executor, job_of(source, hyperparameters={"f": "max"}))
+    assert (outcome.logs, outcome.hyperparameters) == (["2"], {"f": "max"})
+
+
 def test_each_route_keeps_its_own_defaults(executor):
     first = with_methods("def terminate(self): print(self.symbol, self.hp)")
     second = first.replace('"default": 8', '"default": 9').replace('"slow"', '"lag"')
