@@ -118,7 +118,8 @@ def _as_numbers(name: str, column: pl.Series) -> Floats | None:
         if 2 * numeric.sum() <= len(sample):
             return None
         column = parse_numbers(name, {"volume": column}, None)[0]["volume"]
-    return column.cast(pl.Float64).fill_null(np.nan).to_numpy()
+    values = column.cast(pl.Float64).fill_null(np.nan).to_numpy()
+    return np.where(np.abs(values) < 1e19, values, np.nan)
 
 
 def _from_numbers(values: Floats) -> tuple[Floats, str, bool]:

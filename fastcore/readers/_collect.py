@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from fastcore.candles import closed_by, normalise_symbol, rows_differ, symbol_key
 from fastcore.checks import Floats
@@ -125,6 +126,8 @@ class _Collector:
                     parsed = ParsedTable(table, self.options, self.tally)
                 except NoCandles as error:
                     self.passed_over.append(error)
+                except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+                    raise InvalidInput(f"{member} is damaged ({str(error)[:120]}). Write it again.") from None
                 else:
                     yield parsed
 

@@ -1,6 +1,7 @@
 """Picks a file's format by its content, and reads the binary ones."""
 
 import io
+from typing import Any
 
 import polars as pl
 
@@ -46,9 +47,7 @@ def _sheets(name: str, data: bytes) -> list[Table]:
         for title in book.sheet_names:
             top = book.load_sheet(title, header_row=None, skip_rows=0, n_rows=HEAD_ROWS, dtypes="string").to_polars()
             if head := find_head([[cell or "" for cell in row] for row in top.rows()]):
-                # Loaded again without the header, so that numbers and dates keep their types and every digit.
-                body = book.load_sheet(title, header_row=None, skip_rows=head.start, schema_sample_rows=None)
-                frame = numbered(body.to_polars().get_columns(), head.start + 1)
+                frame = numbered(_sheet_columns(book, title, head.start), head.start + 1)
                 label = name if len(book.sheet_names) == 1 else f"{name}/{title}"
                 tables += tables_under(head, Table(label, "workbook", frame, head.header, "row"))
     except (fastexcel.FastExcelError, *_DAMAGED) as error:
@@ -56,3 +55,20 @@ def _sheets(name: str, data: bytes) -> list[Table]:
     if not tables:
         raise NoCandles(f"No sheet of {name} holds candles. A row needs a time and the open, high, low and close.")
     return tables
+
+
+def _sheet_columns(book: Any, title: str, skip: int) -> list[pl.Series]:
+    """Load the rows below the header, so that numbers and dates keep their types."""
+    body = book.load_sheet(title, header_row=None, skip_rows=skip, schema_sample_rows=None).to_polars()
+    if pl.String not in body.dtypes:
+        return body.get_columns()
+    # In a column that also holds text, numbers arrive rounded to nine decimals; take those from a numeric reading.
+    exact = book.load_sheet(title, header_row=None, skip_rows=skip, dtypes="float").to_polars()
+    return [
+        numbers.cast(pl.String).zip_with(
+            ((cells.cast(pl.Float64, strict=False) - numbers).abs() > 0).fill_null(False), cells
+        )
+        if cells.dtype == pl.String
+        else cells
+        for cells, numbers in zip(body, exact, strict=True)
+    ]

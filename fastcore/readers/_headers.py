@@ -106,7 +106,7 @@ def is_data_row(cells: Sequence[str]) -> bool:
 
 def find_head(rows: Sequence[Sequence[str]]) -> Head | None:
     """Find the header and the first row of data below any titles, or nothing if these are not rows of candles."""
-    first = next((index for index, row in enumerate(rows) if is_data_row(row)), None)
+    first = next((index for index, row in enumerate(rows) if is_data_row(row) and row[0] != "Ticker"), None)
     named = [index for index, row in enumerate(rows[:first]) if names_prices(row)]
     named = named or [index for index, row in enumerate(rows[:first]) if len(row) > 1 and names_prices(row, 1)]
     if not named:
@@ -127,9 +127,9 @@ def find_head(rows: Sequence[Sequence[str]]) -> Head | None:
     start += 1
     while start < len(rows) and not any(re.match(r"\W*\d", cell) for cell in rows[start][:8]):
         start += 1  # units, tickers, or the index's name
-    if start < len(rows) and rows[start][0] == "Ticker":
+    if start < len(rows) and rows[start][0] == "Ticker":  # tickers that begin with a digit
         start += 1
-        start += start < len(rows) and not any(rows[start][1:])
+        start += start < len(rows) and not any(rows[start][1:5])
     tickers = next(
         (row for row in rows[max(at - 1, 0) : start] if row and row[0] == "Ticker" and row != rows[at]), None
     )
@@ -150,9 +150,9 @@ def tables_under(head: Head, table: Table) -> list[Table]:
             *(i for i, name in enumerate(head.symbols[: min(table.width, len(head.header))]) if i and name == symbol),
         ]
         frame = table.frame.select("line", *(pl.col(str(old)).alias(str(new)) for new, old in enumerate(own)))
-        header = [head.header[i] for i in own]
-        tables.append(Table(table.name, table.format, frame, header, table.place, symbol, ragged=table.ragged))
-    return tables
+        if names_prices(header := [head.header[i] for i in own]):
+            tables.append(Table(table.name, table.format, frame, header, table.place, symbol, ragged=table.ragged))
+    return tables or [table]
 
 
 def numbered(columns: Sequence[pl.Series], lines: Sequence[int] | int) -> pl.DataFrame:

@@ -141,8 +141,8 @@ def _named(table: Table, sample: _Sample, given: Layout) -> Layout:
         and any(word.startswith("volume") or word == "vol" for word in words(name))
         and not _NOT_VOLUME & set(words(name))
     ]
-    if volumes and "close" in layout:
-        layout["volume"] = _base_volume(sample, volumes[:4], layout["close"])
+    if volumes and "close" in layout | given:
+        layout["volume"] = _base_volume(sample, volumes[:4], (layout | given)["close"])
     return layout
 
 

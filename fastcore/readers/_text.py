@@ -116,7 +116,7 @@ def _types(sample: list[list[str]], header: list[str] | None, width: int) -> lis
 def _parse_quickly(data: bytes, separator: str, skip: int, types: list[type[pl.DataType]]) -> pl.DataFrame | None:
     """Parse with Polars, unless rows are ragged or are not one to a line."""
     for attempt in (types, [pl.String] * len(types)):
-        with suppress(pl.exceptions.PolarsError):
+        with suppress(pl.exceptions.PolarsError, pl.exceptions.PanicException):
             schema = {str(index): kind for index, kind in enumerate(attempt)}
             frame = pl.read_csv(data, has_header=False, separator=separator, skip_lines=skip, schema=schema)
             if b'"' in data and frame.height != data.count(b"\n") + (not data.endswith(b"\n")) - skip:
