@@ -35,3 +35,13 @@ def common_warnings(args: ScenarioArguments) -> list[str]:
     if args.num_scenarios < 100:
         warnings.append(f"{args.num_scenarios} scenarios give only a rough idea of the tails. Use 1,000 or more.")
     return warnings
+
+
+def hidden_dips(sampled: float, intrabar: float) -> list[str]:
+    """Warn if the original fell much further between the samples that scenarios are measured on."""
+    if intrabar >= 1.5 * sampled - 5:
+        return []
+    return [
+        f"The original's drawdown is {sampled:.1f}% as measured here, but {intrabar:.1f}% minute by minute. "
+        "The scenarios miss such dips too, so their drawdowns and risk of ruin are too low."
+    ]

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from fastcore.checks import Ints
-from fastcore.engine import PreparedMarket
+from fastcore.engine import PreparedMarket, prepare_market
 from fastcore.errors import CodedError
 from jesse_bridge.jobs import BacktestJob, BacktestOutcome
 from mcp_app.backtests import Backtest, run_backtest
 from mcp_app.montecarlo import figures
-from mcp_app.montecarlo.baseline import baseline, common_warnings
+from mcp_app.montecarlo.baseline import baseline, common_warnings, hidden_dips
 from mcp_app.montecarlo.confidence import confidence_analysis
 from mcp_app.montecarlo.paths import Paths, paths_of
 from mcp_app.montecarlo.tally import METRICS, OBJECTIVES, Tally, measure, measure_outcome
@@ -58,6 +58,9 @@ class _Study:
         compiled, jesse, count = self.engines.compiled, self.engines.jesse, self.args.num_scenarios
         if not compiled:
             jesse.reserve(self.run, count + (self.args.result_id is None), "Lower num_scenarios")
+        elif self._needs_workers(compiled):
+            advice = "Jesse computes one of its indicators for every scenario. Lower num_scenarios"
+            jesse.reserve(self.run, count, advice)
         self.call.progress.stage("Backtesting the original in Jesse")
         original = run_backtest(self.call, self.run, tool="monte_carlo_candles")
         jesse.runs += not original.cached
@@ -69,6 +72,17 @@ class _Study:
         else:
             self._on_jesse(tally)
         return original, tally
+
+    def _needs_workers(self, compiled: CompiledEngine) -> bool:
+        """Whether an indicator has no kernel, which makes each scenario about as slow as a run in Jesse."""
+        job = self.run.job
+        timeframes = [timeframe for _, timeframe in job.data_routes]
+        kernels_only = prepare_market(job.markets[0], job.routes[0].timeframe, job.account, timeframes)
+        try:
+            compiled.simulator.run(kernels_only, job.hyperparameters)
+        except CodedError as error:
+            return error.code == "not_compilable"
+        return False
 
     def _job(self, index: int) -> BacktestJob:
         return replace(self.run.job, markets=self.paths.markets(index))
@@ -153,7 +167,11 @@ class _Study:
                 | {"equity_curve": figures.curve(balance * tally.curves[index], _CURVE_POINTS)}
                 for rank, index in tally.landmarks().items()
             ],
-            "warnings": [*self._doubts(outcome, tally), *gaps],
+            "warnings": [
+                *self._doubts(outcome, tally),
+                *hidden_dips(measured["max_drawdown"], original.summary["metrics"]["max_drawdown_intrabar"]),
+                *gaps,
+            ],
         }
         kept = np.flatnonzero(~tally.failed[: figures.KEPT_SCENARIOS]).tolist()
         points, curves = _points(outcome), balance * np.array([tally.curves[index] for index in kept])

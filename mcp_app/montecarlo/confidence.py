@@ -38,10 +38,13 @@ def confidence_analysis(
     """
     metrics, detailed, warnings = {}, [], []
     total = len(next(iter(scenarios.values())))
+    reasons = dict(fixed or {})
+    if original.get("calmar_ratio", 0) < 0:
+        reasons["calmar_ratio"] = "After a loss, a deeper drawdown raises Calmar, so its rank would mislead."
     for name, values in scenarios.items():
         defined = values[np.isfinite(values)]
-        metrics[name] = _distribution(original[name], defined)
-        detailed.append(_interpret(name, metrics[name], defined, (fixed or {}).get(name)))
+        metrics[name] = _distribution(original[name], defined, tested=name not in reasons)
+        detailed.append(_interpret(name, metrics[name], defined, reasons.get(name)))
         if len(defined) < total or not math.isfinite(original[name]):
             where = f"{total - len(defined):,} of {total:,} scenarios" if len(defined) < total else "the original"
             warnings.append(f"{name} is undefined in {where} (no trades, no drawdown, equal returns or ruin).")
@@ -59,7 +62,7 @@ def confidence_analysis(
     return {"summary": summary, "metrics": metrics, "interpretation": interpretation}, warnings
 
 
-def _distribution(original: float, values: Floats) -> dict[str, Any]:
+def _distribution(original: float, values: Floats, tested: bool) -> dict[str, Any]:
     p_value = None
     spread, levels = [math.nan] * 4, [math.nan] * len(_LEVELS)
     if len(values):
@@ -68,7 +71,7 @@ def _distribution(original: float, values: Floats) -> dict[str, Any]:
         with np.errstate(over="ignore"):
             spread = [values.mean(), values.std() if highest - lowest > tie else 0.0, lowest, highest]
         levels = np.percentile(values, _LEVELS).tolist()
-        if math.isfinite(original) and max(highest - original, original - lowest) > tie:
+        if tested and math.isfinite(original) and max(highest - original, original - lowest) > tie:
             p_value = (1 + int(np.count_nonzero(values >= original - tie))) / (1 + len(values))
     low, *middle, high = map(short, levels)
     simulations = dict(zip(("mean", "std", "min", "max"), map(short, spread), strict=True))
@@ -86,12 +89,12 @@ def _distribution(original: float, values: Floats) -> dict[str, Any]:
     }
 
 
-def _interpret(name: str, metric: Mapping[str, Any], values: Floats, why_fixed: str | None) -> dict[str, Any]:
+def _interpret(name: str, metric: Mapping[str, Any], values: Floats, why_untested: str | None) -> dict[str, Any]:
     original, p_value = metric["original"], metric["p_value"]
     form, bad_side = _WORDING[name]
     if p_value is None:
         undefined = not (len(values) and math.isfinite(original))
-        message = "It is undefined here." if undefined else why_fixed or "It is the same in every scenario."
+        message = "It is undefined here." if undefined else why_untested or "It is the same in every scenario."
         return {"metric": name, "significance": "not tested", "rank": None, "message": message}
 
     tie = _TIE * max(1.0, abs(original))
@@ -120,8 +123,9 @@ def _overall(lucky: list[str], unlucky: list[str], tested: int, scenarios: int) 
     if scenarios < 20:
         return "Fewer than 20 scenarios cannot show that the original is unusual at 5%."
     sentences = []
-    if lucky:
-        sentences.append(f"The original was unusually favourable in {', '.join(lucky)}: plan for worse.")
-    if unlucky:
-        sentences.append(f"The original was unusually poor in {', '.join(unlucky)}.")
+    for names, how, count in ((lucky, "favourable in {}: plan for worse", "many"), (unlucky, "poor in {}", "few")):
+        if results := [name for name in names if name != "total_trades"]:
+            sentences.append(f"The original was unusually {how.format(', '.join(results))}.")
+        if "total_trades" in names:
+            sentences.append(f"The original made unusually {count} trades.")
     return " ".join(sentences) or "The original is typical of the scenarios."

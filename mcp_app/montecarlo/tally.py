@@ -76,4 +76,5 @@ class Tally:
 
     def metrics(self, index: int) -> dict[str, float]:
         metrics = {name: short(self.columns[name][index]) for name in METRICS}
-        return metrics | {"total_trades": int(metrics["total_trades"])}
+        jesses_name = {"net_profit_percentage": metrics["total_return"]}  # as in original.metrics
+        return metrics | {"total_trades": int(metrics["total_trades"])} | jesses_name

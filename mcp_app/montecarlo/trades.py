@@ -10,7 +10,7 @@ from fastcore.montecarlo import simulate_trades, trade_returns
 from fastcore.times import DAY_MS, timeframe_minutes
 from mcp_app.backtests import run_backtest, saved_outcome
 from mcp_app.montecarlo import figures
-from mcp_app.montecarlo.baseline import baseline, common_warnings
+from mcp_app.montecarlo.baseline import baseline, common_warnings, hidden_dips
 from mcp_app.montecarlo.confidence import confidence_analysis, short
 from mcp_app.registry import Call
 from mcp_app.runs import Run
@@ -89,6 +89,7 @@ def run_trade_scenarios(call: Call, args: TradeArguments) -> dict[str, Any]:
             *warnings,
             *common_warnings(args),
             *_doubts(len(trades), returns, app.settings.safety.min_trades_warning),
+            *hidden_dips(drawn.original["max_drawdown"], summary["metrics"]["max_drawdown_intrabar"]),
             *gaps,
         ],
     }

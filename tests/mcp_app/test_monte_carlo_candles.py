@@ -19,6 +19,7 @@ from tests.support.clients import configure
 ROWS = synthetic_minutes("2024-01-01", 60, seed=7, trend=0.5)
 DATES = {"start_date": "2024-02-05", "end_date": "2024-02-25"}
 RUN = {"strategy": RULES, "symbol": "SYN-USD", "timeframe": "1h", "warm_up_candles": 60, **DATES}
+NO_KERNEL = {"long": {"entry": "close > alma(9)", "exit": "close < alma(9)"}, "qty": "1000 / close"}
 
 
 @pytest.fixture
@@ -44,6 +45,17 @@ def assert_engines_agree(app, run, count=4, **more):
 @pytest.mark.parametrize("pipeline", ["moving_block_bootstrap", "gaussian_noise"])
 def test_both_engines_see_the_same_paths(app, scenarios, pipeline):
     assert_engines_agree(app, scenarios, 6, pipeline=pipeline)
+
+
+def test_an_indicator_that_jesse_computes_sees_the_path_too(app, scenarios):
+    assert_engines_agree(app, scenarios, 3, strategy=NO_KERNEL)
+
+
+def test_a_higher_timeframe_on_spot_agrees_too(app, scenarios):
+    long = {"entry": 'close > ema(5, timeframe="4h") and hour == 7', "exit": "bars_held >= 6"}
+    routes = [{"symbol": "SYN-USD", "timeframe": "4h"}]
+    rules = {"long": long, "qty": "1000 / close"}
+    assert_engines_agree(app, scenarios, 3, strategy=rules, data_routes=routes, exchange_type="spot")
 
 
 def sessions(rows, opens, closes):
@@ -157,6 +169,7 @@ def test_several_routes_run_on_jesse_with_the_same_blocks(app, client, scenarios
     ("arguments", "code", "cause"),
     [
         ({"engine": "jesse", "num_scenarios": 5000}, "limit_exceeded", "max_jesse_runs"),
+        ({"strategy": NO_KERNEL, "num_scenarios": 5000}, "limit_exceeded", "one of its indicators"),
         ({"pipeline_config": {"close_sigma": 0.01}}, "invalid_argument", "pipeline='gaussian_noise'"),
         ({"pipeline_config": {"block_size": 400}}, "invalid_argument", "Use 1 to 252"),
         ({"pipeline": "gaussian_noise", "pipeline_config": {"close_sigma": 0}}, "invalid_argument", "Every sigma is 0"),

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from pytest import approx
 
+from fastcore.market import LOW
+from fastcore.synthetic import synthetic_minutes
 from mcp_app.montecarlo.confidence import confidence_analysis
 from tests.support.clients import configure
 
@@ -37,6 +39,10 @@ def test_percentiles_and_intervals_are_those_of_the_scenarios():
 def test_rounding_noise_neither_breaks_a_tie_nor_makes_a_p_value():
     assert analysed(-50, [-50 - 1e-13, -50 + 1e-13])[0]["p_value"] is None
     assert analysed(-50, [-50 - 1e-13, -60, -70])[0]["p_value"] == 2 / 4
+
+
+def test_a_losing_runs_calmar_is_not_ranked():
+    assert analysed(-0.2, np.linspace(-2, -1, 99), "calmar_ratio")[0]["p_value"] is None
 
 
 def test_undefined_values_are_counted_and_reported():
@@ -94,6 +100,15 @@ def test_two_routes_that_trade_together_count_each_pair_of_legs_once(demo_client
     routes = [leg("long", "SYNA-USD"), leg("short", "SYNB-USD")]
     data = demo_client.ok("monte_carlo_trades", routes=routes, start_date="2024-02-01", end_date="2024-02-12")
     assert (data["original"]["metrics"]["total"], data["num_trades"]) == (24, 12)
+
+
+def test_dips_inside_trades_are_warned_of(app, client):
+    rows = synthetic_minutes("2024-01-01", 6, seed=1)
+    rows[3 * 1440 + 360, LOW] *= 0.6
+    app.store.add("Synthetic", "SYN-USD", "1m", rows)
+    daily = {"long": {"entry": "hour == 3", "exit": "hour == 9"}, "qty": "0.9 * balance / close"}
+    run = RUN | {"strategy": daily, "warm_up_candles": 0, "start_date": "2024-01-01", "end_date": "2024-01-06"}
+    assert any("risk of ruin are too low" in warning for warning in client.ok("monte_carlo_trades", **run)["warnings"])
 
 
 def test_requests_that_cannot_be_met_name_their_cause(demo_client, workspace):
