@@ -88,27 +88,16 @@ class Expressions:
                 return Code(f"levelCount({literal(kind)})")
             case tree.OrderValue(kind, field, level):
                 return Code(f"levelValue({literal(kind)}, {level}, {literal(field == 'price')})")
-            case tree.Cached(_, value):
-                self.sheet.note("@cached values are computed afresh; in Jesse one read during a fill outlives its bar.")
-                return self.write(value)
-            case tree.Inline((tree.Return(value),)):
-                return self.write(value)
             case Lag(of, bars, None):
                 return self._earlier(self.write(of), bars)
             case Lag() | Candle() | Window() | Indicator():
                 return self._market(expr)
-        raise no_pine_form("A helper that both runs statements and returns a value", "Move its statements to the hook.")
+        raise no_pine_form(type(expr).__name__, "Rewrite that part of the strategy.")
 
     def _offset(self, bars: Expr) -> str:
         self.looks_back_freely |= not isinstance(bars, Const)
-        code = values.number(self.write(bars))
-        if stage(bars) == "run":
-            return code.text  # Pine rounds an offset down by itself
-        return (
-            code.text
-            if isinstance(bars, Const) and code.kind == "int"
-            else self.sheet.keep(values.whole(code), "back", "int")
-        )
+        offset = values.whole(self.write(bars))
+        return offset if offset.isdigit() else self.sheet.keep(offset, "back", "int")
 
     def _earlier(self, code: Code, bars: Expr) -> Code:
         if bars is Const(0) or code.kind == "none":
@@ -123,8 +112,6 @@ class Expressions:
         timeframe = "anchorTimeframe" if node.timeframe == tree.ANCHOR else pine_timeframe(node.timeframe)
         self.timeframes[timeframe] = None
         self._note_timeframe(node.timeframe)
-        if stage(back) != "constant":
-            raise no_pine_form("An offset into a higher timeframe that changes during the run", "Use a fixed offset.")
         own = self.write(_on_own_bars(node.of)) if isinstance(node, Lag) else self._newest(node, None)
         offset = self._offset(back) if isinstance(back, Const) and back.value else f"math.max({self._offset(back)}, 1)"
         closed = requested(self.sheet, timeframe, own.text, "1" if back is Const(0) else offset, own.kind)

@@ -1,7 +1,7 @@
 """Writes each of Jesse's hooks as a Pine function."""
 
 from fastcore import tree
-from fastcore.tree import Assign, Block, Candle, Const, If, Local, Node, Program, Return, State, While, walk
+from fastcore.tree import Assign, Block, Candle, Const, If, Local, Node, Program, Return, State, walk
 from jesse_bridge.pine import values
 from jesse_bridge.pine.expressions import Expressions, rewritten
 from jesse_bridge.pine.sheet import literal
@@ -89,7 +89,7 @@ class Hooks:
         lines = [*lines, "bool answer = false", *body, "answer"] if asks else [*lines, *body, "true"]
         return "\n".join([header, *_indented(lines)])
 
-    def _block(self, block: Block, asks: bool, flagged: bool, in_loop: bool = False) -> list[str]:
+    def _block(self, block: Block, asks: bool, flagged: bool) -> list[str]:
         """Pine has no early return, so what follows one moves into an else, or waits on a flag."""
         lines: list[str] = []
         for place, statement in enumerate(block):
@@ -97,30 +97,24 @@ class Hooks:
             if isinstance(statement, Return):
                 if asks and (answer := self._expressions.test(statement.value).text) != "false":
                     lines.append(f"answer := {answer}")
-                return lines + ["returned := true"] * (flagged or in_loop) + ["break"] * in_loop
-            if isinstance(statement, If) and _always_returns(statement.then) and rest:
-                return lines + self._branch(
-                    If(statement.test, statement.then, statement.otherwise + rest), asks, flagged, in_loop
-                )
-            may_return = any(isinstance(node, Return) for node in walk(statement))
-            if isinstance(statement, If):
-                lines += self._branch(statement, asks, flagged or (may_return and bool(rest)), in_loop)
-            elif isinstance(statement, While):
-                body = self._block(statement.body, asks, flagged, in_loop=True) or ["continue"]
-                lines += [f"while {self._expressions.test(statement.test).text}", *_indented(body)]
-                lines += ["if returned", "    break"] * (may_return and in_loop)
-            else:
+                return lines + ["returned := true"] * flagged
+            if not isinstance(statement, If):
                 lines += self._simple(statement)
-            if may_return and rest and not in_loop:
-                tail = self._block(rest, asks, flagged)
-                return lines + (["if not returned", *_indented(tail)] if tail else [])
+            elif _always_returns(statement.then):
+                return lines + self._branch(
+                    If(statement.test, statement.then, statement.otherwise + rest), asks, flagged
+                )
+            elif any(isinstance(node, Return) for node in walk(statement)) and (
+                tail := self._block(rest, asks, flagged)
+            ):
+                return [*lines, *self._branch(statement, asks, flagged=True), "if not returned", *_indented(tail)]
+            else:
+                lines += self._branch(statement, asks, flagged)
         return lines
 
-    def _branch(self, statement: If, asks: bool, flagged: bool, in_loop: bool) -> list[str]:
+    def _branch(self, statement: If, asks: bool, flagged: bool) -> list[str]:
         test = self._expressions.test(statement.test)
-        then, otherwise = (
-            self._block(block, asks, flagged, in_loop) for block in (statement.then, statement.otherwise)
-        )
+        then, otherwise = (self._block(block, asks, flagged) for block in (statement.then, statement.otherwise))
         if not then:
             test, then, otherwise = values.negated(test), otherwise, []
         if not then:
@@ -154,10 +148,8 @@ class Hooks:
                 return added if append else [*added, f"adoptLevels({literal(kind)})"]
             case tree.Liquidate():
                 return ["liquidate()"]
-            case tree.Fail(message):
-                return [f"runtime.error({literal(message[:200])})"]
-        assert isinstance(statement, tree.Break)
-        return ["break"]
+        assert isinstance(statement, tree.Fail)
+        return [f"runtime.error({literal(statement.message[:200])})"]
 
 
 def _always_returns(block: Block) -> bool:

@@ -13,9 +13,10 @@ NAMES = sorted(KERNEL_NAMES)
 BARS = ticked_bars(300)
 SOURCES = ["open", "close", "high", "low", "volume", "hl2", "hlc3", "ohlc4"]
 MATYPES = [0, 1, 2, 3, 4, 6, 10, 12, 23, 24]
+ON_A_SERIES = "sma ema wma dema tema hma kama rsi macd roc stddev bollinger_bands wilders"
 BIT_EXACT = (
-    "adx aroon aroonosc bollinger_bands bollinger_bands_width cci donchian hma ichimoku_cloud kama mean_ad median_ad mom obv roc sar sma "
-    "stddev stoch stochf supertrend trange var vwap vwma willr wma zscore"
+    "adx aroon aroonosc bollinger_bands bollinger_bands_width cci donchian hma ichimoku_cloud kama "
+    "mean_ad median_ad mom obv roc sar sma stddev stoch stochf supertrend trange var vwap vwma willr wma zscore"
 )
 
 
@@ -116,7 +117,7 @@ def test_sequential_elements_are_those_a_strategy_reads(name):
         assert_close(ours(name, {}, bars, 40, sequential=True, back=back)[:, first:], expected[:, first:], back)
 
 
-@pytest.mark.parametrize("name", "sma ema wma dema tema hma kama rsi macd roc stddev bollinger_bands wilders".split())
+@pytest.mark.parametrize("name", ON_A_SERIES.split())
 def test_another_indicator_as_the_source_with_its_leading_nan(name):
     series = jesse.indicators.rsi(BARS[:100], sequential=True)
     bars = BARS[:100].copy()

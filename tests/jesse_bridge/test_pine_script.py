@@ -10,21 +10,18 @@ from fastcore.market import Account
 from fastcore.rules import parse_rules
 from fastcore.tree import (
     Assign,
-    Break,
     Candle,
     Choose,
     Const,
     If,
     Indicator,
     Lag,
-    Local,
     Param,
     Parameter,
     Program,
     Property,
     Return,
     State,
-    While,
     Window,
     apply,
 )
@@ -34,7 +31,7 @@ from tests.support.pine import run_pine
 
 BARS = ticked_bars(200)[:70]
 CLOSES = BARS[:, 2]
-CLOSE, OUT, N = Candle("close"), State("out"), Local("n")
+CLOSE, OUT = Candle("close"), State("out")
 ONE = Const(1)
 
 
@@ -46,30 +43,15 @@ def out(name, *operands):
     return Assign(OUT, apply(name, *(x if hasattr(x, "__dataclass_fields__") else Const(x) for x in operands)))
 
 
-def rising_streak(i):
-    return next(n for n in range(6) if n == 5 or not CLOSES[i - n] > CLOSES[i - n - 1])
-
-
 CENTS = apply("round", apply("mul", apply("sub", CLOSE, Candle("open")), Const(10)), Const(0))
-RISES = apply("gt", Lag(CLOSE, N), Lag(CLOSE, apply("add", N, ONE)))
-COUNT = Assign(N, apply("add", N, ONE))
 UP = apply("gt", CLOSE, Candle("open"))
 CASES = {
-    "loop with break": (
+    "a lag given by an input": (
         program(
-            Assign(N, Const(0)),
-            While(apply("lt", N, Const(5)), (If(apply("not", RISES), (Break(),)), COUNT)),
-            Assign(OUT, N),
+            Assign(OUT, Lag(CLOSE, apply("floordiv", Param("n"), Const(2)))),
+            parameters=(Parameter("n", "int", 7, 2, 9),),
         ),
-        rising_streak,
-    ),
-    "return from a loop": (
-        program(
-            Assign(N, Const(0)),
-            While(apply("lt", N, Const(5)), (If(apply("not", RISES), (Assign(OUT, N), Return())), COUNT)),
-            Assign(OUT, Const(5)),
-        ),
-        rising_streak,
+        lambda i: CLOSES[i - 3],
     ),
     "nested early return": (
         program(
