@@ -1,0 +1,61 @@
+"""Comprehensions, rewritten as the loops that they stand for."""
+
+import ast
+from functools import lru_cache
+
+from jesse_bridge.translate import calls, expressions
+from jesse_bridge.translate.builder import Builder
+from jesse_bridge.translate.values import Function, Value
+
+Comprehension = ast.ListComp | ast.GeneratorExp | ast.DictComp
+
+# What comes before the loop, inside it and after it. A generator that any() stops early is not evaluated further.
+_FORMS = {
+    "list": ("_made = []", "_made.append(ELEMENT)", "return _made"),
+    "dict": ("_made = {}", "_made[KEY] = ELEMENT", "return _made"),
+    "builtins.sum": ("_made = 0", "_made = _made + ELEMENT", "return _made"),
+    "builtins.any": ("pass", "if ELEMENT: return True", "return False"),
+    "builtins.all": ("pass", "if not ELEMENT: return False", "return True"),
+    "builtins.next": ("pass", "return ELEMENT", "raise StopIteration"),
+    "next or default": ("pass", "return ELEMENT", "return _default"),
+}
+_ARGUMENTS = ast.parse("lambda _first, _default=None: 0", mode="eval").body.args  # type: ignore[attr-defined]
+
+
+def run(b: Builder, node: Comprehension) -> Value:
+    return _run(b, node, "dict" if isinstance(node, ast.DictComp) else "list", [])
+
+
+def fold(b: Builder, name: str, call: ast.Call) -> Value | None:
+    """``any(x for x in xs)`` and its like, which need no list. Gives None for any other call."""
+    if name not in _FORMS or call.keywords or not (call.args and isinstance(call.args[0], ast.GeneratorExp)):
+        return None
+    if name == "builtins.next" and len(call.args) == 2:
+        return _run(b, call.args[0], "next or default", [expressions.evaluate(b, call.args[1])])
+    return _run(b, call.args[0], name, []) if len(call.args) == 1 else None
+
+
+def _run(b: Builder, node: Comprehension, form: str, arguments: list[Value]) -> Value:
+    loop = Function("a comprehension", _ARGUMENTS, _as_loop(node, form), b.scope, node.lineno, {"_default": Value()})
+    return calls.call(b, loop, [expressions.evaluate(b, node.generators[0].iter), *arguments], {})
+
+
+@lru_cache(maxsize=256)
+def _as_loop(node: Comprehension, form: str) -> list[ast.stmt]:
+    holes = {"KEY": node.key, "ELEMENT": node.value} if isinstance(node, ast.DictComp) else {"ELEMENT": node.elt}
+
+    class Filler(ast.NodeTransformer):
+        def visit_Name(self, name: ast.Name) -> ast.expr:
+            return holes.get(name.id, name)
+
+    before, inner, after = (
+        Filler().visit(ast.increment_lineno(ast.parse(text), node.lineno - 1).body[0]) for text in _FORMS[form]
+    )
+    for clause in reversed(node.generators):
+        for condition in reversed(clause.ifs):
+            inner = ast.copy_location(ast.If(condition, [inner], []), node)
+        source = (
+            ast.copy_location(ast.Name("_first", ast.Load()), node) if clause is node.generators[0] else clause.iter
+        )
+        inner = ast.copy_location(ast.For(clause.target, source, [inner], []), node)
+    return [before, inner, after]

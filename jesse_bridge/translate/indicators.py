@@ -1,0 +1,142 @@
+"""Calls of ``jesse.indicators``."""
+
+from collections.abc import Callable
+
+from fastcore.errors import CodedError
+from fastcore.indicators import SIGNATURES, bind_arguments
+from fastcore.tree import Choose, Expr, Indicator, map_children, stage, walk
+from jesse_bridge.translate import arrays, containers
+from jesse_bridge.translate import scalars as s
+from jesse_bridge.translate.blockers import Blocked
+from jesse_bridge.translate.builder import Builder
+from jesse_bridge.translate.counting import total
+from jesse_bridge.translate.values import CONSTANT, Kept, Opaque, Scalar, Series, Value
+
+# Facts of the installed Jesse, which tests check.
+REVISED = frozenset({"dx", "er", "mab", "minmax", "squeeze_momentum"})  # later bars change their earlier values
+OUTPUT_KINDS = {  # where a single value is not NumPy's float
+    **dict.fromkeys((("ichimoku_cloud", None), ("srsi", None), ("hull_suit", None)), s.FLOAT),
+    **{("ttm_trend", None): s.NP_BOOL, ("ttm_squeeze", None): s.BOOL},
+    **{("wt", place): s.NP_BOOL for place in range(2, 6)},
+    **{("support_resistance_with_breaks", place): s.BOOL for place in range(2, 6)},
+    ("waddah_attar_explosion", 2): s.INT,
+}
+_VOLUME_WEIGHTED = 24  # the matype of vwma
+
+
+def call(b: Builder, name: str, positional: list[Value], keywords: dict[str, Value]) -> Value:
+    if name in SIGNATURES and SIGNATURES[name].series > 1:
+        raise Blocked(f"ta.{name}() reads a second market.", "Use one market. A strategy that reads two runs on Jesse.")
+    keywords = dict(keywords)
+    data, rest = (positional[0], positional[1:]) if positional else (keywords.pop("candles", s.NONE), [])
+    sequential = keywords.pop("sequential", None)
+    if name in SIGNATURES and len(rest) == len(SIGNATURES[name].parameters) + 1:
+        *rest, sequential = rest
+    try:
+        arguments = bind_arguments(name, rest, keywords)
+    except CodedError as error:
+        raise Blocked(error.message, "Call get_indicators for the names and their parameters.") from None
+    if sequential and SIGNATURES[name].sequential is None:
+        b.throw(TypeError, f"ta.{name}() takes no 'sequential'")
+    series = _input(b, name, data)
+    given = [sequential or s.const(bool(SIGNATURES[name].sequential)), *arguments.values()]
+
+    def of(constants: list[Scalar]) -> Value:
+        bound = dict(zip(arguments, constants[1:], strict=True))
+        _refuse_overwriting(b, name, bound, series)
+        return b.branch(
+            s.truth(constants[0]),
+            *(lambda whole=whole: _outputs(b, name, bound, series, whole) for whole in (True, False)),
+        )  # type: ignore[misc]
+
+    return _each_constant(b, [b.scalar(one, f"An argument of ta.{name}()") for one in given], of)
+
+
+def _input(b: Builder, name: str, data: Value) -> Series:
+    if isinstance(data, Opaque):
+        raise data.refusal()
+    if isinstance(data, Kept):
+        raise containers.kept_array_refusal()
+    if not (isinstance(data, Series) and data.rolling):
+        rewrite = "Pass self.candles, a slice or a column of them, or a sequential=True indicator of the whole candles."
+        raise Blocked(f"ta.{name}() is given values that are not a series over the bars.", rewrite)
+    if data.limit is None and data.dropped.expr is not data.back.expr:
+        raise Blocked(f"ta.{name}() is given a series without its first bars.", arrays.RECENT)
+    return data
+
+
+def _each_constant(b: Builder, values: list[Scalar], use: Callable[[list[Scalar]], Value]) -> Value:
+    """A column is worked out once for each set of arguments, so those chosen during the run are taken in turn."""
+    values = [arrays.steady(b, value) for value in values]
+    place = next((place for place, value in enumerate(values) if value.stage > CONSTANT), None)
+    if place is None:
+        return use(values)
+    value = values[place]
+
+    def with_value(one: Scalar) -> Value:
+        return _each_constant(b, [*values[:place], one, *values[place + 1 :]], use)
+
+    if value.options:
+        return b.each(value, value.options, with_value)
+    choice = next(
+        (node for node in walk(value.expr) if isinstance(node, Choose) and stage(node.test) != "constant"), None
+    )
+    if choice is None or value.size > 60:
+        rewrite = "Use constants or hyperparameters, or choose between a few with if, as in 10 if calm else 20."
+        raise Blocked("An indicator's argument changes from bar to bar.", rewrite)
+
+    def taking(arm: Expr) -> Value:
+        def swapped(node: Expr) -> Expr:
+            return arm if node is choice else map_children(node, swapped)
+
+        return with_value(s.rebuilt(swapped(value.expr), value.kinds))
+
+    return b.branch(s.rebuilt(choice.test, s.BOOL), lambda: taking(choice.then), lambda: taking(choice.otherwise))
+
+
+def _refuse_overwriting(b: Builder, name: str, arguments: dict[str, Scalar], series: Series) -> None:
+    source = arguments.get("source_type")
+    if source is None or not series.is_candles:
+        return
+    kinds = [s.truth(s.equal(value, s.const(_VOLUME_WEIGHTED))) for key, value in arguments.items() if "matype" in key]
+    overwrites = s.every(s.some(s.const(name == "vwma"), *kinds), s.negate(s.equal(source, s.const("close"))))
+    if overwrites.expr is s.TRUE.expr:
+        raise Blocked(
+            "With a source other than the close, Jesse's vwma overwrites the candles.", "Leave out source_type."
+        )
+    b.assume(s.negate(overwrites), "vwma to use the close: with another source, Jesse's overwrites the candles")
+
+
+def _outputs(b: Builder, name: str, arguments: dict[str, Scalar], series: Series, sequential: bool) -> Value:
+    signature = SIGNATURES[name]
+    by_keyword = tuple((key, arguments[key].expr) for key in signature.parameters if key in arguments)
+    source = None if series.is_candles else b.scalar(series.element(s.ZERO))
+    causal = series.limit is None and name not in REVISED
+
+    def output(place: int) -> Value:
+        field = signature.outputs[place]
+        if field in signature.text_outputs:
+            return b.opaque(f"The text in ta.{name}().{field} is not translated.", "Compare its numeric outputs.")
+        kinds = OUTPUT_KINDS.get((name, None)) or OUTPUT_KINDS.get((name, place), s.NP_FLOAT)
+
+        def value(back: Scalar, kinds: frozenset[type]) -> Scalar:
+            parts = (field if len(signature.outputs) > 1 else None, series.timeframe, back.expr, sequential)
+            node = Indicator(name, by_keyword, *parts, source and source.expr, series.limit and series.limit.expr)
+            return s.market(node, kinds, source or s.ZERO)
+
+        if not sequential:
+            if series.limit is None and series.back.stage == CONSTANT:
+                return value(series.back, kinds)
+            return arrays.lagged(value(s.ZERO, kinds), series.back, series.timeframe)
+        kinds = arrays.numpy_kinds(kinds)
+        if causal:
+            return Series(lambda back: value(back, kinds), series.timeframe, series.back, series.dropped)
+
+        def element(back: Scalar) -> Value:
+            return arrays.lagged(value(total(back), kinds), series.back, series.timeframe)
+
+        return Series(element, series.timeframe, s.ZERO, series.dropped, series.limit, rolling=False)
+
+    if len(signature.outputs) == 1:
+        return output(0)
+    return containers.sequence("tuple", map(output, range(len(signature.outputs))), signature.outputs)
