@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from fastcore.spreading import Cluster
 from fastcore.times import date_ms
-from mcp_app.settings import Settings, find_workspace, load_settings
+from mcp_app.settings import DeskSettings, Settings, find_workspace, load_settings
 
 if TYPE_CHECKING:
     from fastcore.candles import CandleStore, CandleView
@@ -24,10 +24,19 @@ T = TypeVar("T")
 
 
 class App:
-    def __init__(self, workspace: Path | None = None, *, desk: str | None = None, executor: Executor | None = None):
+    def __init__(
+        self,
+        workspace: Path | None = None,
+        *,
+        desk: str | None = None,
+        desk_settings: DeskSettings | None = None,
+        executor: Executor | None = None,
+    ):
+        """``desk_settings`` sets up ``desk`` in place of the settings file."""
         self.workspace, self.config_file = find_workspace(workspace)
         self.state_dir = self.workspace / ".jesse-mcp"
         self.desk = desk
+        self._own_desks = {desk: desk_settings} if desk and desk_settings else {}
         self._borrowed_executor = executor
         self._services: dict[Any, Any] = {}
         self._building: dict[Any, threading.Lock] = {}
@@ -41,7 +50,8 @@ class App:
         except OSError:
             text = None
         if self._loaded is None or self._loaded[0] != text:
-            self._loaded = text, load_settings(self.workspace, self.config_file)
+            settings = load_settings(self.workspace, self.config_file)
+            self._loaded = text, settings.model_copy(update={"desks": settings.desks | self._own_desks})
         return self._loaded[1]
 
     @property

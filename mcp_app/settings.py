@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Literal, get_args
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError, model_validator
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
 
 from fastcore.errors import InvalidInput, did_you_mean
@@ -72,12 +72,30 @@ class DeskSettings(Section):
     initial_cash: float = Field(10_000, gt=0)
     fee: float | None = Field(None, ge=0, lt=1)
     strategy: str | None = None
+    hyperparameters: dict[str, Any] = {}
+    warm_up_candles: int = Field(240, ge=0, le=20_000)
+    data_timeframes: list[Timeframe] = []
     position_cost: float = Field(100, gt=0)
     minute_estimated_time: float | None = Field(None, gt=0)
     permissions: list[str] | None = None
     mask: bool = False
     news_path: Path | None = None
-    hooks: str | None = None
+    news_timezone: str = "UTC"
+    news_day_first: bool | None = None
+    web_news: bool = False
+    stale_after_seconds: float = Field(180, gt=0)
+    hooks: Path | None = None
+    folder: Path | None = None
+
+    @model_validator(mode="after")
+    def _is_coherent(self) -> "DeskSettings":
+        if self.start_date and self.end_date and self.end_date < self.start_date:
+            raise ValueError("end_date is before start_date.")
+        if self.mask and self.clock == "live":
+            raise ValueError("mask is for replay desks: a live one has no history to remember.")
+        if any(symbol.strip().upper() == "CASH" for symbol in self.symbols):
+            raise ValueError("CASH is the account's own entry in position.jsonl. Import that symbol by another name.")
+        return self
 
 
 class Settings(BaseSettings):

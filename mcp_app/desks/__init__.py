@@ -1,0 +1,1 @@
+"""Paper accounts under a clock that hides the future."""
