@@ -13,7 +13,7 @@ from jesse_bridge.backtests import run_backtest
 from jesse_bridge.cluster import RayExecutor
 from jesse_bridge.pool import LocalPool
 from mcp_app.demo_market import RULES
-from tests.support.ray_cluster import only_other_nodes_work, two_nodes, with_loopback_only
+from tests.support.ray_cluster import OneMachineCluster, only_other_nodes_work, with_loopback_only
 from tests.support.strategies import TWO_EMAS
 from tests.support.workers import job_of, running, small_market
 
@@ -36,8 +36,10 @@ def costs(action, rounds):
 def measure():
     market = small_market(days=365, warm_up_days=10)
     job, nothing = job_of(TWO_EMAS, market), running("")
-    with two_nodes() as (address, _), closing(LocalPool(1)) as local:
-        cluster = RayExecutor(address, spread_after=0)
+    machine = OneMachineCluster()
+    machine.add_node()
+    with closing(LocalPool(1)) as local:
+        cluster = RayExecutor(machine.address, spread_after=0)
         local.warm_up()
         _, cold, _ = costs(lambda: list(cluster.map([nothing] * 2)), 1)
         figures = {"cold": cold}

@@ -62,7 +62,7 @@ class RayExecutor:
     def run(self, task: Task, progress: Progress | None = None) -> Reply:
         """A task whose node is lost runs again on another."""
         nodes, packer = self._connected()
-        from ray.exceptions import RayError
+        from ray.exceptions import ActorUnschedulableError, RayActorError, RayError
 
         progress = progress or Progress()
         lost: set[str] = set()
@@ -75,7 +75,8 @@ class RayExecutor:
                 raise
             except RayError as error:
                 lost.add(node.id)
-                nodes.drop(node)
+                if isinstance(error, RayActorError | ActorUnschedulableError):
+                    nodes.drop(node)
                 cause = f"{type(error).__name__}: {str(error).strip()[-300:]}"
                 continue
             finally:

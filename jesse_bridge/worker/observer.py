@@ -4,6 +4,7 @@ import logging
 from dataclasses import dataclass, field
 from typing import Any
 
+from jesse.exceptions import RouteNotFound
 from jesse.services import logger
 from jesse.store import store
 from jesse.strategies import Strategy
@@ -109,7 +110,10 @@ class _Observer(Strategy):
             run.hints = no_trade_hints(run.strategies, run.window)
 
     def get_candles(self, exchange: str, symbol: str, timeframe: str) -> Any:
-        return super().get_candles(exchange, self._observed_run.jesse_symbols.get(symbol, symbol), timeframe)
+        try:
+            return super().get_candles(exchange, self._observed_run.jesse_symbols.get(symbol, symbol), timeframe)
+        except RouteNotFound:
+            raise RouteNotFound(symbol, timeframe) from None  # for an unknown symbol Jesse names 1m, whatever was asked
 
     @staticmethod
     def log(msg: str, log_type: str = "info", send_notification: bool = False, webhook: str | None = None) -> None:

@@ -4,6 +4,7 @@ import threading
 import time
 from contextlib import closing
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import psutil
@@ -18,7 +19,7 @@ from jesse_bridge.cluster.tickets import Tickets
 from mcp_app import demo_market
 from mcp_app.app import App
 from tests.support.clients import configure, memory_client
-from tests.support.ray_cluster import only_other_nodes_work, two_nodes, with_loopback_only
+from tests.support.ray_cluster import OneMachineCluster, only_other_nodes_work, with_loopback_only
 from tests.support.workers import eventually, has_ended, job_of, running, small_market
 
 RUN = {"strategy": demo_market.STRATEGY, "symbol": "SYN-USD", "timeframe": "1h"}
@@ -43,10 +44,12 @@ def test_a_cluster_of_two_nodes():
 
 def the_story():
     a_dead_address_fails_quickly()
-    with two_nodes() as (address, kill_other_node), closing(demo_app("local")) as local:
-        app = demo_app("spread", ray_address=address)
+    machine = OneMachineCluster()
+    with closing(demo_app("spread", ray_address=machine.address)) as app, closing(demo_app("local")) as local:
         cluster = app.executor
-        (other,) = [node for node in cluster.nodes() if not node.is_local]
+        assert cluster.slots == 1
+        machine.add_node()
+        (other,) = eventually(lambda: [node for node in cluster.nodes() if not node.is_local])
         jobs = [job_of(market=MARKET, hyperparameters={"fast": fast}) for fast in range(3, 11)]
         expected = [outcome.trades for outcome in run_backtests(local.executor, jobs)]
 
@@ -57,7 +60,9 @@ def the_story():
         strategies_stay_confined_and_can_be_cancelled(cluster)
         tools_answer_as_they_do_locally(app, local, other)
         a_scan_equals_the_local_one(cluster, other)
-        losing_a_node_loses_nothing(cluster, other, kill_other_node, jobs, expected)
+        with patch.dict(other.greeting, jesse="0.1"), pytest.raises(CodedError, match="Install the same on both"):
+            other.call("versions", check=Progress().check)
+        losing_a_node_loses_nothing(cluster, other, machine.kill_newest_node, jobs, expected)
     return "finished"
 
 

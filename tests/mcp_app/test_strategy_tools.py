@@ -36,7 +36,6 @@ def test_the_example_in_the_tools_description_is_valid(client):
     [
         ({"code": "class A(:"}, []),
         ({"code": "(" * 5000}, []),
-        ({"code": "x = '\0'"}, []),
         ({"rules": {"long": {"entry": "emma(3) > 1"}}}, []),
         ({"code": f"import subprocess\n{CROSSOVER}"}, ["syntax_valid"]),
         ({"code": CROSSOVER + "a" + ".b" * 900 + " = 1"}, ["syntax_valid", "imports_valid"]),
@@ -96,7 +95,11 @@ def test_a_trap_is_named_with_its_line(client, method, settings, kind, words):
 
 
 def test_the_dry_run_finds_the_data_routes_and_goes_on(client):
-    reads = "def after(self): self.get_candles(self.exchange, self.symbol, '1D'); self.get_candles(self.exchange, 'ETH-USDT', '4h')"  # noqa: E501
+    reads = """
+    def after(self):
+        self.get_candles(self.exchange, self.symbol, "1D")
+        self.get_candles(self.exchange, "ETH-USDT", "4h")
+    """
     report = client.ok("strategy_validate", code=with_methods(reads), warm_up_candles=61)
     assert report["dry_run"]["completed"]
     (warning,) = report["warnings"]

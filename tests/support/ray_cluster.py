@@ -8,7 +8,6 @@ import socket
 import subprocess
 import sys
 import tempfile
-from contextlib import contextmanager
 from pathlib import Path
 from unittest.mock import patch
 
@@ -18,6 +17,7 @@ from jesse_bridge.cluster.tickets import Tickets
 from tests.support.real_data import ROOT
 from tests.support.workers import eventually
 
+_NODE = {"num_cpus": 1, "object_store_memory": 200 << 20}
 # A process namespace too, so that nothing of Ray's survives the command.
 _UNSHARE = ["--net", "--pid", "--fork", "--kill-child", "--mount-proc", "sh", "-c", 'ip link set lo up && "$@"', "-"]
 
@@ -36,20 +36,26 @@ def with_loopback_only(function, timeout=400):
         ended = subprocess.run(
             command, cwd=folder, env=os.environ | variables, capture_output=True, text=True, timeout=timeout
         )
-        assert ended.returncode == 0, ended.stderr[-6000:]
+        assert ended.returncode == 0, ended.stderr[-3000:]
         return json.loads(Path(folder, "answer.json").read_text())
 
 
-@contextmanager
-def two_nodes():
-    """Yield the cluster's address, and a function that kills the node that is not the server's."""
-    assert [name for _, name in socket.if_nameindex()] == ["lo"], "call this through with_loopback_only()"
-    from ray.cluster_utils import Cluster
+class OneMachineCluster:
+    """Starts with a head node, which is also the server's. Each node has one CPU."""
 
-    size = {"num_cpus": 1, "object_store_memory": 200 << 20}
-    cluster = Cluster(initialize_head=True, head_node_args={**size, "include_dashboard": False}, shutdown_at_exit=False)
-    other = cluster.add_node(**size)
-    yield cluster.address, lambda: other.kill_all_processes(check_alive=False, allow_graceful=False)
+    def __init__(self):
+        assert [name for _, name in socket.if_nameindex()] == ["lo"], "call this through with_loopback_only()"
+        from ray.cluster_utils import Cluster
+
+        head = {**_NODE, "include_dashboard": False}
+        self._cluster = Cluster(initialize_head=True, head_node_args=head, shutdown_at_exit=False)
+        self.address = self._cluster.address
+
+    def add_node(self):
+        self._newest = self._cluster.add_node(**_NODE)
+
+    def kill_newest_node(self):
+        self._newest.kill_all_processes(check_alive=False, allow_graceful=False)
 
 
 def only_other_nodes_work():
