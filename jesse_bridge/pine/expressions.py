@@ -58,7 +58,7 @@ class Expressions:
         if expr not in self._written:
             code = self._bounded(self._write(expr))
             is_shared = self._uses[expr] > 1 and len(code.text) > _WORTH_A_NAME
-            if stage(expr) != "run" and code.kind != "none" and (is_shared or expr in self._author_names):
+            if stage(expr) != "run" and code.kind not in ("none", "mark") and (is_shared or expr in self._author_names):
                 code = Code(self.sheet.keep(code.text, self._author_names.get(expr, "shared"), code.kind), code.kind)
             self._written[expr] = code
         return self._written[expr]
@@ -100,7 +100,7 @@ class Expressions:
         return offset if offset.isdigit() else self.sheet.keep(offset, "back", "int")
 
     def _earlier(self, code: Code, bars: Expr) -> Code:
-        if bars is Const(0) or code.kind == "none":
+        if bars is Const(0) or code.kind in ("none", "mark"):
             return code
         return Code(f"{self.sheet.keep(code.text, 'source', code.kind)}[{self._offset(bars)}]", code.kind)
 

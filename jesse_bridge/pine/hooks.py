@@ -1,5 +1,7 @@
 """Writes each of Jesse's hooks as a Pine function."""
 
+from functools import reduce
+
 from fastcore import tree
 from fastcore.tree import Assign, Block, Candle, Const, If, Local, Node, Program, Return, State, walk
 from jesse_bridge.pine import values
@@ -46,21 +48,26 @@ class Hooks:
         assignments = [Assign(State(name), first) for name, first in self._program.state.items()]
         assignments += [node for node in walk(self._program) if isinstance(node, Assign)]
         names: dict[Node, str] = {State(name): f"state.{field}" for name, field in self._fields.items()}
-        kinds: dict[Node, Kind] = {}
+        assigned: dict[Node, set[Kind]] = {}
         unsettled = True
         while unsettled:
             unsettled = False
             for assignment in assignments:
-                target, kind = assignment.target, self._expressions.write(assignment.value).kind
-                kind = values.joined(kinds.get(target, kind), "float" if kind == "int" else kind)
-                if kinds.get(target) != kind:
-                    if target not in names:
-                        names[target] = sheet.name(target.name, "Local")
-                    kinds[target], unsettled = kind, True
-                    variables[target] = Code(names[target], kind)
-                    self._expressions.forget()
-        for variable, kind in kinds.items():
-            variables[variable] = Code(names[variable], "float" if kind == "none" else kind)
+                kinds = assigned.setdefault(target := assignment.target, set())
+                if (kind := self._expressions.write(assignment.value).kind) in kinds:
+                    continue
+                kinds.add(kind)
+                unsettled = True
+                if target not in names:
+                    names[target] = sheet.name(target.name, "Local")
+                # Until something else is assigned, a variable that holds None or a mark can still become text.
+                known = kinds - {"none", "mark"}
+                kind = reduce(values.joined, [*known, *kinds]) if known else "none"
+                variables[target] = Code(names[target], "float" if kind == "int" else kind)
+                self._expressions.forget()
+        for variable in assigned:
+            if variables[variable].kind == "none":
+                variables[variable] = Code(names[variable], "float")
         self._expressions.forget()
 
     def state(self) -> list[tuple[Kind, str, str]]:

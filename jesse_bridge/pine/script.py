@@ -118,7 +118,7 @@ def _input(parameter: Parameter, default: Value, expressions: Expressions) -> li
         lines = [f"{kind} {name} = input.{kind}({literal(cast(default))}, {title}{extras})"]
     elif kinds == {"bool"}:
         kind, lines = "bool", [f"bool {name} = input.bool({literal(default)}, {title})"]
-    elif len(kinds) == 1 and "none" not in kinds:
+    elif len(kinds) == 1 and not kinds & {"none", "mark"}:
         kind = kinds.pop()
         lines = [
             f"{kind} {name} = input.{kind}({literal(default)}, {title}, options = [{', '.join(map(literal, options))}])"

@@ -1,14 +1,18 @@
 """Typed Pine expressions. Python mixes None, booleans and numbers freely, and Pine does not."""
 
+import re
 from dataclasses import dataclass
 from typing import Literal
 
 from fastcore.tree import Value
 from jesse_bridge.pine.sheet import literal, no_pine_form
 
-Kind = Literal["none", "bool", "int", "float", "string"]
+Kind = Literal["none", "mark", "bool", "int", "float", "string"]
 # Pine's precedence, loosest first.
 CHOICE, OR, AND, COMPARISON, SUM, PRODUCT, UNARY, ATOM = range(8)
+# The translator's marks for an attribute that is not yet set or holds a container. Among numbers they become
+# numbers that no strategy computes.
+_MARK = re.compile(r"<(first|\d{1,2})>")
 
 
 @dataclass(frozen=True)
@@ -16,6 +20,7 @@ class Code:
     text: str
     kind: Kind = "float"
     binding: int = ATOM
+    opposite: "Code | None" = None  # what this is the negation of
 
     def at(self, binding: int) -> str:
         """The text, safe as an operand that must bind at least so tightly."""
@@ -23,6 +28,8 @@ class Code:
 
 
 def kind_of(value: Value) -> Kind:
+    if isinstance(value, str) and _MARK.fullmatch(value):
+        return "mark"
     kinds: dict[type, Kind] = {bool: "bool", int: "int", str: "string", type(None): "none"}
     return kinds.get(type(value), "float")
 
@@ -35,10 +42,10 @@ def constant(value: Value) -> Code:
 def joined(first: Kind, second: Kind) -> Kind:
     """The kind that holds both. None is ``na`` among numbers and empty among texts."""
     if first == second:
-        return first
+        return "float" if first == "mark" else first
     if "string" not in (first, second):
         return "float"
-    if "none" in (first, second):
+    if {first, second} & {"none", "mark"}:
         return "string"
     raise no_pine_form("A value that is sometimes text and sometimes a number", "Use None for the absent case.")
 
@@ -48,13 +55,15 @@ def converted(code: Code, kind: Kind) -> Code:
         return code
     if kind == "string":
         joined(code.kind, kind)
-        return constant("")
+        return Code(code.text, kind) if code.kind == "mark" else constant("")
     return number(code)
 
 
 def number(code: Code) -> Code:
     if code.kind == "string":
         raise no_pine_form("Arithmetic or ordering on text", "Compare text only with == and !=.")
+    if code.kind == "mark":
+        return Code(f"-9e{int(code.text[2:-2].replace('first', '-1')) + 100}", "float", UNARY)
     if code.kind == "bool":
         return Code({"true": "1", "false": "0"}.get(code.text) or f"({code.at(OR)} ? 1 : 0)", "int")
     return Code("float(na)") if code.kind == "none" else code
@@ -66,18 +75,21 @@ def whole(code: Code) -> str:
 
 
 def truth(code: Code) -> Code:
-    if code.kind == "none":
-        return constant(False)
+    if code.kind in ("none", "mark"):
+        return constant(code.kind == "mark")
     if code.kind == "bool":
         return code
     return Code(f'{code.at(SUM)} != ""' if code.kind == "string" else f"nz({code.text}) != 0", "bool", COMPARISON)
 
 
 def negated(code: Code) -> Code:
-    return Code(f"not {code.at(ATOM)}", "bool", UNARY)
+    return code.opposite or Code(f"not {code.at(ATOM)}", "bool", UNARY, code)
 
 
 def equal(left: Code, right: Code) -> Code:
+    if "mark" in (left.kind, right.kind):
+        kind = joined(left.kind, right.kind)
+        left, right = converted(left, kind), converted(right, kind)
     if left.kind == "none":
         left, right = right, left
     if right.kind == "none":

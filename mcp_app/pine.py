@@ -1,0 +1,74 @@
+"""The generate_pinescript workflow."""
+
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any
+
+from fastcore.errors import CodedError, InvalidInput, LimitExceeded, did_you_mean
+from fastcore.market import Account
+from fastcore.tree import Parameter, Program, Value
+from jesse_bridge.compiling import compile_strategy
+from jesse_bridge.pine import write_pine
+from mcp_app.app import App
+from mcp_app.tools.pine import PineArguments
+
+_MAX_BYTES = 28_000  # an answer may hold 30 KB, and half a script is of no use
+
+
+def export_pine(app: App, args: PineArguments) -> dict[str, Any]:
+    if args.exchange_type == "spot" and args.leverage != 1:
+        raise InvalidInput("Spot markets have no leverage. Leave it at 1, or use exchange_type='futures'.")
+    strategy = app.strategies.resolve(args.strategy)
+    compilation = compile_strategy(strategy)
+    if compilation.program is None:
+        first = compilation.blockers[0]
+        raise CodedError(
+            "invalid_strategy",
+            f"Line {first.line} has no Pine form: {first.reason} {first.rewrite}",
+            blockers=[asdict(blocker) for blocker in compilation.blockers[:10]],
+        )
+    account = Account(
+        starting_balance=args.starting_balance,
+        fee=app.settings.jesse.default_fee if args.fee is None else args.fee,
+        exchange_type=args.exchange_type,
+        leverage=args.leverage,
+        warm_up_candles=args.warm_up_candles,
+    )
+    parameters = _parameters(compilation.program, args.hyperparameters or {})
+    script = write_pine(compilation.program, strategy.name or "Jesse strategy", account, parameters, args.with_webhook)
+    answer = {"code": script.code, "differences": list(script.differences), "hyperparameters": parameters}
+    if (size := len(json.dumps(answer))) > _MAX_BYTES:
+        raise LimitExceeded(
+            f"The script would take {size:,} bytes, and an answer holds {_MAX_BYTES:,}. Loops are written out in full, "
+            "so shorten them, or use a slice's max, min or mean.",
+            limit=_MAX_BYTES,
+        )
+    return answer
+
+
+def _parameters(program: Program, given: Mapping[str, Any]) -> dict[str, Value]:
+    declared = {parameter.name: parameter for parameter in program.parameters}
+    for name in given:
+        if name not in declared:
+            hint = did_you_mean(name, declared) or f" It has: {', '.join(declared) or 'none'}."
+            raise InvalidInput(f"The strategy has no hyperparameter '{name[:60]}'.{hint}")
+    return program.defaults | {name: _as_declared(declared[name], value) for name, value in given.items()}
+
+
+def _as_declared(parameter: Parameter, value: Any) -> Value:
+    if parameter.type == "categorical":
+        for option in (*parameter.options, parameter.default):
+            if option == value or str(option) == value:
+                return option
+        wanted = f"one of {list(parameter.options)}"
+    else:
+        try:
+            number = float(value)
+        except (TypeError, ValueError, OverflowError):
+            number = math.nan
+        if abs(number) < 1e15 and (parameter.type == "float" or number.is_integer()):
+            return number if parameter.type == "float" else int(number)
+        wanted = "a finite number" if parameter.type == "float" else "a whole number"
+    raise InvalidInput(f"Hyperparameter '{parameter.name}' must be {wanted}, not {str(value)[:40]!r}.")
