@@ -135,6 +135,10 @@ class Ledger:
         sql = f"SELECT parameters, sharpe, total_return, trades FROM trials WHERE context = ? ORDER BY {order} LIMIT ?"
         return [Trial(json.loads(row[0]), *row[1:]) for row in self._records.read(sql, (context.id, limit))]
 
+    def best_trial(self, context: TrialContext, fewest_trades: int) -> Trial | None:
+        order = f"trades >= {fewest_trades:d} DESC, sharpe DESC"
+        return next((one for one in self.trials(context, 1, order) if (one.trades or 0) >= fewest_trades), None)
+
     def _context_of(self, db: sqlite3.Connection, run: Run) -> int:
         if row := db.execute("SELECT id FROM trial_contexts WHERE key = ?", (run.trial_key,)).fetchone():
             return row["id"]

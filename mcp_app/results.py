@@ -66,6 +66,14 @@ class Result:
     subject: Subject
     summary: dict[str, Any]
 
+    @property
+    def main_metrics(self) -> Mapping[str, Any] | None:
+        """A run's metrics, or a search's out of sample."""
+        return next(filter(None, map(self.summary.get, ("metrics", "testing_metrics", "out_of_sample_metrics"))), None)
+
+    def listing(self) -> dict[str, Any]:
+        return self.describe() | ({"metrics": headline(self.main_metrics)} if self.main_metrics else {})
+
     def describe(self) -> dict[str, Any]:
         subject = self.subject
         return {

@@ -21,21 +21,22 @@ def apply_result(app: App, result_id: str, name: str | None, overwrite: bool) ->
     # The code is the one that was searched, whatever has been written under its name since.
     args, strategies = arguments_of(result.subject.inputs["recipe"])
     files = app.strategies
-    copies: dict[Strategy, Strategy] = {}
-    for strategy in dict.fromkeys(strategies):
+    originals = {strategy.source: strategy for strategy in strategies}
+    copies: dict[str, Strategy] = {}
+    for source, strategy in originals.items():
         own = {entry["name"] for entry in declared_hyperparameters(strategy, app.executor)}
         if parameters := {key: value for key, value in best.items() if key in own}:
             first = not copies
             new_name = name if name and first else f"{strategy.name or f'Strategy_{result_id}_{len(copies)}'}_optimized"
             files.check_writable(new_name, overwrite)
-            copies[strategy] = _with_parameters(strategy, parameters, new_name)
+            copies[source] = _with_parameters(strategy, parameters, new_name)
     versions = []
-    for original, applied in copies.items():
+    for source, applied in copies.items():
         versions.append(files.write(str(applied.name), applied, overwrite))
-        app.families.link(original, files.read(str(applied.name)))
+        app.families.link(originals[source], files.read(str(applied.name)))
     applied_name = str(next(iter(copies.values())).name)
     routes = [
-        {"strategy": copies.get(strategy, strategy).name, "symbol": route.symbol, "timeframe": route.timeframe}
+        {"strategy": copies.get(strategy.source, strategy).name, "symbol": route.symbol, "timeframe": route.timeframe}
         for strategy, route in zip(strategies, args.routes or (), strict=True)
     ]
     return {

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,7 @@ from mcp_app.search.trials import Searcher, announce, check_limits, require_some
 from mcp_app.tools.search import WalkForwardArguments
 
 _MOST_FOLDS = 200
+_TRADE_COLUMNS = ("side", "qty", "entry_price", "exit_price", "opened_at", "closed_at", "fee", "pnl")
 
 
 @dataclass(frozen=True)
@@ -146,7 +147,7 @@ def _summarise(call: Call, whole: Run, walked: list[_Walked], last_day: int) -> 
         "recommended_parameters are the latest fold's fit. No testing period chose them.": recommended,
     }
     summary["warnings"] += [note for note, applies in notes.items() if applies]
-    columns = {field.name: getattr(trades, field.name).tolist() for field in fields(trades)}
+    columns = {name: getattr(trades, name).tolist() for name in _TRADE_COLUMNS}
     joined_trades = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
     return summary, {
         "periods": rows,
@@ -182,5 +183,5 @@ def _joined(walked: Sequence[_Walked], balance: float) -> tuple[Trades, Floats, 
         parts.append(replace(trades, qty=trades.qty * scale, fee=trades.fee * scale, pnl=trades.pnl * scale))
         equity += (balances[1:] * scale).tolist()
         times += sampled[1:].tolist()
-    columns = [np.concatenate([[], *(getattr(part, field.name) for part in parts)]) for field in fields(Trades)]
+    columns = [np.concatenate([[], *(getattr(part, name) for part in parts)]) for name in _TRADE_COLUMNS]
     return Trades(*columns), np.array(equity), np.array(times, dtype=np.float64)

@@ -18,13 +18,8 @@ class ListArguments(Page):
 @tool("backtests", read_only=True)
 def results_list(call: Call, args: ListArguments) -> dict[str, Any]:
     """List the saved results of every tool, newest first, with headline metrics. Read one with result_get."""
-    from mcp_app.results import headline
-
     results = call.app.results
-    rows = [
-        result.describe() | ({"metrics": headline(metrics)} if (metrics := result.summary.get("metrics")) else {})
-        for result in results.newest(args.strategy, args.kind, args.offset, min(args.limit, 200))
-    ]
+    rows = [result.listing() for result in results.newest(args.strategy, args.kind, args.offset, min(args.limit, 200))]
     shown, _ = page_of(rows, 0, len(rows))
     total, stop = results.count(args.strategy, args.kind), args.offset + len(shown)
     return {"results": shown, "total": total, "offset": args.offset, "next_offset": stop if stop < total else None}

@@ -65,8 +65,8 @@ def test_an_applied_winner_trades_as_found_in_plain_jesse_and_keeps_its_family(
     demo_client, app, direct_jesse, strategy
 ):
     demo_client.ok("strategy_write", name="TwoEmas", code=TWO_EMAS)
-    found = demo_client.ok("optimize", **SEARCH | {"strategy": strategy}, max_trials=30, hyperparameters={"slow": 300})
-    assert found["engine"] == "compiled" and found["best_parameters"]["slow"] == 300
+    found = demo_client.ok("optimize", **SEARCH | {"strategy": strategy}, max_trials=20, hyperparameters={"slow": 210})
+    assert found["engine"] == "compiled" and found["best_parameters"]["slow"] == 210
     assert direct_jesse.call(decode_in_jesse, found["best_dna"]) == found["best_parameters"]
     name = demo_client.ok("apply_optimization", result_id=found["result_id"])["applied_strategy"]
     assert name == f"{strategy}_optimized"
@@ -78,7 +78,7 @@ def test_an_applied_winner_trades_as_found_in_plain_jesse_and_keeps_its_family(
     warmup, candles = ({"SYN-USD": app.candles.read(series, *bounds[at : at + 2])} for at in (0, 1))
     plain = direct_jesse.backtest([(code, "SYN-USD", "1h")], candles, warmup)["metrics"]
     assert plain["net_profit"] == found["training_metrics"]["net_profit"]
-    assert demo_client.ok("backtest", **MARKET | {"strategy": name}, **TRAINING)["trials"]["family"] > 10
+    assert demo_client.ok("backtest", **MARKET | {"strategy": name}, **TRAINING)["trials"]["family"] >= found["distinct_trials"]
 
 
 @pytest.mark.parametrize(

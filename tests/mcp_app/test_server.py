@@ -159,7 +159,7 @@ def test_toolsets_and_read_only_hold_for_tools_resources_and_prompts(app):
         assert {"status", "strategy_read"} <= {tool.name for tool in tools}
         assert "--read-only" in client.fails("strategy_write", name="A", code="")["message"]
         assert "--toolsets" in client.fails("results_list")["message"]
-        assert client.request("list_prompts").prompts == []
+        assert [prompt.name for prompt in client.request("list_prompts").prompts] == ["debug_strategy"]
         with pytest.raises(McpError, match="no resource"):
             client.read("results://list")
 

@@ -68,8 +68,13 @@ def _refuse_constant(name):
 @contextmanager
 def connected(opening):
     """Wrap an async context manager that yields an initialised session."""
-    with start_blocking_portal() as portal, portal.wrap_async_context_manager(opening) as session:
-        yield Client(portal, session)
+    with start_blocking_portal() as portal:
+        opened = portal.wrap_async_context_manager(opening)
+        session = opened.__enter__()
+        try:
+            yield Client(portal, session)
+        finally:
+            opened.__exit__(None, None, None)  # given the test's error, task groups would bury it
 
 
 def memory_client(app, offer=None):

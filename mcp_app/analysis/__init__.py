@@ -1,0 +1,1 @@
+"""Reading runs: their risks and habits, and how they differ."""

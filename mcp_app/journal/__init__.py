@@ -1,0 +1,1 @@
+"""What has been tried: notes, versions, coverage, and the loop of hypothesis and test."""

@@ -1,0 +1,150 @@
+import json
+
+import pytest
+from mcp import McpError
+
+from fastcore.times import date_ms
+from mcp_app.demo_market import RULES
+from tests.support.clients import configure, stdio_client
+from tests.support.real_data import real_rows
+from tests.support.strategies import TWO_EMAS, with_hook
+
+MARKET = {"symbol": "SYN-USD", "timeframe": "1h"}
+RUN = {"strategy": "DemoTrend", **MARKET, "start_date": "2024-02-01", "end_date": "2024-02-29"}
+LOOP = {"strategy_name": "DemoTrend", **MARKET, "targets": {"min_sharpe": 99}}
+LOOP |= {"training_period": "2024-02-01:2024-03-20", "testing_period": "2024-03-21:2024-04-10"}
+
+
+def with_slow(period):
+    return RULES | {"indicators": RULES["indicators"] | {"s": f"ema({period})"}}
+
+
+def test_the_journal_joins_versions_runs_notes_and_trials(demo_client):
+    first = demo_client.ok("backtest", **RUN)
+    demo_client.ok("strategy_write", name="DemoTrend", rules=with_slow(90), overwrite=True)
+    demo_client.ok("strategy_write", name="Child", code=TWO_EMAS, parent="DemoTrend")
+    demo_client.ok("backtest", **RUN | {"strategy": "Child", "symbol": "SYNA-USD"})
+    for text in ("first", "'); DROP TABLE journal_notes; <b>é"):
+        demo_client.ok("journal_note", strategy="DemoTrend", text=text, tags='["idea"]')
+    journal = demo_client.read("journals://DemoTrend")
+    assert (journal["trial_count"], journal["family"]) == (2, ["Child", "DemoTrend"])
+    assert '-  "s": "ema(slow)",\n+  "s": "ema(90)",' in journal["versions"][0]["diff"]
+    assert [run["result_id"] for run in journal["runs"]] == [first["result_id"]]
+    assert (journal["notes"][0]["text"], journal["notes"][0]["tags"]) == (text, ["idea"])
+    assert demo_client.ok("journal_get", strategy="DemoTrend", offset=1, limit=1)["notes"][0]["text"] == "first"
+    assert demo_client.read("journals://list")["journals"][1] == {
+        "strategy": "DemoTrend",
+        "versions": 2,
+        "runs": 1,
+        "notes": 2,
+        "trials": 2,
+    }
+    assert demo_client.fails("journal_note", strategy="Nobody", text="x")["code"] == "strategy_not_found"
+
+
+def test_exploration_shows_what_was_and_was_not_tried(demo_client):
+    sharpe = demo_client.ok("backtest", **RUN)["metrics"]["sharpe_ratio"]
+    status = demo_client.ok("exploration_status", goal="something with volume")
+    assert status["tried"]["symbols"] == [{"name": "SYN-USD", "trials": 1, "best_sharpe": sharpe}]
+    assert status["untried"] == {
+        "symbols": ["SYNA-USD", "SYNB-USD"],
+        "timeframes": ["15m", "4h", "1D"],
+        "indicator_families": ["momentum", "volume"],
+    }
+    assert "volume" in status["suggestions"][0]
+    assert demo_client.read("exploration://status")["total_trials"] == 1
+
+
+def test_twelve_iterations_on_real_candles_survive_a_restart(app, workspace):
+    app.store.add("Binance Spot", "BTC-USDT", "1m", real_rows("minute/binance-spot_BTC-USDT"))
+    periods = {"training_period": "2025-01-15:2025-04-30", "testing_period": "2025-05-01:2025-06-29"}
+    slow_periods = [30, 40, 55, 70, 85, 100, 115, 130, 150, 170, 190, 210]
+
+    def take(client, periods):
+        return [
+            client.ok("iteration_step", iteration_id=loop, rules=with_slow(n), hypothesis=f"slow {n}") for n in periods
+        ]
+
+    with stdio_client(workspace) as client:
+        client.ok("strategy_write", name="DemoTrend", rules=RULES)
+        started = client.ok("iteration_start", **LOOP | periods | {"symbol": "BTCUSDT"}, max_iterations=12, patience=12)
+        loop = started["iteration_id"]
+        steps = take(client, slow_periods[:6])
+    with stdio_client(workspace) as client:
+        steps += take(client, slow_periods[6:])
+        saved = client.ok("strategy_read", name="DemoTrend")
+        [after] = take(client, [20])
+
+    sharpes = [one["validation_metrics"]["sharpe_ratio"] for one in (started["baseline"], *steps)]
+    assert [step["kept"] for step in steps] == [sharpes[n] > max(sharpes[:n]) for n in range(1, 13)]
+    assert {step["kept"] for step in steps} == {True, False}
+    assert [step["stop_reason"] for step in steps] == [None] * 11 + ["limit"]
+    last = steps[-1]
+    assert last["best"]["step"] == sharpes.index(max(sharpes)) and last["best"]["code"] == saved["code"]
+    assert (last["testing_looks"], len(last["changes"])) == (13, 12) and last["best"]["testing_metrics"]["total_trades"]
+    assert last["verdict"]["verdict"] != "supported" and last["verdict"]["trials_counted"] >= 26
+    assert (after["step"], after["verdict"]) == (12, last["verdict"])
+
+
+def test_the_testing_period_never_picks_the_winner(demo_client):
+    demo_client.ok("strategy_write", name="Emas", code=TWO_EMAS.replace("0.5,", "0.5 * (self.index < 30) + 1e-4,"))
+    loop = demo_client.ok("iteration_start", **LOOP | {"strategy_name": "Emas", "targets": {"max_drawdown": 0.0001}})
+    doomed = with_hook(f"assert self.time < {date_ms('2024-03-22')}").replace("self.trend < 0", "False")
+    tried = [
+        demo_client.ok("iteration_step", iteration_id=loop["iteration_id"], code=code, hypothesis="x")
+        for code in (doomed, with_hook("pass").replace("self.trend < 0", "False"))
+    ]
+    assert tried[0]["testing_metrics"] is None and "failed in the testing period" in tried[0]["warnings"][-1]
+    better = tried[0]["validation_metrics"]["sharpe_ratio"] > loop["baseline"]["validation_metrics"]["sharpe_ratio"]
+    assert (tried[0]["kept"], tried[1]["kept"]) == (better, False)
+    assert loop["targets"]["max_drawdown"]["target"] == -0.0001
+
+
+def test_a_loop_stops_without_progress_and_a_resent_step_counts_once(demo_client):
+    loop = demo_client.ok("iteration_start", **LOOP, patience=2)["iteration_id"]
+
+    def step(hypothesis, **text):
+        return demo_client.finish("iteration_step", iteration_id=loop, hypothesis=hypothesis, **text)
+
+    assert step("broken", code="class")["error"]["code"] == "invalid_strategy"
+    assert [step("same", rules=RULES)["data"]["step"] for _ in range(2)] == [1, 1]
+    assert step("same again", rules=RULES)["data"]["stop_reason"] == "no_progress"
+    assert demo_client.ok("journal_get", strategy="DemoTrend")["iterations"][0]["steps"] == 2
+
+
+def test_a_slow_step_times_out_and_met_targets_end_the_loop(demo_client, workspace):
+    loop = demo_client.ok("iteration_start", **LOOP | {"targets": {"min_trades": 5}})
+    assert loop["targets_met"]
+    configure(workspace, limits={"iteration_timeout_seconds": 4})
+    stuck = with_hook(f"while {date_ms('2024-03-01')} < self.time < {date_ms('2024-03-02')}: pass")
+    last = demo_client.ok("iteration_step", iteration_id=loop["iteration_id"], code=stuck, hypothesis="wait")
+    assert (last["step_error"]["code"], last["kept"], last["stop_reason"]) == ("timeout", False, "targets_met")
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({"testing_period": "2024-03-20:2024-04-10"}, "must start after"),
+        ({"training_period": "2024-02-01"}, "not a period"),
+        ({"max_iterations": 51}, "50 at most"),
+        ({"targets": {"min_sharp": 1}}, "Did you mean 'min_sharpe'"),
+    ],
+)
+def test_a_bad_loop_names_its_cause(demo_client, changes, words):
+    assert words in demo_client.fails("iteration_start", **LOOP | changes)["message"]
+
+
+def test_the_prompts_carry_what_the_agent_needs(demo_client):
+    def text(name, **arguments):
+        return demo_client.request("get_prompt", name, arguments).messages[0].content.text
+
+    plan = text("iterate_strategy", **LOOP | {"targets": '{"min_sharpe": 99}'})
+    assert (
+        demo_client.ok("iteration_start", **json.loads(plan.split("```")[1].removeprefix("json")))["steps_left"] == 20
+    )
+    run = demo_client.ok("backtest", **RUN)
+    assert str(run["buy_and_hold"]["total_return"]) in text("analyze_performance", backtest_result=run["result_id"])
+    debugging = text("debug_strategy", strategy_name="DemoTrend", error_message="```\nboom")
+    assert "class DemoTrend" in debugging and '"valid":true' in debugging and "````\n```\nboom\n````" in debugging
+    with pytest.raises(McpError, match="no strategy named"):
+        text("debug_strategy", strategy_name="Nobody")
