@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 from numpy.testing import assert_allclose, assert_array_equal
 
+from benchmarks.support import fastest, timed
 from fastcore.candles import CandleStore, find_gaps, load_markets
 from fastcore.times import DAY_MS, MINUTE_MS
 from mcp_app.app import App
@@ -26,12 +27,7 @@ NAMES = ["timestamp", "open", "close", "high", "low", "volume"]
 
 def timings(work, repeats=3):
     """Return the first call's seconds, and the least of the following ones."""
-    seconds = []
-    for _ in range(1 + repeats):
-        began = time.perf_counter()
-        work()
-        seconds.append(time.perf_counter() - began)
-    return seconds[0], min(seconds[1:])
+    return timed(work)[0], fastest(work, repeats)
 
 
 def years_of(rows, count):
@@ -165,8 +161,9 @@ def test_daily_bars_by_sql(compare, app, client, year):
     summary = (
         "SELECT symbol, count(*), sum(open), sum(high), sum(low), sum(close), sum(volume) FROM {} GROUP BY 1 ORDER BY 1"
     )
-    bars = f"""(SELECT symbol, timestamp // {DAY_MS}, arg_min(open, timestamp) AS open, max(high) AS high, min(low) AS low,
-        arg_max(close, timestamp) AS close, sum(volume) AS volume FROM '{app.state_dir}/candles/*.parquet' GROUP BY 1, 2)"""
+    bars = f"""(SELECT symbol, timestamp // {DAY_MS}, arg_min(open, timestamp) AS open, max(high) AS high,
+        min(low) AS low, arg_max(close, timestamp) AS close, sum(volume) AS volume
+        FROM '{app.state_dir}/candles/*.parquet' GROUP BY 1, 2)"""
     answers = {}
 
     def bare():

@@ -7,7 +7,15 @@ from numpy.typing import ArrayLike
 from fastcore.checks import Floats, candle_rows
 from fastcore.errors import InvalidInput
 from fastcore.market import CLOSE, HIGH, LOW, OPEN, TIME, VOLUME
-from fastcore.times import MINUTE_MS
+from fastcore.times import DAY_MS, MINUTE_MS
+
+# A daily bar stamped this late in the UTC day belongs to the next one: Tokyo's midnight, or a futures evening.
+_NEXT_SESSION_MS = 15 * 60 * MINUTE_MS
+
+
+def session_dates(times: Floats) -> Floats:
+    """Return 00:00 UTC of the day that each daily bar stands for, at whatever hour its source stamps it."""
+    return (times + DAY_MS - _NEXT_SESSION_MS) // DAY_MS * DAY_MS
 
 
 @njit(cache=True, nogil=True)

@@ -16,6 +16,7 @@ from fastcore.candles._bars import (
     fills_corrupt_bars,
     flat_rows,
     pad_bars,
+    session_dates,
     to_market_rows,
 )
 from fastcore.candles._names import candles_missing, import_call
@@ -26,8 +27,6 @@ from fastcore.errors import CodedError, InvalidInput
 from fastcore.market import OPEN, TIME, Market
 from fastcore.times import DAY_MS, MINUTE_MS, iso_date, iso_time, timeframe_minutes
 
-# A daily bar stamped this late in the UTC day belongs to the next one: Tokyo's midnight, or a futures evening.
-_NEXT_SESSION_MS = 15 * 60 * MINUTE_MS
 _LONG_WEEKEND_MS = 4 * DAY_MS
 
 
@@ -88,6 +87,10 @@ class _Loader:
     warnings: list[str] = field(default_factory=list)
 
     def load(self) -> LoadedMarkets:
+        cutoff = self.view.cutoff_ms
+        if cutoff is not None and self.start < cutoff < self.end:
+            self.end = cutoff
+            self.warnings.append(f"The run ends at {iso_time(cutoff)}, since later candles are hidden.")
         observed = [self._observe(one) for one in self.series]
         pairs = list(zip(self.series, observed, strict=True))
         start = self._common_start(pairs)
@@ -112,12 +115,9 @@ class _Loader:
             rows = self.view.read(one, self.start - back, self.end)
             if not len(_between(rows, self.start, self.end)):
                 raise self._missing(one, f"has no candles from {iso_date(self.start)} to {iso_date(self.end - 1)}")
-            enough = (
-                len(_buckets(_between(rows, -np.inf, self.start), self.steps[-1])) > self.warm_up + 1
-                if one.closes
-                else True
-            )
-            if enough or self.start - back <= one.first:
+            earlier = _between(rows, -np.inf, self.start)
+            lacking = one.closes and len(_buckets(earlier, self.steps[-1])) <= self.warm_up + 1
+            if not lacking or self.start - back <= one.first:
                 return self._on_grid(one, rows)
             back *= 4
 
@@ -126,7 +126,7 @@ class _Loader:
         if step == MINUTE_MS or not (offsets := rows[:, TIME] % step).any():
             return rows
         if one.closes and step == DAY_MS:
-            rows[:, TIME] += np.where(offsets >= _NEXT_SESSION_MS, DAY_MS, 0) - offsets
+            rows[:, TIME] = session_dates(rows[:, TIME])
         else:
             delays = -offsets % step
             rows[:, TIME] += delays  # later, never earlier: a bar must not be seen before it has closed
@@ -188,14 +188,12 @@ class _Loader:
                 short, stops = self.end - seen > _LONG_WEEKEND_MS, _ceil(seen, max(self.traded))
             else:
                 short, stops = seen < self.end and (one.last < self.end or self.end - seen > _slack(one)), seen
-            if short:
+            if short and self.end - seen >= one.minutes * MINUTE_MS:
                 end = min(end, stops)
                 self.warnings.append(
                     f"The run ends early: the candles of {one.symbol} stop at {iso_time(seen)}. "
                     + self._mend(one, seen, self.end)
                 )
-        if self.view.cutoff_ms is not None:
-            end = min(end, self.view.cutoff_ms)
         return end // self.traded[0] * self.traded[0]
 
     def _round_the_clock(self, one: Series, rows: Floats, traded: int, start: int, end: int) -> Market:

@@ -11,6 +11,7 @@ import numpy as np
 from filelock import FileLock, Timeout
 from numpy.typing import ArrayLike
 
+from fastcore.candles._bars import session_dates
 from fastcore.candles._names import checked_name, normalise_symbol
 from fastcore.candles._parts import Key, Part, Parts, split_periods
 from fastcore.candles._quality import describe_fault, describe_row, impossible_rows, rows_differ
@@ -112,7 +113,7 @@ class CandleStore:
         def stage_period(index: int, _: int) -> tuple[int, Floats]:
             start, end, new = periods[index]
             before = stored.get(start)
-            merged, held, conflicts = _merge(self._stored_rows(before, on_conflict), new, on_conflict, latest)
+            merged, held, conflicts = _merge(self._stored_rows(before, on_conflict), new, key[2], on_conflict, latest)
             closes = before.closes if before and (batch.closes is None or new[0, TIME] > latest) else batch.closes
             if merged is None and before and closes != before.closes:
                 merged = self._parts.load(before)
@@ -199,18 +200,21 @@ def _checked(key: Key, rows: Floats, latest: float) -> Floats:
 
 
 def _merge(
-    old: Floats | None, new: Floats, on_conflict: OnConflict, latest: float
+    old: Floats | None, new: Floats, timeframe: str, on_conflict: OnConflict, latest: float
 ) -> tuple[Floats | None, int, Floats]:
     """Return the merged rows (None if nothing changes), how many were held, and (old, new) pairs that differ."""
     if old is None:
         return new, 0, np.empty((0, 2, 6))
-    places = np.searchsorted(old[:, TIME], new[:, TIME])
-    held = old[np.minimum(places, len(old) - 1), TIME] == new[:, TIME]
-    shown = np.flatnonzero(held & (new[:, TIME] <= latest))
+    # Sources stamp one trading day at midnight or at its open; it must not be stored twice.
+    had, got = (session_dates(rows[:, TIME]) if timeframe == "1D" else rows[:, TIME] for rows in (old, new))
+    places = np.searchsorted(had, got)
+    nearest = np.minimum(places, len(old) - 1)
+    held = had[nearest] == got
+    shown = np.flatnonzero(held & (np.maximum(new[:, TIME], old[nearest, TIME]) <= latest))
     differing = shown[rows_differ(old[places[shown]], new[shown])]
     conflicts = np.stack([old[places[differing]], new[differing]], axis=1)
     if on_conflict == "replace" and len(differing):
-        old[places[differing]] = new[differing]
+        old[places[differing], 1:] = new[differing, 1:]
     elif held.all():
         return None, len(shown), conflicts
     return np.insert(old, places[~held], new[~held], axis=0), len(shown), conflicts

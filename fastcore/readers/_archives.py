@@ -18,6 +18,7 @@ _STREAMS: dict[bytes, Callable[[io.BytesIO], Any]] = {b"\x1f\x8b": gzip.open, b"
 _DATA_NAME = re.compile(
     r"\.(csv|tsv|txt|dat|jsonl?|ndjson|parquet|pq|feather|arrow|ipc|xls[xmb]?|ods|zip|t?gz|tar|bz2|xz)$"
 )
+_ZIP = (b"PK\x03\x04", b"PK\x05\x06")
 _MAX_DEPTH, _MAX_MEMBERS = 3, 20_000
 _MAX_RATIO, _ALWAYS_ALLOWED = 200, 32 << 20  # candles pack about fivefold, and a bomb a thousandfold
 _DAMAGED = (
@@ -40,6 +41,10 @@ def is_data_name(name: str) -> bool:
     )
 
 
+def is_archive(data: bytes) -> bool:
+    return data.startswith((*_STREAMS, *_ZIP)) or data[257:262] == b"ustar"
+
+
 class Unpacker:
     """Yields the plain files inside one file. Archives inside archives draw on the same allowance."""
 
@@ -49,8 +54,8 @@ class Unpacker:
 
     def files(self, name: str, data: bytes, depth: int = 0) -> Iterator[tuple[str, bytes]]:
         opener = next((opener for magic, opener in _STREAMS.items() if data.startswith(magic)), None)
-        is_zip, is_tar = data.startswith((b"PK\x03\x04", b"PK\x05\x06")), data[257:262] == b"ustar"
-        if not (opener or is_zip or is_tar):
+        is_zip = data.startswith(_ZIP)
+        if not is_archive(data):
             yield name, data
             return
         if depth == _MAX_DEPTH:

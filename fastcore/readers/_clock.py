@@ -32,6 +32,9 @@ _WRITTEN = r"""(?x)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\s+)?
         [-\s]?(?P<half>[ap]m)? )?
     \s*(?P<zone>(?:utc|gmt)?\s?[-+]\d{1,2}(?::?\d\d)?|[a-z][a-z_/]*)? (?:\s*[(\[].*)?$"""
 _EXCEL_EPOCH_DAYS = 25_569
+_UNIT_BOUNDS = (1e5, 1e10, 1e14, 1e17, 1e19)
+_UNITS = ("", "seconds", "milliseconds", "microseconds", "nanoseconds", "")
+_UNIT_MS = np.array([np.nan, 1e3, 1, 1e-3, 1e-6, np.nan])
 
 
 @dataclass(frozen=True)
@@ -118,13 +121,11 @@ def _as_numbers(name: str, column: pl.Series) -> Floats | None:
         if 2 * numeric.sum() <= len(sample):
             return None
         column = parse_numbers(name, {"volume": column}, None)[0]["volume"]
-    values = column.cast(pl.Float64).fill_null(np.nan).to_numpy()
-    return np.where(np.abs(values) < 1e19, values, np.nan)
+    return column.cast(pl.Float64).to_numpy()
 
 
 def _from_numbers(values: Floats) -> tuple[Floats, str, bool]:
-    size = np.abs(values)
-    sample = size[:: max(len(size) // 500, 1)]
+    sample = np.abs(values[:: max(len(values) // 500, 1)])
     typical = np.median(sample[np.isfinite(sample)]) if np.isfinite(sample).any() else 0
     if 1e4 <= typical < 1e5:
         seconds = np.rint((values - _EXCEL_EPOCH_DAYS) * 86_400)
@@ -136,12 +137,12 @@ def _from_numbers(values: Floats) -> tuple[Floats, str, bool]:
             if parsed.null_count() < 0.2 * len(parsed):
                 return _floats(parsed), f"dates as {digits} digits", False
     # Each row is judged alone, because archives change their unit from one day to the next.
-    bounds, units = (1e5, 1e10, 1e14, 1e17), (None, "seconds", "milliseconds", "microseconds", "nanoseconds")
-    factors = np.array([np.nan, 1e3, 1, 1e-3, 1e-6])
-    extremes = np.searchsorted(bounds, [np.fmin.reduce(size), np.fmax.reduce(size)], side="right")
-    kinds = extremes[:1] if extremes[0] == extremes[1] else np.searchsorted(bounds, size, side="right")
-    used = np.unique(kinds if len(kinds) == 1 else kinds[np.isfinite(size)])
-    return np.rint(values * factors[kinds]), "Unix " + " and ".join(filter(None, (units[kind] for kind in used))), True
+    extremes = np.searchsorted(_UNIT_BOUNDS, [np.fmin.reduce(values), np.fmax.reduce(values)], side="right")
+    is_uniform = extremes[0] == extremes[1] > 0
+    kinds = extremes[:1] if is_uniform else np.searchsorted(_UNIT_BOUNDS, np.abs(values), side="right")
+    reading = "Unix " + " and ".join(filter(None, (_UNITS[kind] for kind in np.unique(kinds))))
+    ms = values * _UNIT_MS[kinds]
+    return np.rint(ms, out=ms), reading, True
 
 
 def _from_text(name: str, text: pl.Series, date_order: str | None) -> tuple[Floats, pl.Series | None, str]:
@@ -153,6 +154,22 @@ def _from_text(name: str, text: pl.Series, date_order: str | None) -> tuple[Floa
                 zones = pl.repeat("utc", len(text), eager=True) if layout.endswith(("Z", "+00:00")) else None
                 return _floats(parsed), zones, "dates and times"
             break
+    if len(text) > 2000 and first.str.contains(r"^[\d/.-]{8,10}[ T]\d").all():
+        # A year of minutes has few distinct dates and clock times, so each is read once.
+        halves = text.str.splitn(" " if " " in first[0][:11] else "T", 2).struct.unnest()
+        dates, clocks = (half.drop_nulls().unique(maintain_order=True) for half in halves)
+        days, _, reading = _from_written(name, dates, date_order)
+        offsets, zones, _ = _from_written(name, "1970-01-01 " + clocks, None)
+        on_date, on_clock = (
+            half.cast(pl.Enum(known)).to_physical() for half, known in zip(halves, (dates, clocks), strict=True)
+        )
+        wall = (pl.Series(days).gather(on_date) + pl.Series(offsets).gather(on_clock)).to_numpy()
+        if np.count_nonzero(np.isnan(wall)) == text.null_count():
+            return wall, zones.gather(on_clock), reading
+    return _from_written(name, text, date_order)
+
+
+def _from_written(name: str, text: pl.Series, date_order: str | None) -> tuple[Floats, pl.Series, str]:
     parts = text.str.normalize("NFKC").str.strip_chars().str.to_lowercase().str.extract_groups(_WRITTEN).struct.unnest()
     day_first, reading = _day_comes_first(name, text, parts, date_order)
     day, month = ("a", "b") if day_first else ("b", "a")

@@ -15,7 +15,7 @@ from fastcore.checks import Floats
 from fastcore.errors import InvalidInput, LimitExceeded
 from fastcore.market import TIME
 from fastcore.progress import Progress
-from fastcore.readers._archives import Unpacker
+from fastcore.readers._archives import Unpacker, is_archive
 from fastcore.readers._clock import checked_zone
 from fastcore.readers._formats import read_tables
 from fastcore.readers._headers import NoCandles
@@ -97,7 +97,10 @@ class _Collector:
             if self.pieces:
                 warnings[f"Other symbols were left out: {names}."] = None
             elif len(self.others) > 1:
-                raise InvalidInput(f"The files hold {names}, not {self.wanted}. Pass one as symbol, or none for all.")
+                raise InvalidInput(
+                    f"The files hold {names}, not {self.wanted}. Pass one of those as symbol, or none for all; "
+                    "to give files another symbol, import them one by one."
+                )
             else:
                 for group in self.others[names]:
                     self._keep(self.wanted, *group)
@@ -121,6 +124,7 @@ class _Collector:
             except NoCandles as error:
                 self.passed_over.append(error)
                 continue
+            del data  # a large file's text need not stay in memory beside its rows
             for table in tables:
                 try:
                     parsed = ParsedTable(table, self.options, self.tally)
@@ -141,7 +145,10 @@ class _Collector:
             data = path.read_bytes()
         except OSError as error:
             raise InvalidInput(f"{name} cannot be read: {error.strerror}.") from None
-        return Unpacker(name, len(data), limit).files(name, data)
+        if is_archive(data):
+            return Unpacker(name, len(data), limit).files(name, data)
+        held = [(name, data)]
+        return (held.pop() for _ in range(1))  # keeps no reference once it has yielded
 
     def _keep(self, symbol: str, table: ParsedTable, index: Any, timeframe: str | None) -> None:
         for piece in table.pieces(index, timeframe):

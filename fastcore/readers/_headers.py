@@ -107,8 +107,12 @@ def is_data_row(cells: Sequence[str]) -> bool:
 def find_head(rows: Sequence[Sequence[str]]) -> Head | None:
     """Find the header and the first row of data below any titles, or nothing if these are not rows of candles."""
     first = next((index for index, row in enumerate(rows) if is_data_row(row) and row[0] != "Ticker"), None)
-    named = [index for index, row in enumerate(rows[:first]) if names_prices(row)]
-    named = named or [index for index, row in enumerate(rows[:first]) if len(row) > 1 and names_prices(row, 1)]
+    above = [
+        (index, row) for index, row in enumerate(rows[:first]) if len(row) > 1 and re.search(r"[^\W\d]", "".join(row))
+    ]
+    named = [index for index, row in above if names_prices(row)] or [
+        index for index, row in above if names_prices(row, 1)
+    ]
     if not named:
         if first is None:
             return None

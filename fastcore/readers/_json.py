@@ -79,7 +79,8 @@ def _keep_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def _search(node: Any, context: _Context) -> Iterator[Table]:
     if context.depth <= _MAX_DEPTH and node and isinstance(node, list | dict):
-        yield from (_in_list if isinstance(node, list) else _in_object)(node, replace(context, depth=context.depth + 1))
+        inner = replace(context, depth=context.depth + 1)
+        yield from _in_list(node, inner) if isinstance(node, list) else _in_object(node, inner)
 
 
 def _in_list(items: list[Any], context: _Context) -> Iterator[Table]:

@@ -26,20 +26,29 @@ def parse_numbers(
     numbers, texts = {}, {}
     for role, column in columns.items():
         if column.dtype.is_numeric():
-            numbers[role] = column.cast(pl.Float64).fill_nan(None)
+            floats = column.cast(pl.Float64)
+            numbers[role] = floats.fill_nan(None) if floats.is_nan().any() else floats
         else:
             texts[role] = column.cast(pl.String)
-    if decimal != "comma" and not any(text.str.contains(",", literal=True).any() for text in texts.values()):
-        for role, text in list(texts.items()):
-            plain = text.cast(pl.Float64, strict=False)
-            if plain.null_count() == text.null_count():
-                numbers[role] = plain.fill_nan(None)
-                del texts[role]
+    has_commas = any(text.str.contains(",", literal=True).any() for text in texts.values())
+    sure_commas = 0
+    for role, text in list(texts.items()):  # most columns need no more than a cast
+        if has_commas or decimal == "comma":
+            vote = _vote(text.head(1000)) if decimal is None else decimal == "comma"
+            if text.str.contains(".", literal=True).any() or vote <= 0:
+                continue
+            plain = text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+        else:
+            vote, plain = 0, text.cast(pl.Float64, strict=False)
+        if plain.null_count() == text.null_count():
+            numbers[role] = plain.fill_nan(None)
+            sure_commas += vote
+            del texts[role]
     parts = {role: _split(text) for role, text in texts.items()}
     votes = {role: _vote(part["digits"]) for role, part in parts.items()}
-    any_comma = False
+    any_comma = sure_commas > 0
     for role, part in parts.items():
-        vote = {"comma": 1, "point": -1}[decimal] if decimal else votes[role] or sum(votes.values())
+        vote = {"comma": 1, "point": -1}[decimal] if decimal else votes[role] or sum(votes.values()) + sure_commas
         doubtful = part["digits"].filter(part["digits"].str.contains(r"^\d{1,3},\d{3}$"))
         if not vote and len(doubtful) and role.startswith("volume"):
             vote = -1  # beside prices without a decimal comma

@@ -25,6 +25,7 @@ from fastcore.times import DAY_MS, MINUTE_MS, TIMEFRAMES, timeframe_minutes, tim
 _COLUMNS = {"open": OPEN, "close": CLOSE, "high": HIGH, "low": LOW, "volume": VOLUME}
 _FEW_ROWS = 20
 _EXAMPLES = 5
+_BLOCK = 1 << 16  # rows that stay in the processor's cache while their columns are filled
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,8 +61,10 @@ class ParsedTable:
         )
         self._rows = rows = np.zeros((table.frame.height, 6))
         rows[:, TIME] = times.ms
-        for role, values in numbers.items():
-            rows[:, _COLUMNS[role]] = values.fill_null(0 if role == "volume" else np.nan).to_numpy()
+        for at in range(0, len(rows), _BLOCK):
+            for role, values in numbers.items():
+                block = values.slice(at, _BLOCK)
+                rows[at : at + _BLOCK, _COLUMNS[role]] = (block.fill_null(0) if role == "volume" else block).to_numpy()
         self._lines = table.frame["line"].to_numpy()
         self._no_volume = numbers["volume"].is_null().to_numpy() if "volume" in numbers else np.ones(len(rows), bool)
         self._candidates = self._holding_prices(cells, numbers)
@@ -130,7 +133,8 @@ class ParsedTable:
         self._count("footer", doubtful[footer], np.inf)
         if np.count_nonzero(no_prices | footer) == len(rows):
             raise NoCandles(f"{self.table.name} has no row with both a time and prices.")
-        return np.delete(np.arange(len(rows)), doubtful[no_prices | footer])
+        dropped = doubtful[no_prices | footer]
+        return np.delete(np.arange(len(rows)), dropped) if len(dropped) else np.arange(len(rows))
 
     def _by_timeframe(self, index: Ints, times: Floats, stated: str | None) -> list[tuple[int, Ints]]:
         name, asked = self.table.name, self._options.timeframe
@@ -140,13 +144,13 @@ class ParsedTable:
                 return [(minutes, index)] if not asked or minutes == timeframe_minutes(asked) else []
             except InvalidInput:
                 pass  # a spelling of the file's own: the times will tell
-        steps = np.diff((np.clip(times, -1e15, 1e15) / MINUTE_MS).astype(np.int64))
+        steps = np.diff(np.divide(times, MINUTE_MS, out=np.empty(len(times), np.int64), casting="unsafe"))
         if not asked and len(steps) and (lengths := changing_spacing(steps)) is not None:
             self._tally.warnings[f"The timeframe changes within {name}; each is kept as its own series."] = None
             return [(int(minutes), index[lengths == minutes]) for minutes in np.unique(lengths)]
         visible = steps[: max(np.searchsorted(times, self._options.cutoff_ms or np.inf) - 1, 0)]
         steps = visible if visible.any() else steps
-        steps = steps[steps > 0]
+        steps = steps if steps.all() else steps[steps > 0]
         spacing = usual_spacing(steps) if len(steps) else 0
         hint = timeframe_minutes(asked) if asked else minutes_in_name(name)
         if hint and (hint == spacing or (len(steps) < _FEW_ROWS and (steps >= 0.9 * hint).all())):

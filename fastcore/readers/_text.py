@@ -79,7 +79,7 @@ def text_tables(name: str, data: bytes) -> list[Table]:
 
 
 def _sniff(name: str, lines: list[str]) -> tuple[str, list[list[str]], Head]:
-    found = []
+    found: list[tuple[int, str, list[list[str]], Head]] = []
     for separator in _SEPARATORS:
         if any(separator in line for line in lines) and (separator != " " or not found):
             rows = [_cells(line, separator) for line in lines]
@@ -115,7 +115,8 @@ def _types(sample: list[list[str]], header: list[str] | None, width: int) -> lis
 
 def _parse_quickly(data: bytes, separator: str, skip: int, types: list[type[pl.DataType]]) -> pl.DataFrame | None:
     """Parse with Polars, unless rows are ragged or are not one to a line."""
-    for attempt in (types, [pl.String] * len(types)):
+    as_text: list[type[pl.DataType]] = [pl.String] * len(types)
+    for attempt in (types, as_text):
         with suppress(pl.exceptions.PolarsError, pl.exceptions.PanicException):
             schema = {str(index): kind for index, kind in enumerate(attempt)}
             frame = pl.read_csv(data, has_header=False, separator=separator, skip_lines=skip, schema=schema)

@@ -73,6 +73,13 @@ def test_a_conflict_stores_nothing_until_it_is_settled(store, tmp_path):
     assert_array_equal(stored(store), changed)
 
 
+def test_a_day_stamped_at_its_open_is_the_day_stamped_at_midnight(store):
+    days = walk(sessions("2024-01-01", "2024-01-31", 1440))
+    store.add("X", "A-USD", "1D", days[:15])
+    added = store.add("X", "A-USD", "1D", days + np.eye(6)[0] * 14.5 * HOUR)
+    assert (added.unchanged, added.added, len(stored(store))) == (15, 8, 23)
+
+
 def test_the_rounding_of_jesses_database_is_no_conflict(store):
     store.add("X", "A-USD", "1m", ROWS)
     rounded = np.column_stack([ROWS[:, 0], ROWS[:, 1:].astype(np.float32)])
@@ -256,7 +263,8 @@ for batch in range(worker, 2000, 8):
     seen = view.read(view.series()[0])
     assert len(seen) % 50 == 0 and (seen == rows[np.searchsorted(rows[:, 0], seen[:, 0])]).all()
     if batch // 8 % 10 == worker % 4:
-        ((count, distinct),) = run_query("SELECT count(*), count(DISTINCT time) FROM candles", Catalog.of_view(view)).rows
+        sql = "SELECT count(*), count(DISTINCT time) FROM candles"
+        ((count, distinct),) = run_query(sql, Catalog.of_view(view)).rows
         assert count == distinct >= len(seen) and count % 50 == 0
 sys.stdin.read()
 """

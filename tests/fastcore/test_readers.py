@@ -177,6 +177,17 @@ def test_a_daily_bar_keeps_its_date_in_any_zone(read, layout):
     assert_array_equal(candles.rows, DAYS)
 
 
+@pytest.mark.parametrize("layout", ["%m/%d/%Y %I:%M %p", "%d.%m.%Y %H:%M", "%Y-%m-%dT%H:%M:%S%z"])
+def test_long_files_are_read_as_short_ones_are(read, layout):
+    rows = walk(every(15 * MINUTE, "2024-03-01", 2500))
+    text = as_text(
+        rows, time=stamped(layout, NEW_YORK), number=lambda value: str(value).replace(".", ","), separator=";"
+    )
+    assert_array_equal(read(text, timezone="America/New_York").candles[0].rows, rows)
+    with pytest.raises(InvalidInput, match="line 2400: its timestamp"):
+        read(with_line(2400, "noon;2;3;1;2;1", text))
+
+
 @pytest.mark.parametrize("direction", [1, -1])
 def test_the_hour_that_a_local_clock_repeats_is_told_apart_by_order(read, direction):
     rows = walk(every(15 * MINUTE, "2024-11-03 03:00", 30))
