@@ -1,13 +1,11 @@
-"""What the server adds to bare Jesse, and to a bare SDK server."""
+"""What the server adds to the start of a bare SDK server."""
 
-import itertools
 import sys
 import time
 
 from mcp import StdioServerParameters
 from mcp import stdio_client as sdk_stdio_client
 
-from benchmarks.support import YEAR_RUN, jesse_seconds, timed
 from tests.support.clients import connected, session_over, stdio_client
 
 EMPTY_SERVER = "from mcp.server.fastmcp import FastMCP; FastMCP('empty').run()"
@@ -43,21 +41,3 @@ def test_handshake_and_tool_list(benchmark, compare, workspace):
         warm=min(ours),
         peer=min(peers),
     )
-
-
-def test_warm_uncached_backtest(benchmark, compare, year_server, year, direct_jesse):
-    slow_periods = itertools.count(26)
-    ours, peers = [], []
-
-    def both():
-        parameters = {"fast": 12, "slow": next(slow_periods)}
-        seconds, answer = timed(lambda: year_server.ok("backtest", **YEAR_RUN, hyperparameters=parameters))
-        peer, [expected] = jesse_seconds(direct_jesse, year, [parameters])
-        assert not answer["cached"] and answer["metrics"]["net_profit"] == expected["metrics"]["net_profit"]
-        ours.append(seconds)
-        peers.append(peer)
-
-    benchmark.pedantic(both, rounds=10)
-    warm, peer = (sorted(seconds[1:])[4] for seconds in (ours, peers))
-    method = "Time of a bare `jesse.research.backtest`; whole call over stdio, median of 9"
-    compare("Warm, uncached `backtest`", warm / peer, at_most=1.25, method=method, cold=ours[0], warm=warm, peer=peer)

@@ -184,9 +184,8 @@ def main():
     memory = [round(statistics.median(tally.memory_mb[quarter * n : quarter * (n + 1)])) for n in range(4)]
     if memory[3] - memory[1] > MOST_GROWTH_MB:
         tally.problems.append("memory kept growing")
-    print(
-        f"{calls} calls in {time.monotonic() - started:.0f} s, the slowest {tally.slowest:.1f} s: {dict(tally.outcomes)}"
-    )
+    print(f"{calls} calls in {time.monotonic() - started:.0f} s, the slowest {tally.slowest:.1f} s")
+    print(dict(tally.outcomes))
     print(f"The surviving server's median memory by quarter: {memory} MB")
     print("\n".join(tally.problems) or f"No call hung, and all {len(tally.acknowledged)} acknowledged calls hold.")
     sys.exit(bool(tally.problems))

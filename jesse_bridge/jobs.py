@@ -40,6 +40,9 @@ class Executor(Protocol):
     ) -> Iterator[Reply | CodedError]:
         """Yield each task's reply or failure, in order, drawing on ``tasks`` only as slots come free."""
 
+    def warm_up(self) -> None:
+        """Begin loading Jesse, without waiting for it."""
+
     def close(self) -> None: ...
 
 

@@ -29,7 +29,7 @@ def analyze(record: Record, analysis_type: str) -> dict[str, Any]:
     count = next(
         (n for n in (record.metric("total_trades"), record.metric("total")) if n == n), len(record.trades) or math.nan
     )
-    summary = {"period": record.period, "total_trades": int(count) if count == count else None}
+    summary: dict[str, Any] = {"period": record.period, "total_trades": int(count) if count == count else None}
     summary |= {name: record.metric(name) for name in _SUMMARY if name in record.metrics}
     if record.result and "buy_and_hold" in record.result.summary:
         summary["buy_and_hold_return"] = record.result.summary["buy_and_hold"]["total_return"]
@@ -149,7 +149,7 @@ def _advice(record: Record, summary: dict[str, Any], risk: dict[str, Any], habit
     if (streak := risk["max_consecutive_losses"] or 0) >= 8:
         yield f"It lost {streak} trades in a row. Size positions so that you would sit through more than that."
     if (under := risk.get("days_since_peak", 0)) > max(len(record.equity) / 3, _FEWEST_DAYS):
-        yield f"Equity has been below its peak for the last {under} days. Run walk_forward to see if the edge has faded."
+        yield f"Equity has been below its peak for {under} days. Run walk_forward to see if the edge has faded."
     if (held := summary.get("buy_and_hold_return", math.nan)) > gain:
         yield f"Buy and hold returned {held:.1f}% against {gain:.1f}%. Only lower risk can offset that."
     if record.result and record.result.summary.get("overfitting_warning"):

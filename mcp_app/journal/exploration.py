@@ -60,7 +60,7 @@ def explore(app: App, goal: str | None) -> dict[str, Any]:
 
 
 def _outcomes(group: dict[str, list[tuple[int, Trial | None]]]) -> list[dict[str, Any]]:
-    rows = [
+    rows: list[dict[str, Any]] = [
         {
             "name": name,
             "trials": sum(count for count, _ in outcomes),

@@ -1,6 +1,7 @@
 """``optimize``: search the training period, then have Jesse run the best trials on both periods."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -105,7 +106,8 @@ def _summarise(
     outcomes: list[BacktestOutcome | CodedError],
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     shown = searched.ranking[: args.top]
-    trained, tested = outcomes[: len(shown)], outcomes[len(shown) :] or [None] * len(shown)
+    trained = outcomes[: len(shown)]
+    tested: Sequence[BacktestOutcome | CodedError | None] = outcomes[len(shown) :] if testing else [None] * len(shown)
     if isinstance(trained[0], CodedError):
         raise trained[0]
     best = searched.parameters(shown[0])

@@ -120,7 +120,7 @@ def _summarise(call: Call, whole: Run, walked: list[_Walked], last_day: int) -> 
     overfitting = float(np.clip(1 - after / before, 0, 1)) if before > 0 else math.nan
     recommended = next((row["best_parameters"] for row in reversed(rows) if row["best_parameters"]), None)
     shown, page = page_of([_brief(row) for row in rows], 0, len(rows), 14_000)
-    summary = {
+    summary: dict[str, Any] = {
         "aggregate_metrics": {
             "avg_training_sharpe": before,
             "avg_testing_sharpe": after,
