@@ -8,7 +8,7 @@ import numpy as np
 from numba import njit
 
 from fastcore.checks import Floats
-from fastcore.engine._memory import NONE, codes, floats, kernel
+from fastcore.engine._memory import NONE, codes, floats, inlined, kernel
 
 # The commonest come first. ``nonzero`` is the engine's own: its operand, or NaN in place of zero.
 OPERATIONS = (
@@ -87,7 +87,7 @@ def _round(value: float, digits: float, exactly: bool) -> float:
     return np.rint(scaled) / scale if abs(scaled) < 2.0**53 else value
 
 
-@kernel
+@inlined
 def operate(operation: int, a: float, b: float) -> float:
     """One chain of tests, which the compiler turns into a jump table. An operator of one operand ignores ``b``."""
     # fmt: off

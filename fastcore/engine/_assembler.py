@@ -8,6 +8,7 @@ import numpy as np
 from fastcore.checks import Floats, Ints
 from fastcore.engine import _interpreter as op
 from fastcore.engine._arithmetic import OPERATIONS
+from fastcore.engine._columns import History
 from fastcore.engine._entry import FROM_COLUMN, FROM_REGISTER
 from fastcore.engine._gates import ALWAYS, find_gates
 from fastcore.engine._memory import RAISED, UNSET, encode
@@ -21,6 +22,7 @@ from fastcore.tree import (
     Apply,
     Assign,
     Block,
+    Break,
     Candle,
     Choose,
     Const,
@@ -38,6 +40,7 @@ from fastcore.tree import (
     Return,
     SetOrders,
     State,
+    While,
     Window,
     children,
     stage,
@@ -56,11 +59,12 @@ class Assembly:
     def __init__(self, program: Program) -> None:
         if unknown := program.hooks.keys() - set(HOOKS):
             raise InvalidInput(f"{min(unknown)!r} is not a hook. Use {', '.join(HOOKS)}.")
-        self.columns: dict[Expr, int] = {}
+        self.columns: dict[Expr | History, int] = {}
         self.live_columns: dict[Expr, int] = {}  # those that a hook may read inside a bar
         self.messages: list[str] = []
         self.register_of: dict[Any, int] = {}
         self._code: list[list[int]] = []
+        self._exits: list[list[list[int]]] = []  # the jumps that leave each enclosing loop
         self._temporaries = 0
         self._in_fill = False
         self._size = cache(lambda expr: 1 if _is_leaf(expr) else 1 + sum(map(self._size, children(expr))))
@@ -112,6 +116,11 @@ class Assembly:
                     self._land(*skips)
                     self._block(otherwise)
                     self._land(*past)
+                case Return(Apply("and" | "or" | "not") as test):
+                    untrue = self._jumps(test, False)
+                    self._emit(op.RETURN, 0, self._register(Const(True)))
+                    self._land(*untrue)
+                    self._emit(op.RETURN, 0, self._register(Const(False)))
                 case Return(value):
                     self._emit(op.RETURN, 0, self._value(value))
                 case SetOrders(kind, levels, append):
@@ -120,6 +129,14 @@ class Assembly:
                         self._emit(op.CLEAR_LEVELS, _KINDS.index(kind), UNSET if levels is None else 0)
                     for pair in pairs:
                         self._emit(op.ADD_LEVEL, _KINDS.index(kind), *pair)
+                case While(test, body):
+                    top = 4 * len(self._code)
+                    self._exits.append(self._jumps(test, False))
+                    self._block(body)
+                    self._emit(op.REPEAT, top)
+                    self._land(*self._exits.pop())
+                case Break():
+                    self._exits[-1].append(self._emit(op.JUMP))
                 case Liquidate():
                     self._emit(op.LIQUIDATE)
                 case Fail(message):
@@ -170,6 +187,17 @@ class Assembly:
                     )
                 else:
                     self._emit(op.COLUMN, target, column)
+            case Lag(inner, bars, timeframe):
+                count, back = self._value(Candle("count", timeframe)), self._number(bars)
+                self._emit(op.BARS_BACK, count, count, back)
+                newest = self._emit(op.JUMP_UNLESS, 0, back)
+                self._emit(
+                    op.EARLIER, target, self.columns.setdefault(History(inner, timeframe), len(self.columns)), count
+                )
+                past = self._emit(op.JUMP)
+                self._land(newest)
+                self._into(target, inner)
+                self._land(past)
             case Property(name):
                 self._emit(op.READ, target, _PROPERTY_CODES[name])
             case OrderValue(kind, field, level):
@@ -227,7 +255,7 @@ class Assembly:
 
 
 def _is_leaf(expr: Expr) -> bool:
-    return isinstance(expr, Candle | Indicator | Window | Lag)
+    return isinstance(expr, Candle | Indicator | Window | Lag) and stage(expr) != "run"
 
 
 def _is_settled(expr: Expr) -> bool:

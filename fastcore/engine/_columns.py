@@ -26,11 +26,13 @@ from fastcore.tree import (
     Expr,
     Indicator,
     Lag,
+    Node,
     Param,
     Value,
     Window,
     constant_value,
     resolve_timeframe,
+    stage,
     walk,
 )
 
@@ -40,8 +42,16 @@ Values = Mapping[str, Value]
 CACHE_BYTES = 256 * 2**20
 
 
+@dataclass(frozen=True, eq=False)
+class History(Node):
+    """A column over the closed bars of any timeframe, for a run to look back into."""
+
+    of: Expr
+    timeframe: str | None
+
+
 @lru_cache(maxsize=4096)
-def parameter_names(expr: Expr) -> tuple[str, ...]:
+def parameter_names(expr: Node) -> tuple[str, ...]:
     return tuple(node.name for node in walk(expr) if isinstance(node, Param))
 
 
@@ -69,13 +79,16 @@ class Columns:
         self._closings = {name: _Points(schedule.buckets(TIMEFRAMES[name])[1], name) for name in timeframes}
         self._running: dict[str, Floats] = {}
 
-    def column(self, expr: Expr, names: tuple[str, ...], values: Values) -> tuple[Floats, int]:
+    def column(self, expr: Expr | History, names: tuple[str, ...], values: Values) -> tuple[Floats, int]:
         """Return a column over the route's bars, with its address. ``names`` are the parameters that it reads."""
         key = (expr, *[values[name] for name in names])
         if found := self._cache.get(key):
             return found[0]
-        column = np.ascontiguousarray(self._at(expr, self._closings[self._timeframes[0]], values), np.float64)
-        if column.shape != (len(self._closings[self._timeframes[0]].steps),):
+        shown, timeframe = (
+            (expr.of, self._timeframe(expr)) if isinstance(expr, History) else (expr, self._timeframes[0])
+        )
+        column = np.ascontiguousarray(self._at(shown, self._closings[timeframe], values), np.float64)
+        if column.shape != self._closings[timeframe].steps.shape:
             raise CodedError("execution_failed", "An indicator's column does not have one value for each bar.")
         return self._keep(key, (column, address(column)), column.nbytes)
 
@@ -102,7 +115,7 @@ class Columns:
                 self._bytes -= self._cache.pop(next(iter(self._cache)))[1]
         return entry
 
-    def _timeframe(self, node: Candle | Indicator | Window | Lag) -> str:
+    def _timeframe(self, node: Candle | Indicator | Window | Lag | History) -> str:
         name = resolve_timeframe(node.timeframe, self._timeframes[0])
         if name not in self._timeframes:
             raise CodedError("strategy_error", f"The strategy reads {name} candles. Add a data route for them.")
@@ -171,6 +184,14 @@ class Columns:
                 tests = self._at(test, points, values)
                 chosen = (tests != 0) & (tests != NONE)
                 return np.where(chosen, self._at(then, points, values), self._at(otherwise, points, values))
+            case Lag(inner, bars) if stage(bars) != "constant":
+                timeframe, backs = self._timeframe(expr), self._at(bars, points, values)
+                wanted = self._index(timeframe, points) - backs
+                known = (backs > 0) & (wanted >= 0)
+                earlier = self._at(inner, self._closings[timeframe], values)[
+                    np.where(known, wanted, 0).astype(np.int64)
+                ]
+                return np.where(known, earlier, np.where(backs == 0, self._at(inner, points, values), np.nan))
             case Lag(inner, bars):
                 return self._earlier(inner, self._timeframe(expr), _count(bars, values), points, values)
             case Candle() | Window() if back := _count(expr.back, values):
@@ -206,7 +227,7 @@ class Columns:
                 seen = Bars(closed)
             else:
                 seen = FormingBars(closed, _as_candles(seen.newest, self._at(call.source, points, values)), seen.index)
-            window = 0  # Jesse trims only candles, not a series
+            window = window if call.name == "ma" else 0  # the others trim only candles, not a series
         if last := call.last and _count(call.last, values):
             window = max(last - back, 1) if sequential else min(window or last, last)
             sequential = False

@@ -40,22 +40,24 @@ ADVANCE, OPEN, AVERAGE, CLOSE, FINISH = codes(5)
 ERROR, ERROR_TIME, TRADES, DRAWDOWN, FIRST_OBJECTIVE = range(5)
 # What a gate's slot is loaded with.
 FROM_COLUMN, FROM_REGISTER = -1, -2
+_STRETCH = 1024  # steps
 
 
 @kernel
-def _mark_waking_bars(run: Run, gates: Ints, slots: Ints, scratch: int) -> None:
-    """Evaluate the three gates on every bar, a block at a time so that the work stays in the first cache.
+def _mark_waking_bars(run: Run, start: int, stop: int, gates: Ints, slots: Ints, scratch: Floats) -> None:
+    """Evaluate the three gates on some bars, a block at a time so that the work stays in the first cache.
 
     Row i of ``gates`` fills slot i. The last row names the slots of the gates themselves.
     """
     count = len(gates) - 1
     for i in range(count):
-        slots[i] = scratch + 8 * GATE_BLOCK * i
+        slots[i] = np.int64(scratch.ctypes.data) + 8 * GATE_BLOCK * i
         if gates[i, 0] == FROM_REGISTER:
+            block, value = floats(slots[i]), floats(run.registers)[gates[i, 1]]
             for j in range(GATE_BLOCK):
-                floats(slots[i])[j] = floats(run.registers)[gates[i, 1]]
-    for first in range(0, run.bar_count, GATE_BLOCK):
-        size = min(GATE_BLOCK, run.bar_count - first)
+                block[j] = value
+    for first in range(start, stop, GATE_BLOCK):
+        size = min(GATE_BLOCK, stop - first)
         for i in range(count):
             operation, a, b = gates[i, 0], gates[i, 1], gates[i, 2]
             if operation == FROM_COLUMN:
@@ -80,28 +82,32 @@ def run_trials_nb(
     gates: Ints,
     objectives: Ints,
     period: tuple[float, float],
-    pnls: Floats,
     equities: Floats,
     results: Floats,
 ) -> None:
-    """Run one trial for each row of ``registers`` and ``columns``, starting each from ``runs[0]`` in ``runs[1]``.
+    """Take each of ``runs`` from its start to its end, with its own row of the other tables.
 
-    ``period`` is the days that the run spans and the days in a year. A row of ``results`` with an error is the
-    caller's to fill in.
+    ``period`` is the days that a run spans and the days in a year. A row of ``results`` with an error is the caller's
+    to fill in.
     """
     scratch, slots = np.empty(GATE_BLOCK * len(gates)), np.empty(len(gates), np.int64)
-    wake = np.zeros(runs[0].bar_count + 1, np.uint8)
-    own_registers = np.empty(registers.shape[1])
-    for trial in range(len(registers)):
-        runs[1] = runs[0]
-        run, balances, result = runs[1], equities[trial], results[trial]
-        for i in range(len(own_registers)):
-            own_registers[i] = registers[trial, i]
-        run.registers, run.columns, run.wake = own_registers.ctypes.data, columns[trial].ctypes.data, wake.ctypes.data
-        run.equity, run.pnls = balances.ctypes.data, pnls.ctypes.data
-        balances[0] = run.balance
-        _mark_waking_bars(run, gates, slots, np.int64(scratch.ctypes.data))
-        advance(run, np.int64(0), run.step_count)
+    wake, own_registers = np.zeros(runs[0].bar_count + 1, np.uint8), registers.copy()
+    steps, bars = runs[0].step_count, ints(runs[0].bars)
+    pnls = np.empty((len(runs), ints(runs[0].decided)[steps] + 1))
+    for trial in range(len(runs)):
+        run = runs[trial]
+        run.registers, run.columns = own_registers[trial].ctypes.data, columns[trial].ctypes.data
+        run.wake, run.equity, run.pnls = wake.ctypes.data, equities[trial].ctypes.data, pnls[trial].ctypes.data
+        equities[trial, 0] = run.balance
+    # All trials cross one stretch of the market before any goes on, so that its minutes are fetched from memory once.
+    for first in range(0, steps, _STRETCH):
+        stop = min(first + _STRETCH, steps)
+        for trial in range(len(runs)):
+            if not runs[trial].error:
+                _mark_waking_bars(runs[trial], bars[first], bars[stop - 1] + 1, gates, slots, scratch)
+                advance(runs[trial], first, stop)
+    for trial in range(len(runs)):
+        run, balances, result = runs[trial], equities[trial], results[trial]
         if not run.error:
             terminate(run)
             fill_market_orders(run)
@@ -109,10 +115,11 @@ def run_trials_nb(
         result[ERROR], result[ERROR_TIME] = WAITING if run.request_count else run.error, run.error_time
         if not result[ERROR]:
             result[TRADES], result[DRAWDOWN] = run.recorded, max_drawdown_nb(balances)
+            profits = pnls[trial][: run.recorded]
             for i in range(len(objectives)):
-                result[FIRST_OBJECTIVE + i] = objective_nb(objectives[i], balances, pnls[: run.recorded], *period)
+                result[FIRST_OBJECTIVE + i] = objective_nb(objectives[i], balances, profits, period[0], period[1])
     # Numba frees an array after its last use by name, and these are used through their addresses.
-    scratch[0] = own_registers[0] = wake[0]
+    own_registers[0, 0] = wake[0]
 
 
 @kernel

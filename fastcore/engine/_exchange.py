@@ -19,6 +19,7 @@ from fastcore.engine._memory import (
     Run,
     fail,
     floats,
+    inlined,
     kernel,
 )
 
@@ -49,7 +50,7 @@ def liquidation_price(run: Run) -> float:
     return run.entry_price * (1 + 1 / run.leverage - _MAINTENANCE_MARGIN)
 
 
-@kernel
+@inlined
 def available_margin(run: Run) -> float:
     if run.spot:
         return run.balance
@@ -111,7 +112,7 @@ def submit(run: Run, qty: float, price: float, order_type: int, via: int, reduce
         run.has_orders, run.first_side = 1, 1 if qty > 0 else -1
 
 
-@kernel
+@inlined
 def submit_at(run: Run, qty: float, price: float, via: int, reduces: bool) -> None:
     """Place the order that would fill at ``price``: a limit if that is better than the market, a stop if worse."""
     if abs(1 - price / run.price) <= _NEAR:
@@ -121,7 +122,7 @@ def submit_at(run: Run, qty: float, price: float, via: int, reduces: bool) -> No
         submit(run, qty, price, LIMIT if (price < run.price) == (qty > 0) else STOP, via, reduces)
 
 
-@kernel
+@inlined
 def remove(run: Run, position: int) -> None:
     run.order_count -= 1
     for i in range(position, run.order_count):

@@ -17,6 +17,7 @@ from fastcore.tree import (
     Const,
     Expr,
     If,
+    Lag,
     Local,
     OrderValue,
     Program,
@@ -142,6 +143,8 @@ class _Explorer:
                     return self._facts.get(expr, expr), Const(name.startswith(_MAY_BE_MISSING))
                 case OrderValue(_, field):
                     return expr, Const(field != "count")
+                case Lag() if stage(expr) == "run":
+                    return expr, ALWAYS
                 case Choose():
                     (test, raises), then, otherwise = map(evaluate, (expr.test, expr.then, expr.otherwise))
                     raises = _either(raises, self._when(test, then[1], otherwise[1]))

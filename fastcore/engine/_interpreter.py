@@ -7,7 +7,9 @@ import numpy as np
 from fastcore.engine._arithmetic import INT, OPERATIONS, is_true, operate
 from fastcore.engine._exchange import available_margin, equity, liquidation_price, position_cost, position_pnl
 from fastcore.engine._memory import (
+    BAD_COUNT,
     BUY,
+    ENDLESS,
     LIMIT,
     MAX_LEVELS,
     MISSING,
@@ -30,6 +32,7 @@ from fastcore.engine._memory import (
     encode,
     fail,
     floats,
+    inlined,
     ints,
     kernel,
 )
@@ -38,8 +41,8 @@ from fastcore.tree import PROPERTIES
 
 (
     COLUMN, LIVE_COLUMN, PRICE, READ, MOVE, JUMP, JUMP_IF, JUMP_UNLESS, RETURN, NOT_NONE, CLEAR_LEVELS, ADD_LEVEL,
-    READ_LEVEL, LIQUIDATE, RAISE,
-) = codes(len(OPERATIONS) + 15)[len(OPERATIONS) :]  # fmt: skip
+    READ_LEVEL, LIQUIDATE, REPEAT, BARS_BACK, EARLIER, RAISE,
+) = codes(len(OPERATIONS) + 18)[len(OPERATIONS) :]  # fmt: skip
 
 (
     _INDEX, _LAST_TRADE_INDEX, _TIME, _TIMEFRAME, _EXCHANGE_TYPE, _FEE_RATE, _LEVERAGE, _STARTING_BALANCE, _BALANCE,
@@ -49,6 +52,8 @@ from fastcore.tree import PROPERTIES
     _ORDER_PRICE, _ORDER_QTY, _ORDER_SIDE, _ORDER_TYPE, _ORDER_IS_STOP, _ORDER_IS_TARGET, _TRADE_TYPE,
 ) = codes(len(PROPERTIES) - len(TRADE_COLUMNS))  # fmt: skip
 _TRADE_PNL_PERCENTAGE = _TRADE_TYPE + len(TRADE_COLUMNS)  # between the two lie the trade's columns, in their order
+
+_MAX_TURNS = 1_000_000  # of all loops, in one call of a hook
 
 _LONG, _SHORT, _CLOSE, _SPOT, _FUTURES = map(encode, ("long", "short", "close", "spot", "futures"))
 _BUY, _SELL, _MARKET, _LIMIT, _STOP = map(encode, ("buy", "sell", "MARKET", "LIMIT", "STOP"))
@@ -87,7 +92,7 @@ def _average_entry(run: Run) -> float:
     return _average_level(run, kind) if _has_entry_orders(run, kind) and run.level_count[kind] > 0 else NONE
 
 
-@kernel
+@inlined
 def _read(run: Run, name: int) -> float:
     qty = run.qty
     # fmt: off
@@ -193,7 +198,7 @@ def add_level(run: Run, kind: int, qty: float, price: float) -> None:
 def interpret(run: Run, start: int) -> bool:
     """Run from an instruction to a return, and give the truth of the value returned."""
     code, registers, columns = ints(run.code), floats(run.registers), ints(run.columns)
-    at = start
+    at, turns = start, 0
     while True:
         operation, target, a, b = code[at], code[at + 1], code[at + 2], code[at + 3]
         at += 4
@@ -240,6 +245,20 @@ def interpret(run: Run, start: int) -> bool:
                 registers[target] = run.levels[a, b]
             else:
                 fail(run, MISSING)
+        elif operation == REPEAT:
+            at, turns = target, turns + 1
+            if turns > _MAX_TURNS:
+                fail(run, ENDLESS)
+            if run.error:
+                return False
+        elif operation == BARS_BACK:
+            back = registers[b]
+            if not (back >= 0 and back == np.floor(back)):
+                fail(run, BAD_COUNT)
+                return False
+            registers[target] = registers[a] - 1 - back
+        elif operation == EARLIER:
+            registers[target] = floats(columns[a])[int(registers[b])] if registers[b] >= 0 else np.nan
         elif operation == LIQUIDATE:
             if run.qty != 0:
                 kind = TAKE_PROFIT if position_pnl(run) > 0 else STOP_LOSS

@@ -12,6 +12,7 @@ from fastcore.engine._memory import (
     Run,
     fail,
     floats,
+    inlined,
     ints,
     kernel,
     octets,
@@ -26,7 +27,7 @@ WHEN_FLAT, WHEN_LONG, WHEN_SHORT = 1, 2, 4
 _SLACK = 1e-6  # more than the rounding of the single-precision ranges that minutes are first screened with
 
 
-@kernel
+@inlined
 def _nearest_levels(run: Run, price: float, liquidation: float) -> tuple[float, float]:
     """Return the prices next below and above ``price`` at which something happens. Between them, nothing does."""
     floor = liquidation if liquidation <= price else -np.inf
@@ -58,7 +59,7 @@ def _fill_gap(run: Run, previous: float, opening: float) -> bool:
     if marked:
         _be_at(run, opening, opening, opening, 0.0)
     for _ in range(marked):
-        best, distance = np.int64(-1), np.inf
+        best, distance = -1, np.inf
         for i in range(run.order_count):
             if run.orders[i].gapped and abs(run.orders[i].price - previous) < distance:
                 best, distance = i, abs(run.orders[i].price - previous)
@@ -67,10 +68,10 @@ def _fill_gap(run: Run, previous: float, opening: float) -> bool:
     return marked > 0
 
 
-@kernel
+@inlined
 def _next_to_fill(run: Run, opening: float, close: float, high: float, low: float, by_path: bool) -> int:
     """Pick an order within a minute's range, or -1. A rising minute visits its low first, a falling one its high."""
-    best, best_is_late, best_distance = np.int64(-1), True, np.inf
+    best, best_is_late, best_distance = -1, True, np.inf
     for i in range(run.order_count):
         price = run.orders[i].price
         if low <= price <= high:
@@ -151,7 +152,7 @@ def _open_step(run: Run, step: int) -> None:
             return
 
 
-@kernel
+@inlined
 def _arrive(run: Run, step: int) -> None:
     """Stand at the end of a step."""
     run.step, run.bar, run.index = step, ints(run.bars)[step], ints(run.decided)[step]

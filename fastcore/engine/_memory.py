@@ -1,11 +1,11 @@
 """What the kernels share: one record that holds a whole run, and raw pointers to the arrays around it.
 
 Passing arrays between Numba functions costs an atomic reference count each, which would outweigh a bar's work. So the
-record holds addresses, and whoever fills one in keeps its array alive. Numba's cache watches only the file of an entry
-point: after changing a kernel that ``_entry.py`` calls, touch ``_entry.py``.
+record holds addresses, and whoever fills one in keeps its array alive.
 """
 
 import zlib
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,8 @@ from fastcore.tree import HOOKS, MAX_LEVELS, Value
 
 Run = Any  # one element of an array of RUN, passed by reference
 
-kernel = njit(nogil=True, error_model="numpy", _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+kernel, inlined = njit(**_OPTIONS), njit(forceinline=True, **_OPTIONS)
 
 
 def codes(count: int) -> list[Any]:
@@ -40,7 +41,7 @@ ints, octets = _pointer_to(types.int64), _pointer_to(types.uint8)
 
 
 def address(array: np.ndarray) -> int:
-    return array.__array_interface__["data"][0]
+    return array.ctypes.data
 
 
 # Every value of a strategy is a float. None and texts are numbers that no calculation arrives at.
@@ -99,10 +100,17 @@ _SURROUNDINGS = [
     *_fields("i8", "recorded fill_count fill_room answer_count answer_width request_count request_room"),
     ("hooks", "i8", len(HOOKS)),
 ]
-RUN = np.dtype(_STATE + _SURROUNDINGS, align=True)
+# Numba's cache watches only an entry point's own file, but it does tell types apart. So the record's type names a
+# checksum of the other files that are compiled in, and a change to any of them is never answered with old code.
+_COMPILED_IN = (
+    *(f"engine/_{name}" for name in ("memory", "arithmetic", "exchange", "interpreter", "strategy", "matching")),
+    *("metrics/_objectives", "tree/_vocabulary"),
+)
+_CHECKSUM = zlib.crc32(b"".join((Path(__file__).parents[1] / f"{name}.py").read_bytes() for name in _COMPILED_IN))
+RUN = np.dtype([*_STATE, *_SURROUNDINGS, (f"sources_{_CHECKSUM}", "i8")], align=True)
 STATE_BYTES = np.dtype(_STATE, align=True).itemsize
 
-# Why a run ended. Jesse raises on all but the last three.
+# Why a run ended. Jesse raises on those before ENDLESS; the rest are beyond the engine.
 FAILURES = (
     "",
     "an order needs more margin than is available. Lower the quantity or raise the leverage",
@@ -118,13 +126,15 @@ FAILURES = (
     "None was used as a number",
     "a quantity or a whole number was computed from NaN, infinity or a risk of zero",
     "an order or a trade was read before it existed",
+    "a number of bars is negative or not whole",
+    "a loop does not end",
     "an order would flip the position",
     "too many orders are active at once",
     "a hook waits for market values inside a bar",
 )
 (
     NO_FAILURE, MARGIN, BALANCE, BAD_QTY, BAD_PRICE, NO_ENTRY, BOTH_SIDES, SPOT_SHORT, SPOT_EXIT, SAME_EXITS,
-    LATE_EXIT, NONE_USED, NOT_FINITE, MISSING, FLIP, TOO_MANY_ORDERS, WAITING, RAISED,
+    LATE_EXIT, NONE_USED, NOT_FINITE, MISSING, BAD_COUNT, ENDLESS, FLIP, TOO_MANY_ORDERS, WAITING, RAISED,
 ) = codes(len(FAILURES) + 1)  # fmt: skip
 
 

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastcore.checks import Floats, Ints, finite_vector
+from fastcore.checks import Floats, Ints
 from fastcore.engine._columns import ColumnProvider, Columns
 from fastcore.engine._memory import RUN, UNSET, address, encode
-from fastcore.engine._steps import Schedule, Steps, cut_market, rearrange_nb
+from fastcore.engine._steps import Schedule, Steps, cut_market, is_resampling_nb, rearrange_nb, step_prices_nb
 from fastcore.errors import InvalidInput
 from fastcore.indicators import indicator_columns
-from fastcore.market import CLOSE, HIGH, LOW, OPEN, TIME, Account, Market
+from fastcore.market import TIME, Account, Market
 from fastcore.times import TIMEFRAMES, timeframe_name
 
 
@@ -99,10 +99,12 @@ class PreparedMarket:
 
         Times and the warm-up stay. The minutes are read in place, so this costs a pass over the bars only.
         """
-        steps, first_steps, schedule = self._steps, self._first_steps, self._schedule
-        source, scale = np.ascontiguousarray(source, np.int64), finite_vector("scale", scale)
+        if self._market is None:
+            raise InvalidInput("Resample the original market, not a resampled one.")
+        steps, first_steps = self._steps, self._first_steps
+        source, scale = np.ascontiguousarray(source, np.int64), np.ascontiguousarray(scale, np.float64)
         count = len(first_steps) - 1
-        if not source.shape == scale.shape == (count,) or source.min() < 0 or source.max() >= count or scale.min() <= 0:
+        if not (source.shape == scale.shape == (count,) and is_resampling_nb(source, scale)):
             raise InvalidInput(f"source and scale need {count} values each: positions of bars, and factors above zero.")
         if count < len(steps.scales):
             sizes = np.diff(first_steps)
@@ -110,19 +112,10 @@ class PreparedMarket:
                 raise InvalidInput("A bar can only be replaced by one whose rows are laid out in the same way.")
             source = np.repeat(first_steps[source] - first_steps[:-1], sizes) + np.arange(len(steps.scales))
             scale = np.repeat(scale, sizes)
-        if self._market is None:
-            raise InvalidInput("Resample the original market, not a resampled one.")
-        times = schedule.times[schedule.warm :]
-        moved = dataclasses.replace(
-            steps,
-            candles=rearrange_nb(steps.candles.T, schedule.warm, source, scale).T,
-            first_rows=steps.first_rows.take(source),
-            row_counts=steps.row_counts.take(source),
-            scales=scale.copy(),
-            shifts=times - times.take(source),
-        )
-        resampled = dataclasses.replace(self, _market=None, _steps=moved)
-        vars(resampled).update(_wake_slots=self._wake_slots, _first_steps=first_steps)
+        columns, *spans = rearrange_nb(steps.candles.T, steps.first_rows, steps.row_counts, source, scale)
+        moved = Steps(columns.T, steps.rows, steps.reach, *spans)
+        resampled = PreparedMarket(None, self.account, self._timeframes, self._provider, self._schedule, moved)
+        vars(resampled).update(_timed_run=self._timed_run, _first_steps=first_steps)
         return resampled
 
     @property
@@ -134,32 +127,33 @@ class PreparedMarket:
         return np.flatnonzero(np.diff(self._bar_of_step, prepend=-1, append=-1))
 
     @cached_property
-    def _wake_slots(self) -> Ints:
-        """Each step's bar if the strategy runs after it, else a slot past the last bar, which never wakes."""
-        return np.where(np.diff(self._schedule.decided), self._bar_of_step, self._bar_of_step[-1] + 1)
-
-    @cached_property
     def _columns(self) -> Columns:
         window = self.account.warm_up_candles
         return Columns(self._schedule, self._steps.candles, self._timeframes, window, self._provider)
 
     @cached_property
-    def _blank_run(self) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-        """The record of a run that has not begun, and the arrays that it points into."""
-        schedule, steps, account = self._schedule, self._steps, self.account
-        opens, closes, highs, lows = (steps.candles[schedule.warm :, column] for column in (OPEN, CLOSE, HIGH, LOW))
-        padded_closes = np.concatenate((opens[:1], closes))  # so that the first step has a close before it
+    def _blank_run(self) -> tuple[np.ndarray, object]:
+        """The bytes of a run that has not begun, and the arrays that it points into."""
+        timed, shared = self._timed_run
+        steps, blank = self._steps, timed.copy()
+        prices, record = step_prices_nb(steps.candles.T, self._schedule.warm), blank.view(RUN)[0]
+        second_column, row_bytes = address(prices) + 8, prices.strides[0]
+        for row, name in enumerate(("opens", "closes", "reach_low", "reach_high")):
+            record[name] = second_column + row * row_bytes
+        for name in ("first_rows", "row_counts", "scales", "shifts"):
+            record[name] = address(getattr(steps, name))
+        return blank, (prices, shared)
+
+    @cached_property
+    def _timed_run(self) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        """The part of ``_blank_run`` that resampled markets share."""
+        schedule, account, bars = self._schedule, self.account, self._bar_of_step
         arrays = {
-            **{
-                name: getattr(steps, name) for name in ("rows", "reach", "first_rows", "row_counts", "scales", "shifts")
-            },
+            **{name: getattr(self._steps, name) for name in ("rows", "reach")},
             **{name: getattr(schedule, name) for name in ("ends", "decided", "sample_steps")},
-            "opens": opens,
-            "closes": padded_closes[1:],
-            "reach_low": np.minimum(lows, padded_closes[:-1]),
-            "reach_high": np.maximum(highs, padded_closes[:-1]),
-            "bars": self._bar_of_step,
-            "wake_slots": self._wake_slots,
+            "bars": bars,
+            # A step after which the strategy does not run looks past the last bar, where nothing wakes it.
+            "wake_slots": np.where(np.diff(schedule.decided), bars, bars[-1] + 1),
         }
         spot = account.exchange_type == "spot"
         fields: dict[str, Any] = {
@@ -174,7 +168,7 @@ class PreparedMarket:
             "isolated": not spot and account.leverage_mode == "isolated",
             "sparse": schedule.sparse,
             "step_count": len(schedule.ends),
-            "bar_count": self._bar_of_step[-1] + 1,
+            "bar_count": bars[-1] + 1,
         }
         record = np.zeros(1, RUN)
         for name, value in fields.items():

@@ -8,7 +8,7 @@ import numpy as np
 from fastcore.checks import Floats, Ints
 from fastcore.engine._assembler import Assembly
 from fastcore.engine._columns import parameter_names
-from fastcore.engine._memory import FAILURES, FLIP, MOMENT_KEY, RAISED, REQUEST_WIDTH, RUN, address, encode
+from fastcore.engine._memory import ENDLESS, FAILURES, MOMENT_KEY, RAISED, REQUEST_WIDTH, RUN, address, encode
 from fastcore.engine._prepared import PreparedMarket
 from fastcore.engine._steps import not_compilable
 from fastcore.errors import CodedError, InvalidInput, did_you_mean
@@ -44,24 +44,29 @@ class Compiled:
         return values
 
     def failure(self, code: int, time: float) -> CodedError:
-        if FLIP <= code < RAISED:
+        if ENDLESS <= code < RAISED:
             return not_compilable(FAILURES[code])
         reason = FAILURES[code] if code < RAISED else self.assembly.messages[code - RAISED].rstrip(".")
         return CodedError("strategy_error", f"The run stopped at {iso_time(time)}: {reason}.", time=iso_time(time))
 
 
 class Session:
-    """``runs[0]`` is the record that a kernel starts from. Everything that it points to lives as long as this does."""
+    """``first`` holds the record that runs start from. Everything that it points to lives as long as this does."""
 
     def __init__(self, compiled: Compiled, market: PreparedMarket) -> None:
         self.compiled, self.market = compiled, market
         blank, self._arrays = market._blank_run
-        self.runs = np.concatenate((blank, blank)).view(RUN)
-        self.first = self.runs[:1]
+        self._bytes = blank.copy()
+        self.runs = self.first = self._bytes.view(RUN)
         self.first["code"], self.first["hooks"] = address(compiled.assembly.code), compiled.assembly.hooks
         self._held: list[Any] = []
         self._requests = np.empty((_REQUEST_ROOM if compiled.assembly.live_columns else 0, REQUEST_WIDTH))
         self.first["requests"] = address(self._requests)
+
+    def start_runs(self, count: int) -> np.ndarray:
+        """Return fresh records, and keep them as ``runs``. They are copied as bytes, which NumPy does far faster."""
+        self.runs = np.repeat(self._bytes[None], count, axis=0).reshape(-1).view(RUN)
+        return self.runs
 
     def point(self, **arrays: np.ndarray) -> None:
         self._held.append(arrays)

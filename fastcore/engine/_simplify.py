@@ -12,7 +12,7 @@ from fastcore.tree import (
     Const,
     Expr,
     Lag,
-    Local,
+    Node,
     OrderValue,
     Param,
     Program,
@@ -80,9 +80,8 @@ def optional_values(program: Program) -> set[Expr]:
     optional: set[Any] = {Const(None), *map(Property, _OPTIONAL_PROPERTIES)}
     optional |= {Param(one.name) for one in program.parameters if None in (one.default, *one.options)}
     optional |= {node for node in nodes if isinstance(node, OrderValue) and node.field == "count"}
-    flows: list[tuple[Expr | Local | State, tuple[Expr, ...]]] = [
-        (State(name), tuple(walk(first)))
-        for name, first in program.state.items()  # type: ignore[misc]
+    flows: list[tuple[Expr, tuple[Node, ...]]] = [
+        (State(name), tuple(walk(first))) for name, first in program.state.items()
     ]
     for node in nodes:
         match node:

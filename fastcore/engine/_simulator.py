@@ -20,7 +20,7 @@ from fastcore.times import DAY_MS
 from fastcore.tree import Program
 
 _TRIALS_AT_ONCE = 64
-_HELD_BYTES = 32 * 2**20  # of columns that one thread keeps alive, whatever the cache has dropped
+_HELD_BYTES = 64 * 2**20  # of columns that one thread keeps alive, whatever the cache has dropped
 _MARKETS_AT_ONCE = 8
 
 
@@ -35,12 +35,12 @@ class Simulator:
         """Run once. ``parameters`` may be partial. Where Jesse would raise, the error is ``strategy_error``."""
         values = self._compiled.complete(parameters)
         session = Session(self._compiled, market)
-        rows = np.empty((_most_trades(market), len(TRADE_COLUMNS)))
+        rows = np.empty((market._schedule.decided[-1] + 1, len(TRADE_COLUMNS)))  # at most one entry on each bar
         session.point(trades=rows)
         results, equities, errors = _run(session, [values], _codes(()))
         if errors:
             raise errors[0]
-        ended = session.runs[1]
+        ended = session.runs[0]
         return Simulation(
             trades=trades_from(rows[: int(results[0, TRADES])]),
             equity=equities[0],
@@ -63,7 +63,7 @@ class Simulator:
         """Run each set of parameters, given as dicts or as one column for each name. A failed trial spoils no other."""
         codes = _codes(objectives)
         count, sets_between = _as_sets(parameters)
-        column_bytes = 8 * len(market._schedule.times) * max(len(self._compiled.columns), 1)
+        column_bytes = 8 * len(market._schedule.times) * (len(self._compiled.columns) + 1)
 
         def work(start: int, stop: int) -> Chunk:
             trials = [self._compiled.complete(one) for one in sets_between(start, stop)]
@@ -96,10 +96,6 @@ class Simulator:
 def trades_from(rows: Floats) -> Trades:
     columns: dict[str, Any] = dict(zip(TRADE_COLUMNS, rows.T.copy(), strict=True))
     return Trades(**columns)
-
-
-def _most_trades(market: PreparedMarket) -> int:
-    return int(market._schedule.decided[-1]) + 1  # each needs a bar on which the strategy entered
 
 
 def _codes(objectives: Sequence[str]) -> Ints:
@@ -137,17 +133,16 @@ def _run(
     registers, columns, errors = session.load(trials)
     started = [position for position in range(len(trials)) if position not in errors]
     results = np.full((len(started), FIRST_OBJECTIVE + len(objectives)), np.nan)
-    equities, pnls = np.empty((len(started), len(times))), np.empty(_most_trades(market))
+    equities, gates = np.empty((len(started), len(times))), session.compiled.assembly.gates
     period = (float(times[-1] - times[0]) / DAY_MS, float(market.account.annualization))
 
     def attempt(rows: slice) -> int:
-        gates = session.compiled.assembly.gates
-        run_trials_nb(
-            session.runs, registers[rows], columns[rows], gates, objectives, period, pnls, equities[rows], results[rows]
-        )
-        return int(session.runs["request_count"][1])
+        runs = session.start_runs(len(results[rows]))
+        run_trials_nb(runs, registers[rows], columns[rows], gates, objectives, period, equities[rows], results[rows])
+        return int(runs["request_count"][0])
 
-    attempt(slice(None))
+    if started:
+        attempt(slice(None))
     for row in np.flatnonzero(results[:, ERROR]).tolist():
         if results[row, ERROR] == WAITING:
             session.converge(lambda row=row: attempt(slice(row, row + 1)), trials[started[row]], progress)  # type: ignore[misc]

@@ -91,9 +91,9 @@ class Stepper:
             trades=self._closed,
             fills=self._fills,
         )
-        self._run = session.runs[0]
+        self._run = session.first[0]
         self._run["fill_room"] = _FILL_ROOM
-        self._state = session.runs.view(np.uint8)[:STATE_BYTES]
+        self._state = session.first.view(np.uint8)[:STATE_BYTES]
         self._equity, self._next = market.account.starting_balance, 0
 
         run_settings = (STATE_BYTES, market.equity_times[0], market._timeframes, dataclasses.astuple(market.account))
@@ -181,7 +181,7 @@ class Stepper:
             self._restore(before)
             run["recorded"] = run["fill_count"] = run["request_count"] = 0
             run["answer"] = -1
-            self._equity = command_nb(self._session.runs, *command)
+            self._equity = command_nb(self._session.first, *command)
             return int(run["request_count"])
 
         self._session.converge(attempt, self._values)

@@ -140,7 +140,7 @@ def _summarise_nb(rows: Floats, cuts: Ints, step_ms: float, candles: Floats, off
             opening, close, high, low = rows[row, OPEN], rows[row, CLOSE], rows[row, HIGH], rows[row, LOW]
             in_range = (low > 0) & (low <= opening) & (opening <= high) & (low <= close) & (close <= high)
             if not (in_range & (rows[row, TIME] > time)):
-                return np.int64(row)
+                return np.int64(row)  # type: ignore[return-value]
             reach[row, 0], reach[row, 1] = min(low, previous), max(high, previous)
             top, bottom, previous, time = max(top, high), min(bottom, low), close, rows[row, TIME]
         at, first = offset + step, cuts[step]
@@ -168,15 +168,45 @@ def running_candles_nb(candles: Floats, bars: Ints, bar_ms: float) -> Floats:
 
 
 @njit(cache=True, nogil=True)
-def rearrange_nb(columns: Floats, warm: int, source: Ints, scale: Floats) -> Floats:
-    """Return step candles, one row for each column, whose prices are those of other steps, scaled."""
-    moved = np.empty(columns.shape)
+def rearrange_nb(
+    columns: Floats, first_rows: Ints, row_counts: Ints, source: Ints, scale: Floats
+) -> tuple[Floats, Ints, Ints, Floats, Floats]:
+    """Give each step the minutes of another, scaled. Return the fields of ``Steps`` that change, candles transposed."""
+    warm, moved = columns.shape[1] - len(source), np.empty(columns.shape)
     for column in range(6):
         old, new = columns[column], moved[column]
         for step in range(len(old) if column == TIME else warm):
             new[step] = old[step]
         for step in range(0 if column == TIME else len(source)):
-            new[np.uint64(warm + step)] = old[np.uint64(warm + source[step])] * (
-                1.0 if column == VOLUME else scale[step]
-            )
-    return moved
+            factor = 1.0 if column == VOLUME else scale[step]
+            new[np.uint64(warm + step)] = old[np.uint64(warm + source[step])] * factor
+    firsts, counts, shifts = np.empty_like(source), np.empty_like(source), np.empty_like(scale)
+    for step in range(len(source)):
+        origin = np.uint64(source[step])
+        firsts[step], counts[step] = first_rows[origin], row_counts[origin]
+        shifts[step] = columns[TIME, warm + step] - columns[TIME, warm + source[step]]
+    return moved, firsts, counts, scale.copy(), shifts
+
+
+@njit(cache=True, nogil=True)
+def is_resampling_nb(source: Ints, scale: Floats) -> bool:
+    valid = True
+    for i in range(len(source)):
+        valid &= (source[i] >= 0) & (source[i] < len(source)) & (scale[i] > 0) & (scale[i] < np.inf)
+    return valid
+
+
+@njit(cache=True, nogil=True)
+def step_prices_nb(columns: Floats, warm: int) -> Floats:
+    """Return rows of each step's open, close, and low and high stretched to the close before it.
+
+    The first column is a stand-in, so that the first step has a close before it.
+    """
+    opens, closes, highs, lows = columns[OPEN, warm:], columns[CLOSE, warm:], columns[HIGH, warm:], columns[LOW, warm:]
+    prices = np.empty((4, len(opens) + 1))
+    previous = prices[:, 0] = opens[0]
+    for step in range(len(opens)):
+        prices[0, step + 1], prices[1, step + 1] = opens[step], closes[step]
+        prices[2, step + 1], prices[3, step + 1] = min(lows[step], previous), max(highs[step], previous)
+        previous = closes[step]
+    return prices

@@ -23,6 +23,7 @@ from fastcore.engine._memory import (
     Run,
     codes,
     fail,
+    inlined,
     kernel,
 )
 from fastcore.tree import HOOKS
@@ -41,7 +42,7 @@ def _call(run: Run, hook: int) -> bool:
     return interpret(run, start) if start >= 0 else hook in (_FILTERS, _SHOULD_CANCEL)
 
 
-@kernel
+@inlined
 def _same_levels(run: Run, kind: int, other: int) -> bool:
     same = run.level_count[kind] == run.level_count[other]
     for i in range(2 * run.level_count[kind]):
@@ -49,7 +50,7 @@ def _same_levels(run: Run, kind: int, other: int) -> bool:
     return same
 
 
-@kernel
+@inlined
 def accept_levels(run: Run, kind: int) -> None:
     run.level_count[kind + SUBMITTED] = run.level_count[kind]
     for i in range(2 * run.level_count[kind]):
@@ -69,7 +70,7 @@ def submit_levels(run: Run, kind: int) -> None:
         submit_at(run, side * abs(qty), price, kind, is_exit)
 
 
-@kernel
+@inlined
 def _reset(run: Run) -> None:
     for kind in range(2 * SUBMITTED):
         run.level_count[kind] = UNSET

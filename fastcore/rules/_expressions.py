@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from fastcore.errors import CodedError, did_you_mean
 from fastcore.indicators import SIGNATURES, bind_arguments
+from fastcore.indicators._bars import SOURCE_TYPES
 from fastcore.rules._document import invalid, is_number
 from fastcore.times import DAY_MS, timeframe_name
 from fastcore.tree import (
@@ -42,7 +43,7 @@ def _cycle(unit_ms: int, offset: int, period: int) -> Expr:
 
 
 BUILT_IN: dict[str, Expr] = {
-    **{field: Candle(field) for field in ("open", "high", "low", "close", "volume")},  # type: ignore[arg-type]
+    **{field: Candle(field) for field in ("open", "high", "low", "close", "volume")},
     **{name: Property(name) for name in ("balance", "available_margin", "fee_rate")},
     "hour": _cycle(3_600_000, 0, 24),
     "weekday": _cycle(DAY_MS, 3, 7),  # the epoch fell on a Thursday, and Monday is 0
@@ -318,6 +319,8 @@ class ExpressionReader:
         value, default = constant_value(expr, self._defaults), SIGNATURES[indicator].parameters[key]
         if default is not None and isinstance(value, str) != isinstance(default, str):
             raise self._error(node, f"{indicator}'s {key} takes a value like {default!r}.")
+        if key == "source_type" and value not in SOURCE_TYPES:
+            raise self._error(node, f"source_type must be one of {', '.join(SOURCE_TYPES)}.")
         is_length = type(default) is int and default > 0 and key.endswith(("period", "length"))
         if is_length and (type(value) is not int or value < 1):
             raise self._error(node, f"{indicator}'s {key} must be a whole number above zero. int(x) rounds down.")

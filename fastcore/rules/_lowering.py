@@ -37,11 +37,11 @@ _PRICE = Candle("close")
 _QTY = Property("position_qty")
 _STOP = State("stop")
 _OPENED = State("opened_index")
-_IN_POSITION = {
+_IN_POSITION: dict[str, Expr] = {
     "entry_price": Property("entry_price"),
     "bars_held": apply("add", apply("sub", Property("index"), _OPENED), Const(1)),
 }
-_AT_OPENING = {**_IN_POSITION, "bars_held": Const(0)}
+_AT_OPENING: dict[str, Expr] = {**_IN_POSITION, "bars_held": Const(0)}
 
 
 @dataclass(frozen=True)
@@ -146,7 +146,7 @@ def _read_side(reader: ExpressionReader, document: Mapping[str, Any], name: str)
         return map_children(expr, keep)
 
     stop, trail, target = [level and keep(level) for level in levels] if price else levels
-    go = (
+    go: Block = (
         *(Assign(state, expr) for expr, state in kept.items()),
         SetOrders("buy" if is_long else "sell", ((qty, price or _PRICE),)),
     )

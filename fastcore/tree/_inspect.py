@@ -82,7 +82,7 @@ def map_children(node: T, change: Callable[[Any], Any]) -> T:
         return change(part) if isinstance(part, Node) else part
 
     if isinstance(node, Node):
-        return dataclasses.replace(node, **{name: changed(part) for name, part in vars(node).items()})  # type: ignore[return-value]
+        return dataclasses.replace(node, **{name: changed(part) for name, part in vars(node).items()})  # type: ignore[type-var]
     return changed(node)
 
 

@@ -151,24 +151,6 @@ class Choose(Node):
 
 
 @dataclass(frozen=True, eq=False)
-class Inline(Node):
-    """The call of a helper: runs ``body`` and is what its ``Return`` gives, or None."""
-
-    body: Block
-
-
-@dataclass(frozen=True, eq=False)
-class Cached(Node):
-    """Jesse's ``@cached``: computed once for each ``key`` until a bar's ``after`` has run.
-
-    A value first read during a fill is therefore still the answer on the next bar.
-    """
-
-    key: str
-    value: Expr
-
-
-@dataclass(frozen=True, eq=False)
 class Assign(Node):
     target: Local | State
     value: Expr
@@ -194,7 +176,7 @@ class Break(Node):
 
 @dataclass(frozen=True, eq=False)
 class Return(Node):
-    """Leaves the innermost ``Inline``, or else the hook."""
+    """Leaves the hook."""
 
     value: Expr = Const(None)
 
@@ -222,7 +204,7 @@ class Fail(Node):
 
 Expr = (
     Const | Param | Candle | Indicator | Window | Lag | Property | OrderValue | Local | State
-    | Apply | Choose | Inline | Cached
+    | Apply | Choose
 )  # fmt: skip
 Statement = Assign | If | While | Break | Return | SetOrders | Liquidate | Fail
 Block = tuple[Statement, ...]

@@ -31,10 +31,10 @@ class Case:
     data_timeframes: tuple = ()
     source: str | None = None
 
-    def job(self):
+    def job(self, parameters=None):
         route = Route(self.source or write_program(self.program, "Case"), self.market.symbol, self.timeframe)
         data_routes = tuple((self.market.symbol, name) for name in self.data_timeframes)
-        return BacktestJob("Test", self.account, (route,), (self.market,), data_routes)
+        return BacktestJob("Test", self.account, (route,), (self.market,), data_routes, parameters)
 
     def prepared(self):
         return prepare_market(self.market, self.timeframe, self.account, self.data_timeframes)

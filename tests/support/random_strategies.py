@@ -114,8 +114,9 @@ def random_program(random, account, higher):
     def chance(share, *statements):
         return statements if random.random() < share else ()
 
-    def scaled(kind, qty, start, sign):
+    def scaled(kind, qty, start, sign, whole=False):
         shares = random.choice([(1,), (0.5, 0.5), (0.3, 0.3, 0.4), (0.4, 1)] if not spot else [(1,), (0.5, 0.25)])
+        shares = (1,) if whole else shares
         return SetOrders(kind, tuple((_times(qty, share), away(start, sign, 0.2, 2.5)) for share in shares))
 
     exits_with_entry = not spot and random.random() < 0.5
@@ -123,7 +124,9 @@ def random_program(random, account, higher):
     for sign, kind in ((1, "buy"), (-1, "sell")):
         prices = random.choice([[close], [away(close, -sign, -0.5, 0.5)], [close, away(close, -sign, 0.2, 1)]])
         qty = _times(unit, len(prices))
-        planned = (scaled("stop_loss", qty, close, -sign), scaled("take_profit", qty, close, sign))
+        # A waiting entry may fill beyond several exits, which then tie, and Jesse breaks ties at random.
+        whole = prices[0] is not close
+        planned = (scaled("stop_loss", qty, close, -sign, whole), scaled("take_profit", qty, close, sign, whole))
         placed = (scaled("stop_loss", held, entry, -sign), scaled("take_profit", held, close, sign))
         gained = apply("gt", Property("position_pnl_percentage"), Const(0.1 * account.leverage))
         few = apply("lt", Property("increased_count"), Const(3))
