@@ -24,14 +24,15 @@ class Compilation:
     blockers: tuple[Blocker, ...] = ()
 
 
-def compile_strategy(strategy: Strategy) -> Compilation:
+def compile_strategy(strategy: Strategy, timeframe: str | None = None) -> Compilation:
+    """Given the route's timeframe, the program is for that alone, and reads no candles that only others would."""
     if strategy.rules is not None:
         return Compilation(parse_rules(strategy.rules))
-    return compile_source(strategy.source)
+    return compile_source(strategy.source, timeframe)
 
 
 @lru_cache(maxsize=64)
-def compile_source(source: str) -> Compilation:
+def compile_source(source: str, timeframe: str | None = None) -> Compilation:
     """Translate a strategy's Python, with any project modules bundled into it, without running it."""
-    result = translate(source)
+    result = translate(source, timeframe)
     return Compilation(result) if isinstance(result, Program) else Compilation(None, result)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from fastcore.tree import Candle, Lag
+from fastcore.tree import Apply, Candle, Expr, Lag, children, stage
 from jesse_bridge.translate import containers, operators
 from jesse_bridge.translate import scalars as s
 from jesse_bridge.translate.blockers import Blocked
@@ -116,7 +116,20 @@ def element(b: Builder, series: Series, key: Value) -> Value:
 
 def sliced(b: Builder, series: Series, key: Slice) -> Value:
     if key.step is not None and key.step.expr is not s.ONE.expr:
-        return containers.item(b, unrolled(b, series), key)
+        if not s.is_const(key.step):
+            return containers.item(b, unrolled(b, series), key)
+        forward = Slice(key.start, key.stop)
+        if s.value_of(key.step) < 0:
+            ends = [end and total(whole(b, end), s.ONE) for end in (key.stop, key.start)]
+            if (
+                not all(end is None or s.is_const(end) or b.bounds(end)[1] < 0 for end in ends)
+                or key.stop is not None
+                and b.bounds(key.stop)[1] == -1
+            ):
+                return containers.item(b, unrolled(b, series), key)
+            forward = Slice(ends[0], None if ends[1] and ends[1].expr is s.ZERO.expr else ends[1])
+        part = containers.items_of(b, sliced(b, series, forward))
+        return containers.item(b, part, Slice(None, None, key.step))
     start, stop = (None if end is None else steady(b, whole(b, end)) for end in (key.start, key.stop))
 
     def tail(index: Scalar) -> Scalar:
@@ -183,10 +196,28 @@ def column(b: Builder, series: Series, key: Value) -> Value:
 
 def masked(b: Builder, series: Series, mask: Series) -> Value:
     """``series[mask]``, as a list of the elements that pass."""
+    if (
+        series.limit is None
+        and mask.limit is None
+        and _keeps_the_oldest(*(b.scalar(at(b, mask, back)).expr for back in (s.ZERO, s.ONE)))
+    ):
+        newest, older = (s.truth(b.scalar(at(b, mask, back))) for back in (s.ZERO, s.ONE))
+        b.assume(s.some(older, s.apply("le", length(series), s.ONE)), "this mask to drop no more than the newest bar")
+        return b.branch(newest, lambda: series, lambda: _cut(b, series, None, s.ZERO, s.ONE))
     if series.limit is None:
         rewrite = "Drop a forming bar with candles[:-1]. Otherwise take a recent slice, such as values[-50:], first."
         raise Blocked("A mask over the whole history is not translated.", rewrite)
     return containers.masked(b, unrolled(b, series), unrolled(b, mask))
+
+
+def _keeps_the_oldest(test: Expr, previous: Expr) -> bool:
+    """Say whether a mask is like ``candles[:, 0] + duration <= now``, which drops a bar that is still forming."""
+    if not (isinstance(test, Apply) and test.operator in ("lt", "le")):
+        return False
+    stamp, limit = test.operands
+    if isinstance(stamp, Apply) and stamp.operator == "add" and stage(stamp.operands[1]) == "constant":
+        stamp = stamp.operands[0]
+    return isinstance(stamp, Candle) and stamp.field == "time" and limit in children(previous)
 
 
 def counted(b: Builder, count: Scalar, value: Callable[[Scalar], Value], kind: Any = "array") -> Items:

@@ -38,7 +38,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 # Keys are (scope, name) for variables, a Ref for its content, ("kept", path) for what this hook has stored,
-# ("fact", expr) for a test whose answer is known here, and ("orders", kind) for self.buy and its like.
+# ("replaced", path) for when it did, ("fact", expr) for a test whose answer is known here, and ("orders", kind) for
+# self.buy and its like.
 Env = dict[Hashable, Value]
 
 MAX_STEPS = 150_000  # about a second
@@ -60,7 +61,8 @@ class Builder:
     memory: Memory
     project: Project
 
-    def __init__(self) -> None:
+    def __init__(self, timeframe: str | None) -> None:
+        self.timeframe = timeframe  # the route's, if it is known
         self.block: list[Statement] = []
         self.env: Env = {}
         self.scope = Scope(names={})
@@ -280,7 +282,7 @@ class Builder:
                 merged[key] = a
             elif isinstance(key, Ref):
                 merged[key] = self._merged_content(test, a, b) if a and b else a or b  # type: ignore[assignment]
-            elif isinstance(key[0], Scope):  # type: ignore[index]
+            elif isinstance(key[0], Scope) or key[0] == "replaced":  # type: ignore[index]
                 merged[key] = self.merge(test, a or MISSING, b or MISSING)
             elif a and b and key[0] != "fact":  # type: ignore[index]
                 merged[key] = self.merge(test, a, b)

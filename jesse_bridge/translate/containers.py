@@ -73,6 +73,9 @@ def items_of(b: Builder, value: Value) -> Items:
                 return arrays.counted(b, span_length(span), nth, "list")
             case Kept(kind="history"):
                 return histories.items(b, one)
+            case Handle("self.trades"):
+                rewrite = "Take the last few, as in self.trades[-10:], or use self.metrics['win_rate'] and its like."
+                raise Blocked("Going through all the closed trades is not translated.", rewrite)
             case Kept(kind="array"):
                 raise kept_array_refusal()
             case Table(cls=None) | Kept(cls=None) | Handle("self.hp"):

@@ -104,7 +104,7 @@ def _tail_length(content: Value) -> Scalar | None:
 
 def append(b: Builder, kept: Kept, value: Value) -> Value:
     memory = b.memory
-    memory.check_changeable(kept)
+    memory.check_changeable(b, kept)
     slot = memory.slot(kept.path)
     size = s.apply("add", containers.length(b, kept), s.ONE)
     limit = b.scalar(b.or_else(memory.read_child(b, kept, "maxlen"), lambda: s.NONE))
@@ -122,7 +122,7 @@ def append(b: Builder, kept: Kept, value: Value) -> Value:
 
 
 def pop_oldest(b: Builder, kept: Kept) -> Value:
-    b.memory.check_changeable(kept)
+    b.memory.check_changeable(b, kept)
     size = containers.length(b, kept)
     b.guard(s.negate(_holds(size, 1)), IndexError, "pop from an empty list")
     for key in b.env:  # "if len(values) > n: values.pop(0)" tells how long the list gets
@@ -140,6 +140,6 @@ def note_longest(b: Builder, slot: Slot, count: Scalar) -> None:
 
 
 def clear(b: Builder, kept: Kept) -> Value:
-    b.memory.check_changeable(kept)
+    b.memory.check_changeable(b, kept)
     b.memory.write(b, (*kept.path, "length"), s.ZERO)
     return s.NONE

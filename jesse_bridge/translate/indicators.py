@@ -21,6 +21,15 @@ OUTPUT_KINDS = {  # where a single value is not NumPy's float
     **{("support_resistance_with_breaks", place): s.BOOL for place in range(2, 6)},
     ("waddah_attar_explosion", 2): s.INT,
 }
+# These take a one-dimensional array as they would the close, over all of its length.
+TAKE_A_SERIES = frozenset({
+    "alma", "bollinger_bands", "bollinger_bands_width", "cwma", "dema", "edcf", "ema", "epma", "fwma", "gauss",
+    "high_pass", "high_pass_2_pole", "hma", "hwma", "jma", "jsa", "kama", "linearreg", "linearreg_angle",
+    "linearreg_intercept", "linearreg_slope", "ma", "maaq", "macd", "mama", "mcginley_dynamic", "mean_ad", "median_ad",
+    "mwdx", "nma", "pma", "pwma", "reflex", "rma", "roc", "rsi", "sinwma", "sma", "smma", "sqwma", "srsi", "srwma",
+    "stddev", "supersmoother", "supersmoother_3_pole", "swma", "t3", "tema", "trendflex", "trima", "vidya", "vlma",
+    "vpwma", "wilders", "wma", "zlema",
+})  # fmt: skip
 _VOLUME_WEIGHTED = 24  # the matype of vwma
 
 
@@ -60,6 +69,10 @@ def _input(b: Builder, name: str, data: Value) -> Series:
     if not (isinstance(data, Series) and data.rolling):
         rewrite = "Pass self.candles, a slice or a column of them, or a sequential=True indicator of the whole candles."
         raise Blocked(f"ta.{name}() is given values that are not a series over the bars.", rewrite)
+    if not data.is_candles and name not in TAKE_A_SERIES:
+        raise Blocked(
+            f"ta.{name}() needs whole candles, and is given one series.", "Pass self.candles or a slice of it."
+        )
     if data.limit is None and data.dropped.expr is not data.back.expr:
         raise Blocked(f"ta.{name}() is given a series without its first bars.", arrays.RECENT)
     return data
@@ -81,7 +94,7 @@ def _each_constant(b: Builder, values: list[Scalar], use: Callable[[list[Scalar]
     choice = next(
         (node for node in walk(value.expr) if isinstance(node, Choose) and stage(node.test) != "constant"), None
     )
-    if choice is None or value.size > 60:
+    if choice is None or value.size > 200:
         rewrite = "Use constants or hyperparameters, or choose between a few with if, as in 10 if calm else 20."
         raise Blocked("An indicator's argument changes from bar to bar.", rewrite)
 
@@ -112,6 +125,12 @@ def _outputs(b: Builder, name: str, arguments: dict[str, Scalar], series: Series
     by_keyword = tuple((key, arguments[key].expr) for key in signature.parameters if key in arguments)
     source = None if series.is_candles else b.scalar(series.element(s.ZERO))
     causal = series.limit is None and name not in REVISED
+    if source:
+        by_keyword = tuple(pair for pair in by_keyword if pair[0] != "source_type")
+    if sequential and series.limit and name in REVISED:
+        raise Blocked(f"ta.{name}() revises its past values, and is given a slice.", "Pass the whole of self.candles.")
+    if source and name == "ma" and not sequential:  # alone among these, it trims a series to the warm-up's length
+        raise Blocked("ta.ma() of a series is translated only when sequential.", "Add sequential=True and take [-1].")
 
     def output(place: int) -> Value:
         field = signature.outputs[place]

@@ -14,10 +14,11 @@ from fastcore.tree import (
     Property,
     SetOrders,
 )
-from jesse_bridge.translate import arrays, containers
+from jesse_bridge.translate import arrays, containers, trade_record
 from jesse_bridge.translate import scalars as s
 from jesse_bridge.translate.blockers import Blocked
 from jesse_bridge.translate.builder import Builder
+from jesse_bridge.translate.registry import native
 from jesse_bridge.translate.syntax import LOGGING_METHODS
 from jesse_bridge.translate.values import Fork, Handle, Items, Method, Native, Scalar, Value
 
@@ -69,7 +70,7 @@ _CONSTANTS = {
     "is_backtesting": True, "is_live": False, "is_livetrading": False, "is_papertrading": False, "funding_rate": 0,
     "next_funding_timestamp": None,
 }  # fmt: skip
-_HANDLES = ("position", "trades", "hp", "symbol", "exchange", "metrics")
+_HANDLES = ("position", "trades", "hp", "symbol", "exchange")
 _DEFAULT_ANSWERS = {"should_short": False, "should_cancel_entry": True, "dna": "", "trading_hours": None}
 _EMPTY_HOOKS = (*HOOKS, "update_chart", "terminate", "hyperparameters", "watch_list", "__init__", *_DEFAULT_ANSWERS)
 _TRACK_IT = "Keep what you need in self.vars, from on_open_position() and on_close_position()."
@@ -87,6 +88,7 @@ _UNTRANSLATED = {
     "capital": "Jesse has removed it. Use self.balance.",
 }  # fmt: skip
 _DERIVED = (
+    "metrics",
     "price",
     "mark_price",
     "candles",
@@ -128,6 +130,8 @@ def read(b: Builder, name: str) -> Scalar:
     """One of the tree's properties."""
     if b.hook is None:
         raise Blocked("__init__ runs before Jesse has a market or an account.", "Read this in before() or a property.")
+    if name == "timeframe" and b.timeframe:
+        return s.const(b.timeframe)
     b.run_reads += name not in _FIXED_IN_A_BAR
     if name in ("average_stop_loss", "average_take_profit") and b.catches:
         unset = s.equal(_order_count(b, name.removeprefix("average_")), s.NONE)
@@ -148,6 +152,8 @@ def strategy_attribute(b: Builder, strategy: Value, name: str) -> Value:
         return b.memory.read(b, ("hp",))
     if name == "shared_vars":
         return b.memory.read(b, (name,))
+    if name == "is_trading_hours" and not getattr(strategy, "cls").find("trading_hours"):  # noqa: B009
+        return s.TRUE
     if name in _CONSTANTS:
         return s.const(_CONSTANTS[name])
     if name in _UNTRANSLATED or name in PRIVATE_NAMES:
@@ -160,6 +166,8 @@ def strategy_attribute(b: Builder, strategy: Value, name: str) -> Value:
 
 
 def _derived(b: Builder, name: str) -> Value:
+    if name == "metrics":
+        return trade_record.metrics(b)
     if name == "candles":
         return arrays.candles(None)
     if name == "current_candle":
@@ -208,7 +216,8 @@ def call_method(b: Builder, name: str, positional: list[Value], keywords: dict[s
     return s.const(_DEFAULT_ANSWERS.get(name))
 
 
-def anchor_timeframe(b: Builder, timeframe: Value) -> Value:
+@native("jesse.utils.anchor_timeframe")
+def _anchor_timeframe(b: Builder, timeframe: Value) -> Value:
     def of(name: Any) -> Value:
         return (
             s.const(ANCHOR_TIMEFRAMES[name])
@@ -239,7 +248,7 @@ def _get_candles(b: Builder, exchange: Value | None, symbol: Value | None, timef
     def of(name: Any) -> Value:
         if name not in TIMEFRAMES:
             raise Blocked(f"{name!r} is not one of Jesse's timeframes.", f"Use {', '.join(TIMEFRAMES)}.")
-        return arrays.candles(name)
+        return arrays.candles(None if name == b.timeframe else name)
 
     scalar = b.scalar(timeframe, "A timeframe")
     if scalar.expr in (Property("timeframe"), _ROUTE_ANCHOR.expr):
@@ -357,7 +366,7 @@ def attribute(b: Builder, handle: Handle, name: str) -> Value:
     if name in known:
         return read(b, known[name])
     match handle.name, name:
-        case "self.position", "current_price" | "mark_price" if b.hook in ("update_position", "before", "after"):
+        case "self.position", "current_price" | "mark_price":
             return s.market(Candle("close"))
         case "self.position", "exchange":
             return Handle("self.position.exchange")
@@ -365,6 +374,10 @@ def attribute(b: Builder, handle: Handle, name: str) -> Value:
             return Handle("self.symbol")
         case "the order", "value":
             return s.apply("mul", s.apply("abs", read(b, "order_qty")), read(b, "order_price"))
+        case "the order", "executed_at":
+            return read(b, "time")
+        case "the order", "filled_qty":
+            return read(b, "order_qty")
         case "the order", "is_executed" | "is_filled":
             return s.TRUE
         case "the last trade", "is_long" | "is_short":
@@ -384,8 +397,6 @@ def truth(b: Builder, handle: Handle) -> Scalar:
         size = length(b, handle)
         b.guard(s.truth(size), ValueError, f"the truth value of {handle.name} is ambiguous; write 'is not None'")
         return s.FALSE
-    if handle.name == "self.metrics":
-        raise _refusal(handle)
     return s.truth(length(b, handle)) if handle.name == "self.trades" else s.TRUE
 
 
@@ -400,8 +411,10 @@ def length(b: Builder, handle: Handle) -> Scalar:
 def item(b: Builder, handle: Handle, key: Value) -> Value:
     if handle.name.removeprefix("self.") in ORDER_KINDS:
         return containers.item(b, _rows(b, handle), key)
-    if handle.name != "self.trades" or getattr(key, "expr", None) is not s.const(-1).expr:
+    if handle.name != "self.trades":
         raise _refusal(handle)
+    if getattr(key, "expr", None) is not s.const(-1).expr:
+        return containers.item(b, trade_record.trades(b), key)
     b.guard(s.negate(truth(b, handle)), IndexError, "there is no closed trade yet")
     return Handle("the last trade")
 
@@ -409,6 +422,4 @@ def item(b: Builder, handle: Handle, key: Value) -> Value:
 def _refusal(handle: Handle) -> Blocked:
     if handle.name in ("self.symbol", "self.exchange"):
         return Blocked(f"The strategy depends on the text of {handle.name}.", "Make that choice a hyperparameter.")
-    return Blocked(
-        f"This use of {handle.name} is not translated.", f"Use self.trades[-1] or len(self.trades). {_TRACK_IT}"
-    )
+    return Blocked(f"This use of {handle.name} is not translated.", _TRACK_IT)

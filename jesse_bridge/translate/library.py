@@ -341,7 +341,6 @@ def _isinstance(b: Builder, value: Value, types: Value) -> Value:
 
 
 NATIVES.update({
-    "jesse.utils.anchor_timeframe": jesse_objects.anchor_timeframe,
     **{f"jesse.helpers.{name}": lambda b, answer=answer: s.const(answer) for name, answer in (
         ("is_live", False), ("is_livetrading", False), ("is_paper_trading", False), ("is_backtesting", True),
         ("is_optimizing", False), ("is_debugging", False),

@@ -118,6 +118,7 @@ def run_while(b: Builder, node: ast.While) -> list[Exit]:
 
 def forgotten(b: Builder, env: Env, changed: Collection[Hashable], unsure: Opaque) -> Env:
     """An environment in which nothing is assumed about the state, the orders or the containers that have changed."""
+    b.memory.paths_lost = True
     return {
         key: unsure if key in changed and (isinstance(key, Ref) or _is(key, "orders")) else value
         for key, value in env.items()

@@ -64,10 +64,12 @@ class Memory:
         self.hyperparameters: dict[Hashable, Value] = {}
         self.changed = False
         self.marks: set[Hashable] = set()  # other facts that one hook learns and another needs
+        self.paths_lost = False  # after a long loop or an except clause, what has run on this path is not known
         self._replaced_at: dict[Path, int] = {}
 
     def restart(self, strategy: Class) -> Kept:
         self.changed = False
+        self.paths_lost = False
         self._replaced_at.clear()
         for slot in self.slots.values():
             slot.first = None
@@ -123,14 +125,24 @@ class Memory:
     # Reading
 
     def read_child(self, b: Builder, parent: Kept, key: Hashable) -> Value:
-        self._check_current(parent)
+        self._check_current(b, parent)
         return self.read(b, (*parent.path, key))
 
-    def _check_current(self, container: Kept) -> None:
-        if any(self._replaced_at.get(container.path[:end], 0) > container.seen_at for end in range(_MAX_NESTING + 1)):
-            raise Blocked(
-                "This container is used after another has taken its place.", "Read what you need from it first."
-            )
+    def _check_current(self, b: Builder, container: Kept) -> None:
+        """A container's children are overwritten by its successor's, so a reference to it must not outlive it."""
+
+        def latest(moment: Value) -> int:
+            if not isinstance(moment, Fork):
+                return moment.number if isinstance(moment, Ref) else 0
+            sides = {True: [moment.then], False: [moment.otherwise], None: [moment.then, moment.otherwise]}
+            b.spend()
+            return max(map(latest, sides[b.decided(moment.test)]))
+
+        for path in (container.path[:end] for end in range(1, len(container.path) + 1)):
+            on_this_path = latest(b.env.get(("replaced", path), MISSING))
+            if (self._replaced_at.get(path, 0) if self.paths_lost else on_this_path) > container.seen_at:
+                reason = "This container is used after another has taken its place."
+                raise Blocked(reason, "Read what you need from it first.")
 
     def read(self, b: Builder, path: Path) -> Value:
         b.spend()
@@ -174,13 +186,13 @@ class Memory:
 
     # Writing
 
-    def check_changeable(self, container: Kept) -> None:
-        self._check_current(container)
+    def check_changeable(self, b: Builder, container: Kept) -> None:
+        self._check_current(b, container)
         if any(self.slot(container.path[:end]).shared for end in range(len(container.path) + 1)):
             raise Blocked("This changes a container that is kept under two names.", "Keep a copy: dict(original).")
 
     def write_child(self, b: Builder, parent: Kept, key: Hashable, value: Value) -> Value:
-        self.check_changeable(parent)
+        self.check_changeable(b, parent)
         self.write(b, (*parent.path, key), value)
         return s.NONE
 
@@ -268,6 +280,7 @@ class Memory:
         for key, value in entries.items():
             self.write(b, (*path, key), value)
         self._replaced_at[path] = b.number()
+        b.env["replaced", path] = Ref(self._replaced_at[path])
 
     # Between hooks
 

@@ -13,7 +13,7 @@ _AS_FUNCTIONS = (
     "max", "min", "sum", "mean", "std", "var", "argmax", "argmin", "any", "all", "round", "clip", "copy", "dot", "prod",
     "cumsum",
 )  # fmt: skip
-_OF_TEXT = ("lower", "upper", "strip", "startswith", "endswith", "replace", "title", "capitalize")
+_OF_TEXT = ("split", "lower", "upper", "strip", "startswith", "endswith", "replace", "title", "capitalize")
 _CHANGES = ("append", "extend", "clear", "pop", "popleft", "insert", "sort", "reverse", "remove", "add", "appendleft")
 
 
@@ -50,7 +50,8 @@ def _of_text(b: Builder, text: Scalar, name: str, positional: list[Value]) -> Va
 
     def of(one: Any) -> Value:
         try:
-            return s.const(getattr(one, name)(*arguments))
+            answer = getattr(one, name)(*arguments)
+            return b.allocate(containers.sequence("list", map(s.const, answer))) if name == "split" else s.const(answer)
         except (AttributeError, TypeError) as error:
             b.throw(type(error), str(error))
 

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from fastcore.tree import HOOKS, Block, Fail, Parameter, Program, Return, walk
 from jesse_bridge.bundles import unpack
-from jesse_bridge.translate import attributes, calls, declarations, jesse_objects, library, operators
+from jesse_bridge.translate import attributes, calls, declarations, jesse_objects, library, operators, trade_record
 from jesse_bridge.translate.blockers import Blocked, Blocker, Raised, TooLarge
 from jesse_bridge.translate.builder import Builder, Env
 from jesse_bridge.translate.memory import Memory
@@ -25,9 +25,9 @@ _ARGUMENTS: dict[str, list[Value]] = {
 }
 
 
-def translate(source: str) -> Program | tuple[Blocker, ...]:
-    """Translate a Jesse strategy from its syntax tree. None of its code is run."""
-    b = Builder()
+def translate(source: str, timeframe: str | None = None) -> Program | tuple[Blocker, ...]:
+    """Translate a Jesse strategy from its syntax tree, for any timeframe or for one. None of its code is run."""
+    b = Builder(timeframe)
     try:
         program = _translate(b, source)
     except Blocked as blocked:
@@ -117,6 +117,7 @@ def _construct(b: Builder, strategy: Kept, cls: Class) -> tuple[Parameter, ...]:
         member = cls.find(name)
         if member and not isinstance(member, Function) and name not in jesse_objects.INSTANCE_NAMES:
             b.memory.write(b, (name,), member)
+    trade_record.start(b)
     for name in ("vars", "shared_vars", "hp"):
         b.memory.write(b, (name,), Table({}))
     calls.call(b, attributes.get_attribute(b, strategy, "__init__"), [], {})
@@ -131,11 +132,14 @@ def _hooks(b: Builder, strategy: Kept, cls: Class) -> dict[str, Block]:
         methods = [name for name in (hook, *(["update_chart"] if hook == "after" else [])) if cls.find(name)]
         if "update_chart" in methods and not b.project.changes_anything("update_chart"):
             methods.remove("update_chart")
-        if not methods:
+        keeps_record = hook in trade_record.HOOKS and trade_record.is_kept(b)
+        if not (methods or keeps_record):
             continue
-        b.hook, b.block = hook, []
+        b.hook, b.block, b.memory.paths_lost = hook, [], False
         b.env = constructed | jesse_objects.unread_orders() | (from_before if hook in _AFTER_BEFORE else {})
         try:
+            if keeps_record:
+                trade_record.catch_up(b)
             for name in methods:
                 _run_hook(b, strategy, cls, name)
         except Raised:

@@ -25,13 +25,13 @@ class BandFade(Strategy):
 
     def go_long(self):
         entry = self.bands.lowerband
-        qty = utils.size_to_qty(self.balance / 2, entry)
+        qty = utils.size_to_qty(self.available_margin / 2, entry)
         self.buy = qty, entry
         self.stop_loss = qty, entry * 0.98
 
     def go_short(self):
         entry = self.bands.upperband
-        qty = utils.size_to_qty(self.balance / 2, entry)
+        qty = utils.size_to_qty(self.available_margin / 2, entry)
         self.sell = qty, entry
         self.stop_loss = qty, entry * 1.02
 
