@@ -8,7 +8,7 @@ import numpy as np
 from fastcore.checks import Floats, Ints
 from fastcore.engine import _interpreter as op
 from fastcore.engine._arithmetic import OPERATIONS
-from fastcore.engine._columns import History
+from fastcore.engine._columns import History, parameter_names
 from fastcore.engine._entry import FROM_COLUMN, FROM_REGISTER
 from fastcore.engine._gates import ALWAYS, find_gates
 from fastcore.engine._memory import RAISED, UNSET, encode
@@ -49,6 +49,7 @@ from fastcore.tree import (
 _KINDS = ("buy", "sell", "stop_loss", "take_profit")
 _PROPERTY_CODES = {name: code for code, name in enumerate(PROPERTIES)}
 _LARGEST_INLINE = 48  # a market expression with more terms becomes a column
+_COSTLY = ("floordiv", "mod", "pow", "exp", "log", "log2", "log10", "sin", "cos", "tan", "atan", "tanh")
 _LARGEST_GATES = 250  # beyond this many operations, testing the gates costs more than they save
 _MAX_INSTRUCTIONS = 200_000
 
@@ -61,7 +62,7 @@ class Assembly:
             raise InvalidInput(f"{min(unknown)!r} is not a hook. Use {', '.join(HOOKS)}.")
         self.columns: dict[Expr | History, int] = {}
         self.live_columns: dict[Expr, int] = {}  # those that a hook may read inside a bar
-        self.messages: list[str] = []
+        self.failures: list[Fail] = []
         self.register_of: dict[Any, int] = {}
         self._code: list[list[int]] = []
         self._exits: list[list[list[int]]] = []  # the jumps that leave each enclosing loop
@@ -139,9 +140,9 @@ class Assembly:
                     self._exits[-1].append(self._emit(op.JUMP))
                 case Liquidate():
                     self._emit(op.LIQUIDATE)
-                case Fail(message):
-                    self._emit(op.RAISE, 0, RAISED + len(self.messages))
-                    self.messages.append(message)
+                case Fail():
+                    self._emit(op.RAISE, 0, RAISED + len(self.failures))
+                    self.failures.append(statement)
 
     def _jumps(self, test: Expr, truth: bool) -> list[list[int]]:
         """Emit a test. Return the jumps that it takes when it has this truth; otherwise it falls through."""
@@ -157,7 +158,9 @@ class Assembly:
         return [self._emit(op.JUMP_IF if truth else op.JUMP_UNLESS, 0, self._value(test))]
 
     def _is_column(self, expr: Expr) -> bool:
-        return _is_leaf(expr) or (stage(expr) == "market" and self._size(expr) > _LARGEST_INLINE)
+        if _is_leaf(expr) or (_is_slow(expr) and not self._in_fill):
+            return True
+        return stage(expr) == "market" and self._size(expr) > _LARGEST_INLINE
 
     def _value(self, expr: Expr) -> int:
         """Emit an expression, and return the register that then holds it."""
@@ -237,7 +240,7 @@ class Assembly:
         def slot(expr: Expr) -> int:
             if isinstance(expr, Const | Param):
                 rows.append((FROM_REGISTER, self._register(expr), 0))
-            elif isinstance(expr, Apply) and expr not in self.columns:
+            elif isinstance(expr, Apply) and expr not in self.columns and not _is_slow(expr):
                 rows.append((OPERATIONS.index(expr.operator), slot(expr.operands[0]), slot(expr.operands[-1])))
             else:
                 rows.append((FROM_COLUMN, self.columns.setdefault(expr, len(self.columns)), 0))
@@ -256,6 +259,12 @@ class Assembly:
 
 def _is_leaf(expr: Expr) -> bool:
     return isinstance(expr, Candle | Indicator | Window | Lag) and stage(expr) != "run"
+
+
+def _is_slow(expr: Expr) -> bool:
+    """Say whether this is a costly function of the market that is the same in every trial, and so worth a column."""
+    is_costly = isinstance(expr, Apply) and expr.operator in _COSTLY
+    return is_costly and stage(expr) == "market" and not parameter_names(expr)
 
 
 def _is_settled(expr: Expr) -> bool:

@@ -14,7 +14,7 @@ from fastcore.engine._steps import not_compilable
 from fastcore.errors import CodedError, InvalidInput, did_you_mean
 from fastcore.progress import Progress
 from fastcore.times import iso_time
-from fastcore.tree import Param, Program, State, Value, constant_value
+from fastcore.tree import Fail, Param, Program, State, Value, constant_value
 
 Values = Mapping[str, Value]
 
@@ -44,9 +44,10 @@ class Compiled:
         return values
 
     def failure(self, code: int, time: float) -> CodedError:
-        if ENDLESS <= code < RAISED:
-            return not_compilable(FAILURES[code])
-        reason = FAILURES[code] if code < RAISED else self.assembly.messages[code - RAISED].rstrip(".")
+        cause = Fail(FAILURES[code], bool(code >= ENDLESS)) if code < RAISED else self.assembly.failures[code - RAISED]
+        reason = cause.message.rstrip(".")
+        if cause.declines:
+            return not_compilable(reason)
         return CodedError("strategy_error", f"The run stopped at {iso_time(time)}: {reason}.", time=iso_time(time))
 
 

@@ -200,6 +200,7 @@ class Fail(Node):
     """``raise``: ends the run as a strategy error."""
 
     message: str
+    declines: bool = False  # Jesse would run on, but the tree stops being true to the strategy: ``not_compilable``
 
 
 Expr = (

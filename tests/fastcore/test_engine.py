@@ -117,7 +117,8 @@ def test_only_isolated_margin_liquidates(mode, pnl):
         (If(apply("int", apply("log", apply("sub", Const(104), Candle("close")))), ()), "00:03:00Z.*NaN"),
         (If(Property("trade_pnl"), ()), "before it existed"),
         (If(Lag(Candle("close"), apply("sub", Const(1), Property("index"))), ()), "00:03:00Z.*negative"),
-        (While(Const(True), ()), "does not end"),
+        (While(Const(True), ()), "cannot follow Jesse here: a loop does not end"),
+        (Fail("a list outgrew its room", declines=True), "cannot follow Jesse here: a list"),
     ],
 )
 def test_an_error_is_raised_even_on_a_bar_that_would_otherwise_be_skipped(statement, message):
