@@ -2,7 +2,7 @@
 
 import random
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -21,8 +21,13 @@ from jesse_bridge.worker.transcript import TRANSCRIPT
 _RANDOM_IDS = ("id", "trade_id", "session_id", "exchange_id")
 
 
-def simulate(payload: Mapping[str, Any], arrays: Mapping[str, Floats]) -> tuple[dict[str, Any], dict[str, Floats]]:
-    """Run what ``backtests.backtest_task`` sent, and answer what ``backtests.read_outcome`` reads."""
+def simulate(
+    payload: Mapping[str, Any], arrays: Mapping[str, Floats], extend: Callable[[Any], Any] | None = None
+) -> tuple[dict[str, Any], dict[str, Floats]]:
+    """Run what ``backtests.backtest_task`` sent, and answer what ``backtests.read_outcome`` reads.
+
+    ``extend`` returns the class to run in place of a strategy's own.
+    """
     exchange, account, routes = payload["exchange"], payload["account"], payload["routes"]
     legal = jesse_symbols([*(route["symbol"] for route in routes), *payload["symbols"]])
     run = Run(legal, payload["hyperparameters"], len(routes), account["warm_up_candles"])
@@ -39,10 +44,12 @@ def simulate(payload: Mapping[str, Any], arrays: Mapping[str, Floats]) -> tuple[
 
     TRANSCRIPT.clear()
     # Results are cached and compared, so a strategy that draws random numbers must draw the same ones each time.
-    random.seed(0)
-    np.random.seed(0)
+    random.seed(payload.get("seed", 0))
+    np.random.seed(payload.get("seed", 0))
     try:
         classes = load_strategies(each["source"] for each in routes)
+        if extend:
+            classes = {source: extend(own) for source, own in classes.items()}
         started = time.perf_counter()
         result = research.backtest(
             _config(exchange, account),

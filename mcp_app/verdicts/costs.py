@@ -1,0 +1,41 @@
+"""What trading could cost before the profit is gone. Jesse charges a fee, but no slippage, spread or funding."""
+
+from typing import Any
+
+import numpy as np
+
+from fastcore.metrics import Trades
+from fastcore.times import DAY_MS
+
+_POINTS = 21
+
+
+def break_even(trades: Trades) -> dict[str, Any]:
+    """Each cost, alone, would take the whole profit of these same trades at these same sizes."""
+    names = ("cost_per_trade", "extra_cost_per_fill", "funding_per_day")
+    if not len(trades):
+        return dict.fromkeys(names) | {"meaning": "There were no trades, so there is no break-even cost."}
+    profit = float(trades.pnl.sum())
+    if profit <= 0:
+        return dict.fromkeys(names, 0.0) | {"meaning": "It makes no profit after fees, so it can bear no other cost."}
+    held = float(np.sum(trades.qty * trades.entry_price * (trades.closed_at - trades.opened_at))) / DAY_MS
+    costs = profit / len(trades), profit / _turnover(trades), profit / held if held else None
+    meaning = (
+        f"On top of fees, {costs[0]:,.4g} a trade would take the whole profit: {1e4 * costs[1]:,.1f} basis points of "
+        "slippage and spread on every entry and exit."
+    )
+    return dict(zip(names, costs, strict=True)) | {"meaning": meaning}
+
+
+def cost_curve(trades: Trades, starting_balance: float) -> list[dict[str, float]]:
+    if not len(trades):
+        return []
+    profit, turnover = float(trades.pnl.sum()), _turnover(trades)
+    return [
+        {"extra_cost_per_fill": cost, "total_return": 100 * (profit - cost * turnover) / starting_balance}
+        for cost in np.linspace(0, max(2 * profit / turnover, 0.0005), _POINTS).tolist()
+    ]
+
+
+def _turnover(trades: Trades) -> float:
+    return float(np.sum(trades.qty * (trades.entry_price + trades.exit_price)))
