@@ -100,7 +100,7 @@ def import_at_scale():
     with closing(App()) as app:
         labels = itertools.count()
         one = timings(lambda: import_file(app, "1.csv", f"E{next(labels)}"))[1]
-        cold, ten = timings(lambda: import_file(app, "10.csv", f"E{next(labels)}"), 1)
+        cold, ten = timings(lambda: import_file(app, "10.csv", f"E{next(labels)}"), 2)
         count = app.candles.find("E5", "BTC-USD").count
     with open("/proc/self/status") as status:
         peak = next(int(line.split()[1]) for line in status if line.startswith("VmHWM"))

@@ -237,5 +237,6 @@ def _clock_text(column: pl.Series) -> pl.Series:
         return column.dt.strftime("%H:%M:%S")
     if column.dtype.is_numeric():  # 930 or 93000, which have lost their leading zeros
         digits = column.cast(pl.Int64, strict=False)
-        return digits.cast(pl.String).str.zfill(6 if (digits > 2400).any() else 4)
+        is_hours = (digits <= 24).all() and len(digits) > 25  # more rows than a day's first minutes could be
+        return digits.cast(pl.String).str.zfill(6 if (digits > 2400).any() else 2 if is_hours else 4)
     return column.cast(pl.String).str.strip_chars()

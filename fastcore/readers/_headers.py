@@ -18,7 +18,7 @@ _NAMES = {
     "timestamp": "timestamp opentime opentimestamp unix unixtimestamp unixtime epoch mts ts t starttime start "
     "timeperiodstart periodstart windowstart tsevent datetime gmttime utctime timeopen opentimeutc localtime",
     "date": "date tradedate day dtyyyymmdd datum fecha data tarih дата 日期 交易日期 日付け 日付 날짜",
-    "time": "time zeit uhrzeit heure hora время 时间",
+    "time": "time hour zeit uhrzeit heure hora время 时间",
     "open": "open o openprice priceopen opening openingprice buyprice first eroffnung eroffnungskurs erster ouverture "
     "ouv apertura abertura откр открытие 开盘 开盘价 始値 시가",
     "high": "high h highprice pricehigh highest highestprice max hoch tageshoch plushaut haut maximo maxima massimo "
@@ -125,6 +125,8 @@ def find_head(rows: Sequence[Sequence[str]]) -> Head | None:
         )
         if is_header and sum(bool(_NUMBER_CELL.fullmatch(cell.strip())) for cell in rows[first - 1]) < 2:
             return Head([cell.strip() for cell in rows[first - 1]], first)
+        if first and [cell for cell in rows[first - 1] if cell][:5] == list("01234"):
+            return Head(None, first)  # pandas numbers the columns that have no names
         faulty = first and sum(bool(_NUMBER_CELL.fullmatch(cell.strip())) for cell in rows[first - 1]) >= 4
         return Head(None, first - 1 if faulty else first)
     at = start = named[-1]

@@ -64,8 +64,11 @@ class _Sample:
         except InvalidInput:
             return parse_times("", self.frame[str(column)], beside, ReadOptions(date_order="day_first"), None).ms
 
-    def is_clock(self, column: int) -> bool:
+    def is_clock(self, column: int, beside: int) -> bool:
         cells = self.frame[str(column)].drop_nulls()
+        if cells.dtype.is_numeric():  # 093000, if it tells apart rows that share a date
+            is_clock = (cells % 100 == 0) | ((cells % 1 == 0) & (cells % 100 < 60) & (cells <= 2400))
+            return is_clock.all() and self.distinct_times(beside, column) > 1.5 * self.distinct_times(beside)
         if cells.dtype == pl.Datetime:
             return bool((cells.dt.year() <= 1900).all())  # a spreadsheet's time of day
         is_clock = cells.cast(pl.String).str.contains(r"^\s*\d{1,2}:\d\d(:[\d.]+)?\s*([AaPp][Mm])?\s*$")
@@ -84,7 +87,7 @@ class _Sample:
     def time_columns(self, taken: set[int]) -> Layout:
         for column in (column for column in range(min(self.table.width, 12)) if column not in taken):
             if 2 * np.isfinite(self.times(column)).sum() >= max(self.frame[str(column)].count(), 1):
-                has_clock = column + 1 < self.table.width and self.is_clock(column + 1)
+                has_clock = column + 1 < self.table.width and self.is_clock(column + 1, beside=column)
                 return {"timestamp": column} | ({"time": column + 1} if has_clock else {})
         raise NoCandles(f"{self.table.name} has no column of dates or times that can be read. {_HOW}.")
 
@@ -200,15 +203,20 @@ def _by_values(table: Table, sample: _Sample, known: Layout) -> Layout:
     ]
     after_time = [column for column in numeric if column > known["timestamp"]]
     numeric = after_time if len(after_time) >= 4 else numeric
-    for at in range(len(numeric) - 3):
+    windows = [np.array([values[column] for column in numeric[at : at + 4]]) for at in range(len(numeric) - 3)]
+    spreads = [_spread(prices) for prices in windows]
+    for at, prices in enumerate(windows):
         window = numeric[at : at + 4]
-        prices = np.array([values[column] for column in window])
+        # Three prices and a volume can pass for a candle, but the four prices beside them lie far closer together.
+        if spreads[at] > 1 or any(spreads[at] > max(5 * other, 0.05) for other in spreads[at + 1 : at + 2]):
+            continue
         if places := _price_order(table, prices, order, usual=at == 0):
             layout = {role: window[place] for role, place in zip(PRICES, places, strict=True)}
             rest = numeric[at + 4 :] or numeric[:at]
-            low, high = values[layout["low"]], values[layout["high"]]
-            if len(rest) > 1 and np.mean((low <= values[rest[0]]) & (values[rest[0]] <= high)) > 0.9:
-                rest = rest[1:]  # an average price stands before the volume
+            if len(rest) > 1 and _is_price(
+                *(values[column] for column in (rest[0], *map(layout.__getitem__, PRICES[1:])))
+            ):
+                rest = rest[1:]
             for column in (column for column in free if column not in numeric and column < window[0]):
                 if sample.holds_tickers(column):
                     layout.setdefault("symbol", column)
@@ -216,11 +224,23 @@ def _by_values(table: Table, sample: _Sample, known: Layout) -> Layout:
     raise InvalidInput(f"{table.name} does not name its columns, and no four of them fit as prices. {_HOW}.")
 
 
+def _spread(prices: Floats) -> float:
+    usable = prices[:, (np.isfinite(prices) & (prices > 0)).all(axis=0)]
+    return float(np.median(np.ptp(np.log(usable), axis=0))) if usable.size else np.inf
+
+
+def _is_price(values: Floats, high: Floats, low: Floats, close: Floats) -> bool:
+    """Whether the column before the volume is an average price or an adjusted close."""
+    if np.mean((low <= values) & (values <= high)) > 0.9:
+        return True
+    usable = np.isfinite(values + close) & (values > 0) & (close > 0)
+    own, closes = np.diff(np.log(values[usable])), np.diff(np.log(close[usable]))
+    return len(own) > 1 and bool(np.median(np.abs(own - closes)) < 0.1 * np.median(np.abs(closes)))
+
+
 def _price_order(table: Table, prices: Floats, time_order: np.ndarray, usual: bool) -> tuple[int, ...] | None:
     whole = np.isfinite(prices).all(axis=0) & (prices > 0).all(axis=0)
     top, bottom = prices[:, whole].max(axis=0, initial=0), prices[:, whole].min(axis=0, initial=np.inf)
-    if not whole.any() or np.median(top / bottom) > 3:
-        return None
     orders = [*_USUAL_ORDERS, *(order for order in permutations(range(4)) if order not in _USUAL_ORDERS)]
     fits = [np.mean((prices[order[1], whole] == top) & (prices[order[2], whole] == bottom)) for order in orders]
     if max(fits) < 0.6:

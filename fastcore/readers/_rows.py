@@ -15,7 +15,7 @@ from fastcore.checks import Floats, Ints
 from fastcore.errors import InvalidInput
 from fastcore.market import CLOSE, HIGH, LOW, OPEN, TIME, VOLUME
 from fastcore.readers._clock import parse_times
-from fastcore.readers._headers import PRICES, NoCandles, Table
+from fastcore.readers._headers import PRICES, NoCandles, Table, words
 from fastcore.readers._layout import find_layout
 from fastcore.readers._naming import changing_spacing, minutes_in_name, usual_spacing
 from fastcore.readers._numbers import parse_numbers
@@ -111,10 +111,11 @@ class ParsedTable:
             times = self._rows[index, TIME]
         if not len(index):
             return
-        at_close = times[0] % MINUTE_MS > 0 and np.isin(times % MINUTE_MS, (59_000, 59_999)).all()
+        last_second = times[0] % MINUTE_MS > 0 and np.isin(times % MINUTE_MS, (59_000, 59_999)).all()
+        named_end = {"close", "closing", "end"} & set(words(str(self.reading["columns"]["timestamp"])))
         for minutes, part in self._by_timeframe(index, times, stated):
-            if at_close:
-                self._rows[part, TIME] = (self._rows[part, TIME] // MINUTE_MS + 1 - minutes) * MINUTE_MS
+            if last_second or (named_end and "each day" not in self.reading["times"]):
+                self._rows[part, TIME] = (np.ceil(self._rows[part, TIME] / MINUTE_MS) - minutes) * MINUTE_MS
                 self._tally.warnings["The times mark the end of each bar, and were moved to its open."] = None
             if piece := self._checked(part, minutes):
                 yield piece
