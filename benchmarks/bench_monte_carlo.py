@@ -129,21 +129,23 @@ def jesse_scenario(direct_jesse, year):
     }
 
 
+def scenario_runner(warmup, candles, pipeline="moving_block_bootstrap"):
+    """Return a function of (count, cores) that generates and simulates scenarios as the tool does."""
+    market = Market(peer.SYMBOL, candles, warmup)
+    job = BacktestJob("", Account(), (Route(SOURCE, peer.SYMBOL, "1h"),), (market,))
+    make_market = partial(paths_of(job, CandleArguments(pipeline=pipeline)).prepared, prepare_market(market, "1h"))
+    simulator, objectives = Simulator(parse_rules(RULES)), tuple(OBJECTIVES.values())
+    return lambda count, cores=1: simulator.run_markets(make_market, count, None, objectives, True, cores)
+
+
 @pytest.mark.parametrize(
     ("pipeline", "count", "target"), [("moving_block_bootstrap", 1000, 1000), ("gaussian_noise", 60, 100)]
 )
 def test_one_candle_scenario(compare, jesse_scenario, original, year, pipeline, count, target):
-    market = Market(peer.SYMBOL, year[1], year[0])
-    job = BacktestJob("", Account(), (Route(SOURCE, peer.SYMBOL, "1h"),), (market,))
-    paths, prepared = paths_of(job, CandleArguments(pipeline=pipeline)), prepare_market(market, "1h")
-    simulator = Simulator(parse_rules(RULES))
-
-    def simulate(cores=1):
-        objectives = tuple(OBJECTIVES.values())
-        return simulator.run_markets(partial(paths.prepared, prepared), count, None, objectives, True, cores)
-
+    simulate = partial(scenario_runner(*year, pipeline), count)
     cold, batch = timed(simulate)
-    assert simulator.run(prepared).metrics["net_profit"] == approx(original["metrics"]["net_profit"])
+    real = Simulator(parse_rules(RULES)).run(prepare_market(Market(peer.SYMBOL, year[1], year[0]), "1h"))
+    assert real.metrics["net_profit"] == approx(original["metrics"]["net_profit"])
     assert not batch.failed.any() and batch.trades.mean() > 0.8 * len(original["trades"])
     one, jesse = fastest(simulate, 3), jesse_scenario[pipeline] * count
     method = f"a Jesse backtest through its own pipeline; {count:,} scenarios, Jesse's scaled from the faster of 2"
@@ -151,18 +153,17 @@ def test_one_candle_scenario(compare, jesse_scenario, original, year, pipeline, 
     compare(work, jesse / one, at_least=target, method=method, cold=cold, warm=one, peer=jesse)
     if CORES > 1:
         two = fastest(lambda: simulate(2), 3)
-        least = 1.7 if pipeline == "moving_block_bootstrap" else None  # noise is bound by the memory bus
-        compare(f"{pipeline}, second core", one / two, at_least=least, method="against one core", warm=two, peer=one)
+        compare(f"{pipeline}, second core", one / two, at_least=1.7, method="against one core", warm=two, peer=one)
 
 
-def test_monte_carlo_candles_call(compare, jesse_scenario, year_server, client):
-    def call(server, count):
+def test_monte_carlo_candles_call(compare, jesse_scenario, year_server):
+    def call(count):
         options = {"num_scenarios": count, "starting_balance": next(BALANCES), "cpu_cores": CORES}
-        data = server.ok("monte_carlo_candles", **YEAR_RUN, **options)
+        data = year_server.ok("monte_carlo_candles", **YEAR_RUN, **options)
         assert (data["engine"], data["verification"]) == ("compiled", {"checked": 4, "matched": 4})
 
-    cold = timed(lambda: call(year_server, 100))[0]
-    warm, jesse = timed(lambda: call(year_server, 10_000))[0], jesse_scenario["moving_block_bootstrap"] * 10_000 / CORES
+    cold = timed(lambda: call(100))[0]
+    warm, jesse = timed(lambda: call(10_000))[0], jesse_scenario["moving_block_bootstrap"] * 10_000 / CORES
     method = f"Jesse with its pipeline, scaled from the faster of 2 runs and spread perfectly over {CORES} cores"
     work = "monte_carlo_candles, 10,000 bootstrap scenarios, whole call with its backtest and checks"
     compare(
@@ -175,5 +176,24 @@ def test_monte_carlo_candles_call(compare, jesse_scenario, year_server, client):
         peer=jesse,
     )
 
-    work, method = "monte_carlo_candles, 4,000 scenarios, extra memory", "peak of traced allocations"
-    compare(work, peak_megabytes(lambda: call(client, 4000)), at_most=1000, unit="MB", method=method)
+
+def test_candle_scenarios_memory(compare, year_server, client):
+    def peak(count, **more):
+        return peak_megabytes(lambda: client.ok("monte_carlo_candles", **YEAR_RUN | more, num_scenarios=count))
+
+    method, month = "peak of traced allocations", {"end_date": "2019-01-31"}
+    client.ok("monte_carlo_candles", **YEAR_RUN | month, num_scenarios=1)
+    compare("monte_carlo_candles, 2,000 scenarios, extra memory", peak(2000), at_most=1000, unit="MB", method=method)
+    growth = (peak(6000, **month) - peak(2000, **month)) * 1e6 / 4000
+    method += ", from 2,000 to 6,000 scenarios of a month; the target is 1 GB at a million"
+    compare("monte_carlo_candles, memory for each further scenario", growth, at_most=1000, unit="bytes", method=method)
+
+
+def test_candle_scenarios_scale_linearly(compare, year):
+    whole, tenth = scenario_runner(*year), scenario_runner(year[0], year[1][: 876 * 60])
+    few = fastest(lambda: whole(50), 3)
+    for work, ratio in (
+        ("ten times the scenarios", fastest(lambda: whole(500), 2) / few),
+        ("ten times the candles", few / fastest(lambda: tenth(50), 3)),
+    ):
+        compare(f"Time of bootstrap scenarios at {work}", ratio, at_most=12, method="one core")

@@ -1,5 +1,6 @@
 """``monte_carlo_candles``: one strategy on many paths of its market, on either engine."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastcore.checks import Ints
-from fastcore.engine import PreparedMarket, prepare_market
+from fastcore.engine import PreparedMarket, Simulation, prepare_market
 from fastcore.errors import CodedError
 from jesse_bridge.jobs import BacktestJob, BacktestOutcome
 from mcp_app.backtests import Backtest, run_backtest
@@ -32,7 +33,7 @@ def run_candle_scenarios(call: Call, args: CandleArguments) -> dict[str, Any]:
     study = _Study(call, args, run, paths_of(run.job, args), Engines(call, run, args.engine, args.cpu_cores))
     original, tally = study.engines.attempt(study.simulate)
     if tally.failed.all():
-        message = f"All {args.num_scenarios:,} scenarios failed. Mend the strategy. The first said: {tally.errors[0]}"
+        message = f"All {args.num_scenarios:,} scenarios failed. The first said: {next(iter(tally.errors.values()))}"
         raise CodedError("strategy_error", message, failed_scenarios=args.num_scenarios)
     data, sections = study.summarise(original, tally)
     return {"result_id": call.app.results.save("monte_carlo_candles", run.subject, data, sections), **data}
@@ -56,6 +57,7 @@ class _Study:
 
     def simulate(self) -> tuple[Backtest, Tally]:
         compiled, jesse, count = self.engines.compiled, self.engines.jesse, self.args.num_scenarios
+        expected = compiled and compiled.simulate(self.run)
         if not compiled:
             jesse.reserve(self.run, count + (self.args.result_id is None), "Lower num_scenarios")
         elif self._needs_workers(compiled):
@@ -65,12 +67,12 @@ class _Study:
         original = run_backtest(self.call, self.run, tool="monte_carlo_candles")
         jesse.runs += not original.cached
         tally = Tally(count, _points(original.outcome), figures.KEPT_SCENARIOS)
-        if compiled:
-            self.engines.verification.require(compiled.simulate(self.run), original.outcome)
-            self._on_compiled(compiled, tally)
+        if compiled and expected:
+            self.engines.verification.require(expected, original.outcome)
+            tally.from_jesse = self._on_compiled(compiled, tally)
             self._verify(compiled, tally)
         else:
-            self._on_jesse(tally)
+            self._on_jesse(tally, range(count))
         return original, tally
 
     def _needs_workers(self, compiled: CompiledEngine) -> bool:
@@ -87,15 +89,26 @@ class _Study:
     def _job(self, index: int) -> BacktestJob:
         return replace(self.run.job, markets=self.paths.markets(index))
 
-    def _on_jesse(self, tally: Tally) -> None:
-        self.call.progress.stage("Running scenarios in Jesse", self.args.num_scenarios)
-        for index, outcome in enumerate(self.engines.jesse.backtest(map(self._job, range(self.args.num_scenarios)))):
+    def _simulation(self, compiled: CompiledEngine, index: int) -> Simulation | CodedError:
+        prepared = self.paths.prepared(compiled.prepare(self.run), index)
+        try:
+            return compiled.simulator.run(prepared, self.run.job.hyperparameters)
+        except CodedError as error:
+            if error.code not in ("strategy_error", "not_compilable"):
+                raise
+            return error
+
+    def _on_jesse(self, tally: Tally, indices: Sequence[int]) -> None:
+        self.call.progress.stage("Running scenarios in Jesse", len(indices))
+        for index, outcome in zip(indices, self.engines.jesse.backtest(map(self._job, indices)), strict=True):
             if isinstance(outcome, CodedError):
-                tally.fail(index, {index: outcome.message})
+                tally.fail(index, outcome.message)
             else:
                 tally.add(index, *measure_outcome(self.run, outcome))
 
-    def _on_compiled(self, compiled: CompiledEngine, tally: Tally) -> None:
+    def _on_compiled(self, compiled: CompiledEngine, tally: Tally) -> set[int]:
+        """Run every scenario, and return those that Jesse had to run because the engine could not follow it there."""
+        for_jesse: list[int] = []
         count, original = self.args.num_scenarios, compiled.prepare(self.run)
         self.call.progress.stage("Running scenarios", count)
         for first in range(0, count, _SLAB):
@@ -110,23 +123,26 @@ class _Study:
             )
             assert batch.returns is not None
             tally.add(first, *measure(batch.values, batch.trades, batch.returns))
-            errors = {first + offset: message for offset, message in sorted(batch.errors.items())}
-            tally.fail(first + np.flatnonzero(batch.failed), errors)
+            for index in (first + np.flatnonzero(batch.failed)).tolist():
+                self.call.progress.check()
+                error = self._simulation(compiled, index)  # a batch does not say which kind of failure each was
+                if isinstance(error, CodedError) and error.code == "strategy_error":
+                    tally.fail(index, error.message)
+                else:
+                    for_jesse.append(index)
+            self.engines.jesse.reserve(self.run, len(for_jesse), "Some paths need Jesse. Lower num_scenarios")
+        if for_jesse:
+            self._on_jesse(tally, for_jesse)
+        return set(for_jesse)
 
     def _verify(self, compiled: CompiledEngine, tally: Tally) -> None:
         """Re-run the scenarios that are shown, and the first that failed, in Jesse, and keep Jesse's numbers."""
         jesse, verification = self.engines.jesse, self.engines.verification
-        indices = sorted({*tally.landmarks().values(), *np.flatnonzero(tally.failed)[:1].tolist()})
+        indices = sorted({*tally.landmarks().values(), *np.flatnonzero(tally.failed)[:1].tolist()} - tally.from_jesse)
         jesse.reserve(self.run, len(indices), "Raise it: each compiled run is checked on a few scenarios")
         self.call.progress.stage("Checking scenarios in Jesse", len(indices))
         for index, outcome in zip(indices, list(jesse.backtest(map(self._job, indices))), strict=True):
-            try:
-                prepared = self.paths.prepared(compiled.prepare(self.run), index)
-                verification.require(compiled.simulator.run(prepared, self.run.job.hyperparameters), outcome)
-            except CodedError as refusal:
-                if refusal.code != "strategy_error":
-                    raise
-                verification.require(refusal, outcome)
+            verification.require(self._simulation(compiled, index), outcome)
             if isinstance(outcome, BacktestOutcome):
                 columns, growth = measure_outcome(self.run, outcome)
                 for name in METRICS:  # the batch's own figures, which stand for all the unchecked ones
@@ -189,6 +205,10 @@ class _Study:
             doubts.append(
                 f"{failed:,} of {self.args.num_scenarios:,} scenarios failed; see failures. They count as not "
                 "profitable and are left out of the other figures, which may flatter the strategy."
+            )
+        if tally.from_jesse:
+            doubts.append(
+                f"{len(tally.from_jesse):,} scenarios ran in Jesse: the compiled engine could not follow them."
             )
         if len(original.trades) < self.call.app.settings.safety.min_trades_warning:
             doubts += [f"The original made only {len(original.trades)} trades.", *original.hints]

@@ -51,6 +51,7 @@ class Tally:
         self.failed = np.zeros(count, dtype=bool)
         self.errors: dict[int, str] = {}
         self.curves: dict[int, Floats] = {}
+        self.from_jesse: set[int] = set()  # in a compiled run, the scenarios that Jesse ran instead
         self._points, self._curves = points, curves
 
     def add(self, first: int, columns: Columns, growth: Floats) -> None:
@@ -59,11 +60,10 @@ class Tally:
         kept = growth if len(growth) == 1 else growth[: max(0, self._curves - first)]
         self.curves.update(enumerate(kept[:, self._points], first))
 
-    def fail(self, indices: Ints | int, errors: Mapping[int, str]) -> None:
-        self.failed[indices] = True
-        for index, message in errors.items():
-            if len(self.errors) < _KEPT_FAILURES:
-                self.errors[index] = message[:300]
+    def fail(self, index: int, message: str) -> None:
+        self.failed[index] = True
+        if len(self.errors) < _KEPT_FAILURES:
+            self.errors[index] = message[:300]
 
     def finished(self, name: str) -> Floats:
         return self.columns[name][~self.failed]

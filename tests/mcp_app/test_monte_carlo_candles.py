@@ -128,6 +128,21 @@ def test_failed_and_idle_scenarios_are_counted(app, scenarios):
     )
 
 
+def test_a_scenario_that_only_the_engine_fails_is_run_in_jesse(app, scenarios, monkeypatch):
+    expected, run_markets = scenarios(num_scenarios=5), Simulator.run_markets
+
+    def unable(*args, **keywords):
+        batch = run_markets(*args, **keywords)
+        batch.failed[2], batch.values["total_return"][2] = True, np.nan
+        return batch
+
+    monkeypatch.setattr(Simulator, "run_markets", unable)
+    data = scenarios(num_scenarios=5)
+    assert (data["engine"], data["failed_scenarios"]) == ("compiled", 0)
+    assert saved(app, data) == [approx(row, rel=1e-6) for row in saved(app, expected)]
+    assert any("1 scenarios ran in Jesse" in warning for warning in data["warnings"])
+
+
 def test_an_engine_that_takes_another_path_is_caught_and_jesse_takes_over(app, scenarios, monkeypatch):
     expected, resampled = scenarios(num_scenarios=4), PreparedMarket.resampled
     monkeypatch.setattr(PreparedMarket, "resampled", lambda self, source, scale: resampled(self, source, scale * 1.001))
