@@ -4,12 +4,13 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from fastcore.records import Records
+from fastcore.times import iso_time
 from mcp_app.desks.exports import Exports
 
 Event = dict[str, Any]
@@ -34,6 +35,7 @@ class Holding:
     qty: float
     entry_price: float
     opened_at: int
+    fills: list[Fill] = field(default_factory=list)
 
 
 class Account:
@@ -55,7 +57,7 @@ class Account:
         self.instance_starts: dict[str, int] = {}
         self.commands: dict[str, list[Event]] = defaultdict(list)
         self.instance_fills: Counter[str] = Counter()
-        self.closed_trades: Counter[str] = Counter()
+        self.trades: dict[str, list[Event]] = defaultdict(list)
         self.stopped: dict[str, str] = {}
         self.verification: Event | None = None
         self.doubted: set[str] = set()  # instances whose compiled trades Jesse did not confirm
@@ -69,24 +71,30 @@ class Account:
         shorts = (held.qty * prices[symbol] for symbol, held in self.managed.items() if held.qty < 0)
         return self.cash + 2 * sum(shorts)
 
-    def add_fill(self, fill: Fill) -> None:
+    def add_fill(self, fill: Fill) -> Event | None:
+        """Return the instance's trade that the fill closed, if it closed one."""
         pot = self.owned if fill.by == "agent" else self.managed
         held = pot.setdefault(fill.symbol, Holding(0.0, fill.price, fill.time))
         qty = float(Decimal(repr(held.qty)) + Decimal(repr(fill.qty)))  # so that 0.1 and 0.2 make 0.3
-        if abs(qty) <= _DUST * abs(fill.qty):
+        trade = None
+        if abs(qty) <= _DUST * abs(fill.qty) or qty * held.qty < 0:
             del pot[fill.symbol]
-            self.closed_trades[fill.symbol] += pot is self.managed
-        elif qty * held.qty < 0:
-            pot[fill.symbol] = Holding(qty, fill.price, fill.time)
-            self.closed_trades[fill.symbol] += 1
+            closing = fill._replace(qty=-held.qty, fee=fill.fee * abs(held.qty / fill.qty))
+            if abs(qty) > _DUST * abs(fill.qty):  # the order turned the position round
+                rest = fill._replace(qty=qty, fee=fill.fee - closing.fee)
+                pot[fill.symbol] = Holding(qty, fill.price, fill.time, [rest])
+            if pot is self.managed:
+                self.trades[fill.symbol].append(trade := _trade([*held.fills, closing]))
         else:
             if abs(qty) > abs(held.qty) > 0:
                 held.entry_price += (fill.price - held.entry_price) * fill.qty / qty
             held.qty = qty
+            held.fills.append(fill)
         self.cash -= fill.qty * fill.price + fill.fee
         self.positions[fill.symbol] = sum(p[fill.symbol].qty for p in (self.owned, self.managed) if fill.symbol in p)
         self.instance_fills[fill.symbol] += pot is self.managed
         self.traded_this_step = True
+        return trade
 
     def add_event(self, event: Event) -> None:
         """Take in all of an event but its fills, which come first."""
@@ -173,7 +181,8 @@ class Book:
         if event["action"] == "answer":
             return
         for fill in map(Fill._make, event.get("fills", ())):
-            account.add_fill(fill)
+            if trade := account.add_fill(fill):
+                exports.add_trade(trade)
             exports.add_position(account, "buy" if fill.qty > 0 else "sell", fill.symbol, abs(fill.qty))
         if event["action"] == "next_step" and not (account.traded_this_step or account.finished):
             exports.add_position(account, "no_trade")
@@ -181,6 +190,25 @@ class Book:
         if event["action"] == "start":
             exports.add_position(account, "start")
         exports.add_log(event)
+
+
+def _trade(fills: list[Fill]) -> Event:
+    """Describe a round trip with the keys that a backtest's trades have."""
+    side = 1 if fills[0].qty > 0 else -1
+    qty = sum(abs(fill.qty) for fill in fills) / 2
+    entered, left = (sum(abs(fill.qty) * fill.price for fill in fills if fill.qty * way > 0) for way in (side, -side))
+    fee = sum(fill.fee for fill in fills)
+    return {
+        "symbol": fills[0].symbol,
+        "type": "long" if side > 0 else "short",
+        "qty": qty,
+        "entry_price": entered / qty,
+        "exit_price": left / qty,
+        "opened_at": iso_time(fills[0].time),
+        "closed_at": iso_time(fills[-1].time),
+        "fee": fee,
+        "PNL": side * (left - entered) - fee,
+    }
 
 
 def _text(event: Event) -> str:

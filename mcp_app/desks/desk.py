@@ -33,6 +33,10 @@ _FILLS_SHOWN = 20
 _ROUNDING = 1e-9
 
 
+class Refusal(CodedError):
+    """An action that the desk turned down, which changed nothing."""
+
+
 def open_desk(app: App) -> Desk:
     return app.service(Desk)
 
@@ -84,12 +88,13 @@ class Desk:
 
     @contextmanager
     def writing(self) -> Iterator[None]:
+        account = self.account
         try:
             with self.book.writing():
                 yield
         except BaseException as error:
-            if "bound" in vars(self) and not (isinstance(error, CodedError) and error.detail.get("refused")):
-                del self.bound  # its instances may be ahead of the records
+            if not (isinstance(error, Refusal) and self.account is account):
+                vars(self).pop("bound", None)  # its instances may be ahead of the records
             raise
 
     def act(
@@ -109,19 +114,19 @@ class Desk:
         whole = self.feed.tapes[name].whole_shares
         price, rate = self.price_to_trade(name), account.start["fee"]
         if whole and not amount.is_integer():
-            raise refusal("invalid_argument", f"{name} trades in whole shares, so the amount cannot be {amount!r}.")
+            raise Refusal("invalid_argument", f"{name} trades in whole shares, so the amount cannot be {amount!r}.")
         if side == "buy":
             cost, free = amount * price * (1 + rate), max(account.free_cash(self.quotes.prices), 0)
             if cost > free + _ROUNDING:
                 most = _rounded_down(free / (price * (1 + rate)), 0 if whole else 8)
                 message = f"Too little cash: {amount:g} {name} costs {cost:,.2f} with the fee, and {free:,.2f} is free."
-                raise refusal("insufficient_cash", f"{message} The most you can buy is {most}.", max_amount=most)
+                raise Refusal("insufficient_cash", f"{message} The most you can buy is {most}.", max_amount=most)
         else:
             held = account.owned[name].qty if name in account.owned else 0.0
             if amount > held * (1 + _ROUNDING):
                 message = f"Too few shares: you hold {held!r} {name}, so you cannot sell {amount:g}."
                 advice = "close_position closes the strategy's." if name in account.managed else "Sell what you hold."
-                raise refusal("insufficient_position", f"{message} {advice}", max_amount=held)
+                raise Refusal("insufficient_position", f"{message} {advice}", max_amount=held)
             amount = min(amount, held)
         qty = amount if side == "buy" else -amount
         fill = Fill(self.quotes.time, name, qty, price, amount * price * rate, "agent")
@@ -131,9 +136,9 @@ class Desk:
 
     def price_to_trade(self, name: str) -> float:
         if self.account.finished:
-            raise refusal("desk_finished", "The desk has reached its end, so nothing more can be traded.")
+            raise Refusal("desk_finished", "The desk has reached its end, so nothing more can be traded.")
         if reason := self.quotes.refusals.get(name):
-            raise refusal("no_price", f"{name} {reason}, so it cannot be traded now. Try again after next_step.")
+            raise Refusal("no_price", f"{name} {reason}, so it cannot be traded now. Try again after next_step.")
         return self.quotes.prices[name]
 
     def note(self, symbol: str | None, note: str) -> Answer:
@@ -260,7 +265,7 @@ class Desk:
                 {
                     "action": "start",
                     "time": feed.first_time(),
-                    "equity": settings.initial_cash,
+                    "equity": float(settings.initial_cash),
                     "fee": self.app.settings.jesse.default_fee if settings.fee is None else settings.fee,
                     "symbols": list(feed.tapes),
                     "terms": self._terms(),
@@ -307,15 +312,10 @@ class Desk:
         answer: Answer = earlier["answer"]
         if earlier["request"] != request:
             message = f"This request_id was used for another call, {earlier['request'][0]} at {answer['time']}."
-            raise refusal("already_exists", f"{message} Give each new call a new one.")
+            raise Refusal("already_exists", f"{message} Give each new call a new one.")
         if answer["step"] == self.account.step:
             return answer
         return answer | {"warnings": ["This request_id was used at an earlier step. That answer is repeated here."]}
-
-
-def refusal(code: str, message: str, **detail: Any) -> CodedError:
-    """An action that the desk turned down before it changed anything."""
-    return CodedError(code, message, refused=True, **detail)
 
 
 def _rounded_down(amount: float, digits: int) -> float:

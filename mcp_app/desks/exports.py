@@ -1,6 +1,6 @@
-"""position.jsonl and the daily logs.
+"""position.jsonl, trades.jsonl and the daily logs.
 
-Both follow from the events alone, so every process writes the same bytes at the same offsets. No line can be doubled,
+All follow from the events alone, so every process writes the same bytes at the same offsets. No line can be doubled,
 and whichever process comes next mends what a kill cut short.
 """
 
@@ -51,6 +51,9 @@ class Exports:
         }
         self._pending["position.jsonl"].append(json.dumps(line))
         self._positions += 1
+
+    def add_trade(self, trade: Event) -> None:
+        self._pending["trades.jsonl"].append(json.dumps(trade))
 
     def add_log(self, event: Event) -> None:
         self._pending[f"log/{iso_date(event['time'])}.jsonl"].append(json.dumps(describe_event(event)))

@@ -21,6 +21,8 @@ def status(desk: Desk, symbol: str | None, offset: int, limit: int, confirm: boo
     if confirm and desk.account.binding:
         with desk.writing():
             desk.bound.confirm_sample(names)
+    if desk.account.binding:
+        desk.bound.catch_up(names)
     account, quotes, summary = desk.account, desk.quotes, desk.summary()
     answer = summary | {
         "timeframe": desk.settings.timeframe,

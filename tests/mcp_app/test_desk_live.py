@@ -1,0 +1,107 @@
+"""The live clock, against the loopback exchange."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from fastcore.synthetic import synthetic_minutes
+from fastcore.times import MINUTE_MS, date_ms, iso_time
+from mcp_app.demo_market import RULES
+from mcp_app.desks import live
+from tests.support.clients import configure
+from tests.support.desks import desk_client, exported
+from tests.support.downloads import hurried  # noqa: F401
+from tests.support.exchanges import LoopbackExchange
+
+pytestmark = pytest.mark.usefixtures("hurried")
+
+START = date_ms("2024-01-01")
+BTC, ETH = (synthetic_minutes("2024-01-01", 3, seed=seed) for seed in (1, 2))
+DESK = {"exchange": "Binance", "symbols": ["BTC-USDT"], "timeframe": "5m", "clock": "live", "warm_up_candles": 30}
+
+
+@pytest.fixture
+def exchange(workspace, monkeypatch):
+    """Its ``at(minute)`` sets its clock and the desk's wall clock to five seconds into that minute."""
+    with LoopbackExchange({"BTC-USDT": BTC, "ETH-USDT": ETH}) as server:
+        configure(workspace, endpoints=server.endpoints)
+        monkeypatch.setattr(live, "pages", SimpleNamespace(now_ms=lambda: server.now_ms))
+        server.at = lambda minute: setattr(server, "now_ms", START + minute * MINUTE_MS + 5000)
+        yield server
+
+
+def test_it_trades_at_the_newest_price_and_steps_when_a_bar_closes(workspace, exchange):
+    exchange.at(1442)
+    with desk_client(workspace, **DESK) as desk:
+        bought = desk.ok("buy", symbol="BTCUSDT", amount=0.01)
+        assert (bought["time"], bought["price"], bought["stale"]) == ("2024-01-02T00:02:00Z", BTC[1441, 2], False)
+        price = desk.ok("get_price", symbol="BTC-USDT")
+        assert (price["bars"][0]["close"], price["current"]["open"]) == (BTC[1439, 2], BTC[1440, 1])
+
+        asked = len(exchange.requests)
+        assert not desk.ok("next_step", wait_seconds=0)["advanced"] and len(exchange.requests) == asked
+        exchange.at(1445)
+        step = desk.ok("next_step", request_id="a")
+        assert (step["advanced"], step["step"], len(exchange.requests)) == (True, 1, asked + 1)
+        assert step["equity"] == pytest.approx(bought["cash"] + 0.01 * BTC[1444, 2])
+        assert desk.ok("next_step", request_id="a") == step
+        assert desk.ok("candles_query", sql="SELECT max(time) FROM candles")["rows"] == [["2024-01-02T00:00:00Z"]]
+
+
+def test_in_an_outage_prices_are_stale_and_afterwards_it_catches_up(workspace, exchange):
+    exchange.at(1440)
+    with desk_client(workspace, **DESK | {"symbols": ["BTC-USDT", "ETH-USDT"]}) as desk:
+        desk.ok("get_status")
+        exchange.at(1500)
+        exchange.faults += [503] * 100
+        status = desk.ok("get_status")
+        assert status["stale"] and status["time"] == "2024-01-02T00:00:00Z" and "HTTP 503" in status["warnings"][0]
+        assert "stale" in desk.fails("buy", symbol="BTC-USDT", amount=0.01)["message"]
+
+        exchange.faults.clear()
+        exchange.candles["ETH-USDT"] = ETH[:1450]
+        status = desk.ok("get_status")
+        assert (status["time"], status["step"]) == ("2024-01-02T01:00:00Z", 12)
+        assert "1 symbol(s), ETH-USDT" in status["warnings"][0]
+        assert desk.fails("buy", symbol="ETH-USDT", amount=0.01)["code"] == "no_price"
+        assert desk.ok("buy", symbol="BTC-USDT", amount=0.01)["price"] == BTC[1499, 2]
+
+        exchange.candles["ETH-USDT"] = ETH
+        assert not desk.ok("get_status")["stale"]
+        assert desk.ok("get_price", symbol="ETH-USDT")["bars"][0]["high"] == ETH[1495:1500, 3].max()
+
+
+def test_a_silent_exchange_does_not_hold_up_a_call(workspace, exchange, monkeypatch):
+    monkeypatch.setattr(live, "_WAIT_SECONDS", 0.05)
+    exchange.at(1440)
+    with desk_client(workspace, **DESK) as desk:
+        desk.ok("get_status")
+        exchange.at(1450)
+        exchange.faults += ["stall"] * 9
+        assert "slow" in desk.ok("get_status")["warnings"][0]
+
+
+def test_it_does_not_open_without_the_exchange(workspace, exchange):
+    exchange.at(1440)
+    exchange.faults += [451]
+    with desk_client(workspace, **DESK) as desk:
+        assert "region" in desk.fails("get_status")["message"]
+        assert desk.ok("get_status")["cash"] == 10_000
+
+
+def test_a_bound_strategy_misses_nothing_while_the_server_is_down(client, app, workspace, executor, exchange):
+    app.strategies.write("Trend", app.strategies.from_rules(RULES))
+    for minutes in ([1441, 1447, 1463, 1700], [2500, 2507, 2890]):
+        exchange.at(minutes[0])
+        with desk_client(workspace, executor, **DESK, strategy="Trend", end_date="2024-01-02") as desk:
+            for minute in minutes:
+                exchange.at(minute)
+                status = desk.ok("get_status")
+    assert (status["finished"], status["step"], status["verification"]["matched"]) == (True, 288, 1)
+
+    run = {"symbol": "BTC-USDT", "timeframe": "5m", "start_date": "2024-01-02", "end_date": "2024-01-02"}
+    backtest = client.ok("backtest", strategy="Trend", warm_up_candles=30, **run)
+    trades = app.results.section(app.results.get(backtest["result_id"]), "trades")
+    ours = exported(workspace, "trades.jsonl")
+    assert [trade["closed_at"] for trade in ours] == [iso_time(trade["closed_at"]) for trade in trades]
+    assert len(ours) > 5 and status["total_profit"] == pytest.approx(backtest["metrics"]["net_profit"])
