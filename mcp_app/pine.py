@@ -41,8 +41,8 @@ def export_pine(app: App, args: PineArguments) -> dict[str, Any]:
     answer = {"code": script.code, "differences": list(script.differences), "hyperparameters": parameters}
     if (size := len(json.dumps(answer))) > _MAX_BYTES:
         raise LimitExceeded(
-            f"The script would take {size:,} bytes, and an answer holds {_MAX_BYTES:,}. Loops are written out in full, "
-            "so shorten them, or use a slice's max, min or mean.",
+            f"The script would take {size:,} bytes, and an answer holds {_MAX_BYTES:,}. Simplify the strategy: "
+            "in place of loops, use a slice's max, min or mean.",
             limit=_MAX_BYTES,
         )
     return answer

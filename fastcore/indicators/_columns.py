@@ -59,7 +59,7 @@ def _checked(name: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
             if not isinstance(value, str) or (key == "source_type" and value not in SOURCE_TYPES):
                 choices = f"one of {', '.join(SOURCE_TYPES)}" if key == "source_type" else "text"
                 raise InvalidInput(f"{name}'s {key} must be {choices}, not {value!r}.")
-        elif not isinstance(value, (int, float, np.integer, np.floating)) or not abs(value) < 1e300:
+        elif not isinstance(value, (int, float, np.integer, np.floating)) or not -1e300 < value < 1e300:
             raise InvalidInput(f"{name}'s {key} must be a finite number, not {value!r}.")
         elif key in _COUNTS:
             if not 1 <= float(value) <= _MAX_PERIOD or value % 1:

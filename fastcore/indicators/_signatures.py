@@ -19,7 +19,8 @@ class Signature:
 
 
 def _signature(facts: dict[str, Any]) -> Signature:
-    return Signature(**facts | {key: tuple(names) for key, names in facts.items() if isinstance(names, list)})
+    frozen: dict[str, Any] = {key: tuple(fact) if isinstance(fact, list) else fact for key, fact in facts.items()}
+    return Signature(**frozen)
 
 
 SIGNATURES: Mapping[str, Signature] = {

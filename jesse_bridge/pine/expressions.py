@@ -96,6 +96,8 @@ class Expressions:
 
     def _offset(self, bars: Expr) -> str:
         self.looks_back_freely |= not isinstance(bars, Const)
+        if stage(bars) != "constant":
+            return values.number(self.write(bars)).text  # Pine rounds an offset down by itself
         offset = values.whole(self.write(bars))
         return offset if offset.isdigit() else self.sheet.keep(offset, "back", "int")
 
@@ -112,6 +114,8 @@ class Expressions:
         timeframe = "anchorTimeframe" if node.timeframe == tree.ANCHOR else pine_timeframe(node.timeframe)
         self.timeframes[timeframe] = None
         self._note_timeframe(node.timeframe)
+        if stage(back) != "constant":
+            raise no_pine_form("A loop over the bars of a higher timeframe", "Use a slice's max, min or mean.")
         own = self.write(_on_own_bars(node.of)) if isinstance(node, Lag) else self._newest(node, None)
         offset = self._offset(back) if isinstance(back, Const) and back.value else f"math.max({self._offset(back)}, 1)"
         closed = requested(self.sheet, timeframe, own.text, "1" if back is Const(0) else offset, own.kind)

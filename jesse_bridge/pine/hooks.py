@@ -3,7 +3,7 @@
 from functools import reduce
 
 from fastcore import tree
-from fastcore.tree import Assign, Block, Candle, Const, If, Local, Node, Program, Return, State, walk
+from fastcore.tree import Assign, Block, Candle, Const, If, Local, Node, Program, Return, State, While, walk
 from jesse_bridge.pine import values
 from jesse_bridge.pine.expressions import Expressions, rewritten
 from jesse_bridge.pine.sheet import literal
@@ -96,7 +96,7 @@ class Hooks:
         lines = [*lines, "bool answer = false", *body, "answer"] if asks else [*lines, *body, "true"]
         return "\n".join([header, *_indented(lines)])
 
-    def _block(self, block: Block, asks: bool, flagged: bool) -> list[str]:
+    def _block(self, block: Block, asks: bool, flagged: bool, in_loop: bool = False) -> list[str]:
         """Pine has no early return, so what follows one moves into an else, or waits on a flag."""
         lines: list[str] = []
         for place, statement in enumerate(block):
@@ -104,24 +104,30 @@ class Hooks:
             if isinstance(statement, Return):
                 if asks and (answer := self._expressions.test(statement.value).text) != "false":
                     lines.append(f"answer := {answer}")
-                return lines + ["returned := true"] * flagged
-            if not isinstance(statement, If):
-                lines += self._simple(statement)
-            elif _always_returns(statement.then):
+                return lines + ["returned := true"] * (flagged or in_loop) + ["break"] * in_loop
+            if isinstance(statement, If) and _always_returns(statement.then) and rest:
                 return lines + self._branch(
-                    If(statement.test, statement.then, statement.otherwise + rest), asks, flagged
+                    If(statement.test, statement.then, statement.otherwise + rest), asks, flagged, in_loop
                 )
-            elif any(isinstance(node, Return) for node in walk(statement)) and (
-                tail := self._block(rest, asks, flagged)
-            ):
-                return [*lines, *self._branch(statement, asks, flagged=True), "if not returned", *_indented(tail)]
+            may_return = any(isinstance(node, Return) for node in walk(statement))
+            if isinstance(statement, If):
+                lines += self._branch(statement, asks, flagged or (may_return and bool(rest)), in_loop)
+            elif isinstance(statement, While):
+                body = self._block(statement.body, asks, flagged, in_loop=True) or ["continue"]
+                lines += [f"while {self._expressions.test(statement.test).text}", *_indented(body)]
+                lines += ["if returned", "    break"] * (may_return and in_loop)
             else:
-                lines += self._branch(statement, asks, flagged)
+                lines += self._simple(statement)
+            if may_return and rest and not in_loop:
+                tail = self._block(rest, asks, flagged)
+                return lines + (["if not returned", *_indented(tail)] if tail else [])
         return lines
 
-    def _branch(self, statement: If, asks: bool, flagged: bool) -> list[str]:
+    def _branch(self, statement: If, asks: bool, flagged: bool, in_loop: bool) -> list[str]:
         test = self._expressions.test(statement.test)
-        then, otherwise = (self._block(block, asks, flagged) for block in (statement.then, statement.otherwise))
+        then, otherwise = (
+            self._block(block, asks, flagged, in_loop) for block in (statement.then, statement.otherwise)
+        )
         if not then:
             test, then, otherwise = values.negated(test), otherwise, []
         if not then:
@@ -155,8 +161,10 @@ class Hooks:
                 return added if append else [*added, f"adoptLevels({literal(kind)})"]
             case tree.Liquidate():
                 return ["liquidate()"]
-        assert isinstance(statement, tree.Fail)
-        return [f"runtime.error({literal(statement.message[:200])})"]
+            case tree.Fail(message):
+                return [f"runtime.error({literal(message[:200])})"]
+        assert isinstance(statement, tree.Break)
+        return ["break"]
 
 
 def _always_returns(block: Block) -> bool:

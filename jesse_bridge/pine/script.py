@@ -15,9 +15,10 @@ from fastcore.tree import Parameter, Program, Value, walk
 from jesse_bridge.pine import values
 from jesse_bridge.pine.expressions import Expressions, pine_timeframe
 from jesse_bridge.pine.hooks import PRICE, Hooks, at_fill_price, function_name
-from jesse_bridge.pine.sheet import IDENTIFIER, Sheet, literal
+from jesse_bridge.pine.sheet import IDENTIFIER, Sheet, literal, no_pine_form
 from jesse_bridge.pine.values import Code
 
+_MAX_REQUESTS = 40
 _WEBHOOK = (
     '{"ticker": "{{ticker}}", "exchange": "{{exchange}}", "action": "{{strategy.order.action}}", '
     '"contracts": {{strategy.order.contracts}}, "price": {{strategy.order.price}}, '
@@ -49,7 +50,15 @@ def write_pine(
     with_webhook: bool = False,
 ) -> PineScript:
     """``parameters`` become the inputs' defaults. A construct with no Pine form raises ``invalid_strategy``."""
-    chosen = {**program.defaults, **(parameters or {})}
+    try:
+        return _write(program, title, account, {**program.defaults, **(parameters or {})}, with_webhook)
+    except RecursionError:
+        raise no_pine_form("Logic nested this deeply", "Shorten its loop, or use a slice's max, min or mean.") from None
+
+
+def _write(
+    program: Program, title: str, account: Account, chosen: Mapping[str, Value], with_webhook: bool
+) -> PineScript:
     orders, sheet = _orders_of(program), Sheet()
     program = at_fill_price(program)
     expressions = Expressions(program, chosen, account, sheet)
@@ -58,6 +67,9 @@ def write_pine(
     functions = [hooks.function(name) for name in tree.HOOKS if name in program.hooks]
     state = hooks.state()
     series = sheet.lines_for("\n".join([*functions, *(first for _, _, first in state), *expressions.timeframes]))
+    if (requests := sum("request.security(" in line for line in series)) > _MAX_REQUESTS:
+        remedy = f"TradingView allows {_MAX_REQUESTS}, so read fewer bars or indicators there."
+        raise no_pine_form(f"Reading {requests} values from higher timeframes", remedy)
     code = _template().render(
         title=literal(title),
         account=account,

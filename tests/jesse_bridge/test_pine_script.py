@@ -1,6 +1,7 @@
 """What the writer does with each kind of node, run in PineTS where it can be."""
 
 import re
+from functools import reduce
 
 import numpy as np
 import pytest
@@ -10,18 +11,21 @@ from fastcore.market import Account
 from fastcore.rules import parse_rules
 from fastcore.tree import (
     Assign,
+    Break,
     Candle,
     Choose,
     Const,
     If,
     Indicator,
     Lag,
+    Local,
     Param,
     Parameter,
     Program,
     Property,
     Return,
     State,
+    While,
     Window,
     apply,
 )
@@ -31,7 +35,7 @@ from tests.support.pine import run_pine
 
 BARS = ticked_bars(200)[:70]
 CLOSES = BARS[:, 2]
-CLOSE, OUT = Candle("close"), State("out")
+CLOSE, OUT, N = Candle("close"), State("out"), Local("n")
 ONE = Const(1)
 
 
@@ -43,9 +47,31 @@ def out(name, *operands):
     return Assign(OUT, apply(name, *(x if hasattr(x, "__dataclass_fields__") else Const(x) for x in operands)))
 
 
+def rising_streak(i):
+    return next(n for n in range(6) if n == 5 or not CLOSES[i - n] > CLOSES[i - n - 1])
+
+
 CENTS = apply("round", apply("mul", apply("sub", CLOSE, Candle("open")), Const(10)), Const(0))
+RISES = apply("gt", Lag(CLOSE, N), Lag(CLOSE, apply("add", N, ONE)))
+COUNT = Assign(N, apply("add", N, ONE))
 UP = apply("gt", CLOSE, Candle("open"))
 CASES = {
+    "loop with break": (
+        program(
+            Assign(N, Const(0)),
+            While(apply("lt", N, Const(5)), (If(apply("not", RISES), (Break(),)), COUNT)),
+            Assign(OUT, N),
+        ),
+        rising_streak,
+    ),
+    "return from a loop": (
+        program(
+            Assign(N, Const(0)),
+            While(apply("lt", N, Const(5)), (If(apply("not", RISES), (Assign(OUT, N), Return())), COUNT)),
+            Assign(OUT, Const(5)),
+        ),
+        rising_streak,
+    ),
     "a lag given by an input": (
         program(
             Assign(OUT, Lag(CLOSE, apply("floordiv", Param("n"), Const(2)))),
@@ -138,8 +164,11 @@ def test_an_authors_text_stays_text(node_tools):
         (Assign(OUT, Indicator("fisher", output="signal")), "indicator fisher has no Pine form"),
         (Assign(OUT, Indicator("ma", (("matype", Const(20)),))), "matype=20 has no Pine form"),
         (Assign(OUT, Property("liquidation_price")), "liquidation_price has no Pine form"),
+        (If(UP, tuple(Assign(OUT, Candle("low", "4h", Const(n))) for n in range(1, 42))), "41 values from higher"),
+        (Assign(OUT, reduce(lambda x, _: apply("add", x, OUT), range(2000), OUT)), "nested this deeply"),
         (If(UP, (Assign(OUT, Const("up")),), (Assign(OUT, ONE),)), "sometimes text"),
     ],
+    ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_construct_without_a_pine_form_is_named(statement, message):
     with pytest.raises(CodedError, match=message):

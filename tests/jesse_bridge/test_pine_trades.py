@@ -55,13 +55,35 @@ PYTHON = """anchor_trend band_fade cached_crossover candle_patterns categorical_
 defensive ema_bracket filtered_supertrend four_hour_levels high_water_trail inherited kalman_state last_trade_memory
 leveraged_roi loss_cooldown plan_dict pyramid range_stop_entry returns_momentum ribbon_votes rsi_dip_spot scaled_exits
 session_clock squeeze_arrays streak_loop string_regime swing_search volume_surge zscore_numpy"""
-EXACT = (*RULES, *PYTHON.split())
+LOOPING = """
+from jesse.strategies import Strategy
+
+
+class Looping(Strategy):
+    def bars_since_a_higher_high(self):
+        back = 2
+        while back < 150 and self.candles[-back][3] <= self.high:
+            back += 1
+        return back
+
+    def should_long(self):
+        return self.bars_since_a_higher_high() > 6
+
+    def go_long(self):
+        self.buy = 0.05, self.price
+
+    def update_position(self):
+        if self.bars_since_a_higher_high() == 2:
+            self.liquidate()
+"""
+SOURCES = {**CORPUS, "looping": LOOPING}
+EXACT = (*RULES, *PYTHON.split(), "looping")
 
 
 def source_and_program(name):
     if name in RULES:
         return write_source(RULES[name], "Exported"), parse_rules(RULES[name])
-    return CORPUS[name], compile_source(CORPUS[name]).program
+    return SOURCES[name], compile_source(SOURCES[name]).program
 
 
 def exported(name):

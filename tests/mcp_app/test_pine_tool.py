@@ -48,7 +48,7 @@ def test_python_is_exported_and_its_webhook_message_is_json(client):
         ({"exchange_type": "spot", "leverage": 2}, "invalid_argument", "no leverage"),
         ({"strategy": PYTHON.replace("ta.rsi", "ta.rsx")}, "invalid_strategy", "rsx has no Pine form"),
         (
-            {"strategy": PYTHON.replace("ta.rsi(self.candles, 7)", "self.metrics['total']")},
+            {"strategy": PYTHON.replace("ta.rsi(self.candles, 7)", "id(self)")},
             "invalid_strategy",
             "Line 11",
         ),
