@@ -123,6 +123,9 @@ def _operate_slowly(operation: int, a: float, b: float) -> float:
     # fmt: off
     if operation == MINIMUM: return b if b < a or b != b else a
     if operation == MAXIMUM: return b if b > a or b != b else a
+    if operation in (FLOORDIV, MOD) and 0 < a < 2.0**53 and 0 < b < 2.0**53 and a == np.floor(a) and b == np.floor(b):
+        # Clock arithmetic on milliseconds is common, and the C library is slow at it.
+        return float(int(a) // int(b) if operation == FLOORDIV else int(a) % int(b))
     if operation == FLOORDIV: return a // b
     if operation == MOD: return a % b
     if operation == POW: return a**b

@@ -8,8 +8,7 @@ from functools import reduce
 from typing import Any, Literal
 
 from fastcore.errors import CodedError, did_you_mean
-from fastcore.indicators import SIGNATURES, bind_arguments
-from fastcore.indicators._bars import SOURCE_TYPES
+from fastcore.indicators import SIGNATURES, Bars, bind_arguments
 from fastcore.rules._document import invalid, is_number
 from fastcore.times import DAY_MS, timeframe_name
 from fastcore.tree import (
@@ -319,8 +318,11 @@ class ExpressionReader:
         value, default = constant_value(expr, self._defaults), SIGNATURES[indicator].parameters[key]
         if default is not None and isinstance(value, str) != isinstance(default, str):
             raise self._error(node, f"{indicator}'s {key} takes a value like {default!r}.")
-        if key == "source_type" and value not in SOURCE_TYPES:
-            raise self._error(node, f"source_type must be one of {', '.join(SOURCE_TYPES)}.")
+        if key == "source_type":
+            try:
+                Bars([[0.0] * 6]).source(value)
+            except CodedError as error:
+                raise self._error(node, error.message) from None
         is_length = type(default) is int and default > 0 and key.endswith(("period", "length"))
         if is_length and (type(value) is not int or value < 1):
             raise self._error(node, f"{indicator}'s {key} must be a whole number above zero. int(x) rounds down.")

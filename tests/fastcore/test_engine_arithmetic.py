@@ -49,7 +49,7 @@ TWINS = {
 
 @pytest.mark.parametrize("name", sorted((OPERATORS.keys() & OPERATIONS) - {"round", "round_numpy", "sum_floats"}))
 def test_an_operator_agrees_with_its_twin_on_awkward_values(name):
-    awkward = [0.0, 1.0, -1.0, 0.1, 2.5, -7.3, 1e9, math.nan]
+    awkward = [0.0, 1.0, -1.0, 0.1, 2.5, -7.3, 24.0, 1e9, math.nan]
     a, b = (grid.ravel() for grid in np.meshgrid(awkward, awkward))
     twin = TWINS.get(name) or getattr(np, name)
     with np.errstate(all="ignore"):
