@@ -19,7 +19,7 @@ TRAINING = {"start_date": "2024-02-01", "end_date": "2024-03-10"}
 SEARCH = MARKET | {"training_start": "2024-02-01", "training_end": "2024-03-10", "top": 2}
 SEARCH |= {"testing_start": "2024-03-11", "testing_end": "2024-03-31"}
 WALK = MARKET | {"start_date": "2024-02-01", "end_date": "2024-04-15", "training_days": 30, "testing_days": 15}
-UNCOMPILABLE = with_hook("self.vars['seen'] = sorted({str(self.close)})[0].encode()")
+UNCOMPILABLE = with_hook("if random.random() > 2: self.liquidate()", "update_position", "import random")
 
 
 def ranking(answer):
