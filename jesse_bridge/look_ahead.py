@@ -1,6 +1,6 @@
 """Tests a strategy for look-ahead: change candles that have not closed, and see whether earlier orders change.
 
-One run hides the whole future at every bar, so a single peek that moves a single order shows. A few more change the
+Two runs hide the whole future at every bar, so a single peek that moves a single order shows. A few more change the
 input itself after a cut, which needs no knowledge of where Jesse keeps its candles.
 """
 
@@ -24,7 +24,7 @@ from jesse_bridge.jobs import BacktestJob, Executor, Task
 ORDER_COLUMNS = ("created_at", "symbol", "type", "qty", "price", "executed_at", "canceled_at")
 ORDER_TYPES = ("MARKET", "LIMIT", "STOP")
 _CUTS = 3
-MOST_RUNS = 3 + _CUTS + 2  # the run, a reseeded one, the veiled one, the cuts, and two to confirm a finding
+MOST_RUNS = 4 + _CUTS + 2  # the run, a reseeded one, two veiled ones, the cuts, and two to confirm a finding
 # Code that holds these can reach past the strategy API, and so could also tell that it is being tested.
 _BACK_DOORS = {
     "_getframe", "currentframe", "walk_stack", "f_back", "f_locals", "f_globals", "tb_frame", "gi_frame",
@@ -43,14 +43,21 @@ class Finding:
 
 @dataclass(frozen=True)
 class _Probe:
-    kind: str  # veiled, mirrored or frozen
-    cut: float = math.inf
+    future: str  # mirrored or frozen
+    cut: float = math.inf  # without one the whole future is veiled, at every bar
+
+    def describe(self) -> dict[str, Any]:
+        veiled = math.isinf(self.cut)
+        return {
+            "kind": f"{'veiled' if veiled else 'cut'}, {self.future}",
+            "cut": None if veiled else iso_time(self.cut),
+        }
 
     def task(self, job: BacktestJob) -> Task:
-        if self.kind != "veiled":
-            changed = tuple(_changed(market, self.cut, self.kind) for market in job.markets)
+        if math.isfinite(self.cut):
+            changed = tuple(_changed(market, self.cut, self.future) for market in job.markets)
             return backtest_task(replace(job, markets=changed), "orders", may_fail=True, until=self.cut)
-        decoys = tuple(_changed(market, -math.inf, "mirrored") for market in job.markets)
+        decoys = tuple(_decoy(market, self.future) for market in job.markets)
         task = backtest_task(replace(job, markets=decoys), "orders", may_fail=True)
         return replace(task, arrays={**task.arrays, **{f"real:{one.symbol}": one.candles for one in job.markets}})
 
@@ -65,14 +72,14 @@ def find_look_ahead(executor: Executor, job: BacktestJob, progress: Progress, co
             progress.advance()
         return answers
 
-    plain, veiled = backtest_task(job, "orders"), _Probe("veiled")
+    plain = backtest_task(job, "orders")
     original, reseeded = orders_of([plain, backtest_task(job, "orders", may_fail=True, seed=1)])
     if isinstance(original, CodedError):
         raise original
-    probes = [veiled, *_cuts(job, original)]
+    probes = [_Probe("mirrored"), _Probe("frozen"), *_cuts(job, original)]
     answers = orders_of(probe.task(job) for probe in probes)
     rows = [
-        {"kind": probe.kind, "cut": None if probe is veiled else iso_time(probe.cut)}
+        probe.describe()
         | {"orders_compared": len(_until(original, probe.cut))}
         | {"same": None if isinstance(answer, CodedError) else _first_change(original, answer, probe.cut) is None}
         for probe, answer in zip(probes, answers, strict=True)
@@ -126,6 +133,14 @@ def _changed(market: Market, cut: float, how: str) -> Market:
     later[:, [OPEN, CLOSE, HIGH, LOW]] = anchor * ratios ** (0 if how == "frozen" else 1.5)
     later[:, VOLUME] = 0 if how == "frozen" else 2 * later[::-1, VOLUME] + 1
     return replace(market, candles=rows)
+
+
+def _decoy(market: Market, how: str) -> Market:
+    """One decoy lies above every real price and the other below, so one of them answers "will it rise?" wrongly."""
+    decoy, prices = _changed(market, -math.inf, how), slice(OPEN, VOLUME)
+    real, rows = np.abs(market.candles[:, prices]), decoy.candles
+    rows[:, prices] *= (real.min() / 2 if how == "frozen" else real.max() * 2) / rows[:, LOW].min()
+    return decoy
 
 
 def _until(orders: Floats, cut: float) -> Floats:
