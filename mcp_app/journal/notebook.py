@@ -47,6 +47,15 @@ class Notebook:
             ).lastrowid
         return {"note_id": note_id, "strategy": name, "created_at": iso_time(now_ms), "tags": tags}
 
+    def notes(self, name: str) -> list[dict[str, Any]]:
+        """Newest first."""
+        rows = self._app.records.read("SELECT * FROM journal_notes WHERE strategy = ? ORDER BY id DESC", (name,))
+        return [
+            {"note_id": row["id"], "created_at": iso_time(row["created_ms"])}
+            | {"text": row["text"], "tags": json.loads(row["tags"])}
+            for row in rows
+        ]
+
     def index(self, offset: int, limit: int) -> dict[str, Any]:
         app = self._app
         notes = dict(map(tuple, app.records.read("SELECT strategy, count(*) FROM journal_notes GROUP BY 1")))
@@ -64,9 +73,9 @@ class Notebook:
     def journal(self, name: str, offset: int, limit: int) -> dict[str, Any]:
         """Every list is newest first, and pages by the same offset."""
         app = self._app
-        rows = app.records.read("SELECT * FROM journal_notes WHERE strategy = ? ORDER BY id DESC", (name,))
+        notes = self.notes(name)
         # A journal outlives its strategy's folder.
-        current = app.strategies.read(name) if app.strategies.exists(name) or not rows else None
+        current = app.strategies.read(name) if app.strategies.exists(name) or not notes else None
         nodes = nodes_of(current) if current else [f"name:{name}"]
         by_market: dict[str, int] = {}
         for context in app.ledger.contexts(nodes):
@@ -75,15 +84,7 @@ class Notebook:
         parts = {
             "versions": self._versions(name),
             "runs": [result.listing() for result in app.results.newest(name, limit=offset + limit + 1)],
-            "notes": [
-                {
-                    "note_id": row["id"],
-                    "created_at": iso_time(row["created_ms"]),
-                    "text": row["text"],
-                    "tags": json.loads(row["tags"]),
-                }
-                for row in rows
-            ],
+            "notes": notes,
             "iterations": app.service(Iterations).of_strategy(name),
         }
         pages = {part: page_of(items, offset, limit, _PART_BYTES) for part, items in parts.items()}

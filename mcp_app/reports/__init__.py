@@ -1,0 +1,1 @@
+"""Saved results as an offline page or a picture."""

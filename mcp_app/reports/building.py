@@ -1,0 +1,124 @@
+"""From a saved result to its document: the kind's own body, inside what every report has."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from fastcore.errors import InvalidInput
+from mcp_app.app import App
+from mcp_app.demo_market import EXCHANGE
+from mcp_app.journal.notebook import Notebook
+from mcp_app.reports import formats
+from mcp_app.reports.document import Block, Document, Facts, Log, Passages
+from mcp_app.reports.kinds import backtests, pairs, scenarios, searches, verdicts
+from mcp_app.reports.page import html_of, write_whole
+from mcp_app.reports.picture import png_of
+from mcp_app.reports.source import Body, Source
+from mcp_app.results import Result
+
+KINDS: dict[str, tuple[str, Callable[[Source], Body]]] = {
+    "backtest": ("Backtest", backtests.backtest),
+    "backtest_batch": ("Batch of backtests", backtests.batch),
+    "optimize": ("Parameter search", searches.optimize),
+    "walk_forward": ("Walk-forward test", searches.walk_forward),
+    "monte_carlo_trades": ("Monte Carlo on trades", scenarios.monte_carlo),
+    "monte_carlo_candles": ("Monte Carlo on candles", scenarios.monte_carlo),
+    "pairs_analysis": ("Pair analysis", pairs.analysis),
+    "pairs_scan": ("Pair scan", pairs.scan),
+    "verdict": ("Verdict", verdicts.verdict),
+    "edge_test": ("Edge test", verdicts.edge_test),
+    "strategy_audit": ("Strategy audit", verdicts.audit),
+}
+_SYNTHETIC = "Synthetic market: these candles are made up, and say nothing about real markets."
+_ENGINES = {"jesse": "Jesse", "compiled": "Compiled"}
+_MOST_NOTES, _MOST_NAMES = 20, 4
+
+
+def render(document: Document, file_format: str) -> bytes:
+    return html_of(document) if file_format == "html" else png_of(document)
+
+
+def save(app: App, result: Result, file_format: str, content: bytes) -> Path:
+    path = app.state_dir.resolve() / "reports" / f"{result.id}.{file_format}"
+    path.parent.mkdir(exist_ok=True)
+    write_whole(path, content)
+    return path
+
+
+def document_of(app: App, result: Result) -> Document:
+    if result.kind not in KINDS:
+        raise InvalidInput(f"A result of {result.kind} has no report. Read it with result_get.")
+    (kind, build), source, about = KINDS[result.kind], Source(app, result), result.describe()
+    body = build(source)
+    blocks = [*body.blocks, *_assumptions(source), *_trials(source), *_notes(source), *_logs(source)]
+    hashes = "".join(f" · {name} {value[:12]}" for name, value in result.subject.inputs.get("hashes", {}).items())
+    return Document(
+        kind,
+        body.title or _some(about["strategy"] or "Unnamed strategy"),
+        [
+            _some(result.subject.symbol),
+            _some(about["exchange"]),
+            _some(about["timeframe"]),
+            f"{about['start_date']} to {about['end_date']}",
+        ],
+        _SYNTHETIC if EXCHANGE.lower() in about["exchange"].lower() else "",
+        body.finding,
+        body.figures,
+        list(dict.fromkeys([*body.warnings, *result.summary.get("warnings", ()), *source.warnings])),
+        blocks,
+        f"A simulation of the past is no promise of profit. Made by jesse-mcp from result {result.id}{hashes}",
+    )
+
+
+def _some(joined: str) -> str:
+    names = joined.split(",")
+    return ", ".join(names[:_MOST_NAMES]) + (f" and {len(names) - _MOST_NAMES} more" * (len(names) > _MOST_NAMES))
+
+
+def _assumptions(source: Source) -> list[Block]:
+    if not source.recipe:
+        return []
+    settings, summary, run = source.recipe["settings"], source.summary, source.run
+    assumed = summary.get("assumptions") or (run.assumptions if run else {})
+    futures = f"Futures, {formats.precise(settings['leverage'])}× {settings['leverage_mode']}"
+    checked = summary.get("verification") or {}
+    facts = {
+        "Starting balance": formats.precise(settings["starting_balance"]),
+        "Fee on each fill": f"{formats.precise(100 * settings['fee'])}%",
+        "Account": futures if settings["exchange_type"] == "futures" else "Spot",
+        "Warm-up": formats.counted(settings["warm_up_candles"], "bar"),
+        "Days in a year": assumed.get("annualization"),
+        "Filled candles": assumed.get("filled_candles"),
+        "Engine": _ENGINES.get(summary.get("engine", "")),
+        "Matched in Jesse": f"{checked['matched']} of {checked['checked']} runs" if checked.get("checked") else None,
+        "Seed": str(summary["seed"]) if "seed" in summary else None,
+    }
+    shown = [(name, formats.precise(value)) for name, value in facts.items() if value is not None]
+    return [Facts("Assumptions", shown, " ".join(assumed.get("notes", ())))]
+
+
+def _trials(source: Source) -> list[Block]:
+    if not (trials := source.trials):
+        return []
+    names = {"family_on_market": "This family, here", "family": "This family, anywhere", "market": "Any strategy, here"}
+    caption = (
+        "Every distinct attempt to date, by the strategy's family and market. The more, the likelier a lucky best."
+    )
+    return [Facts("Trials counted", [(names[key], formats.count(value)) for key, value in trials.items()], caption)]
+
+
+def _notes(source: Source) -> list[Block]:
+    names = [name for name in (source.result.subject.strategy or "").split(",") if name]
+    notes = [
+        (" · ".join([name, note["created_at"][:10], *note["tags"]]), note["text"])
+        for name in names
+        for note in source.app.service(Notebook).notes(name)
+    ]
+    caption = f"The newest {_MOST_NOTES} of {len(notes):,} notes." * (len(notes) > _MOST_NOTES)
+    return [Passages("Journal", notes[:_MOST_NOTES], caption)] if notes else []
+
+
+def _logs(source: Source) -> list[Block]:
+    """A study of a backtest shows that backtest's log."""
+    run = source.related(source.summary.get("backtest_id") or source.summary.get("judged_result_id")) or source
+    lines = run.section("logs")
+    return [Log(f"Log ({formats.counted(len(lines), 'line')})", lines)] if lines else []

@@ -1,0 +1,86 @@
+"""Parts that the reports of several kinds share."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from mcp_app.reports.document import Finding, KeyFigure, Table, Tone
+from mcp_app.reports.formats import change, count, known, number, percent, share, tone_of, words
+from mcp_app.reports.source import Source
+
+Metrics = Mapping[str, Any]
+
+METRICS: dict[str, tuple[str, Callable[[Any], str]]] = {
+    "net_profit_percentage": ("Return", change),
+    "total_return": ("Return", change),
+    "annual_return": ("Annual return", change),
+    "sharpe_ratio": ("Sharpe", number),
+    "sortino_ratio": ("Sortino", number),
+    "calmar_ratio": ("Calmar", number),
+    "max_drawdown": ("Max drawdown", percent),
+    "max_drawdown_intrabar": ("Within the day", percent),
+    "total_trades": ("Trades", count),
+    "win_rate": ("Win rate", share),
+    "profit_factor": ("Profit factor", number),
+    "expectancy": ("Mean trade", number),
+    "largest_losing_trade": ("Worst trade", number),
+    "losing_streak": ("Losing streak", count),
+    "fee": ("Fees paid", count),
+}
+BRIEF = ("net_profit_percentage", "sharpe_ratio", "max_drawdown", "total_trades")
+BRIEF_HEADER = [METRICS[name][0] for name in BRIEF]
+_VERDICT_TONES: dict[str, Tone] = {"supported": "good", "rejected": "bad"}
+
+
+def brief(metrics: Metrics | None) -> list[str]:
+    return [METRICS[name][1]((metrics or {}).get(name)) for name in BRIEF]
+
+
+def metrics_table(periods: Mapping[str, Metrics | None], caption: str = "") -> Table:
+    columns = {name: metrics for name, metrics in periods.items() if metrics}
+    rows = [
+        [title, *(show(metrics.get(name)) for metrics in columns.values())]
+        for name, (title, show) in METRICS.items()
+        if any(name in metrics for metrics in columns.values())
+    ]
+    return Table("Metrics", ["", *columns], rows, f"{caption} A dash is undefined.".strip())
+
+
+def run_figures(metrics: Metrics, held_return: float | None, period: str = "") -> list[KeyFigure]:
+    """Return, Sharpe, drawdown and trades. ``period`` says which part of the run they are of."""
+
+    def named(name: str) -> str:
+        return f"{period} {name}" if period else name[0].upper() + name[1:]
+
+    def note(form: str, value: Any, show: Callable[[Any], str]) -> str:
+        return form.format(show(value)) if known(value) else ""
+
+    profit, intrabar = metrics["net_profit_percentage"], metrics.get("max_drawdown_intrabar")
+    return [
+        KeyFigure(named("return"), change(profit), note("Buy and hold {}", held_return, change), tone_of(profit)),
+        KeyFigure(
+            named("Sharpe"), number(metrics["sharpe_ratio"]), note("Sortino {}", metrics["sortino_ratio"], number)
+        ),
+        KeyFigure(named("drawdown"), percent(metrics["max_drawdown"]), note("{} within the day", intrabar, percent)),
+        KeyFigure(
+            named("trades"),
+            count(metrics["total_trades"]),
+            note("{} won", metrics["win_rate"] if metrics["total_trades"] else None, share),
+        ),
+    ]
+
+
+def trials_figure(source: Source) -> KeyFigure:
+    return KeyFigure("Trials counted", count((source.trials or {}).get("family")), "In this family, to date")
+
+
+def verdict_finding(summary: Mapping[str, Any], lead: str = "") -> Finding:
+    name = summary["verdict"]
+    title = f"{lead}{name.replace('_', ' ')}" if lead else words(name)
+    return Finding(title, summary["reason"], _VERDICT_TONES.get(name, "unsure"))
+
+
+def judged_or(source: Source, outcome: str) -> Finding:
+    """Only a verdict may call a run good."""
+    if source.verdict:
+        return verdict_finding(source.verdict.summary, "Verdict: ")
+    return Finding("Not judged yet", f"{outcome} Only verdict says whether that is more than luck.")

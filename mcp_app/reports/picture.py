@@ -1,0 +1,110 @@
+"""A document as one PNG: the finding, the key figures, the checks, the main charts and the warnings."""
+
+import io
+import textwrap
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from matplotlib.figure import Figure
+from PIL import Image
+
+from mcp_app.reports import canvas, formats
+from mcp_app.reports.canvas import AMBER, INK, MUTED, TONES
+from mcp_app.reports.document import Chart, Checks, Document, KeyFigure, in_rows
+
+_WIDTH, _MARGIN, _GAP = 1080, 28, 28
+_INNER = _WIDTH - 2 * _MARGIN
+_TALLEST = 1560  # models shrink a longer image, and its text with it
+_FOOT = 150  # kept free for the warnings
+_MOST_WARNINGS = 4
+
+
+def png_of(document: Document) -> bytes:
+    sheet = _Sheet()
+    sheet.heading(document)
+    sheet.figures(document.figures)
+    for row in in_rows([one for one in document.blocks if getattr(one, "in_picture", isinstance(one, Checks))]):
+        if isinstance(row[0], Checks):
+            sheet.checks(row[0])
+        else:
+            sheet.charts([one for one in row if isinstance(one, Chart)])
+    for warning in document.warnings[:_MOST_WARNINGS]:
+        sheet.paragraph(f"! {warning}", 12, AMBER, most_lines=2)
+    if (more := len(document.warnings) - _MOST_WARNINGS) > 0:
+        sheet.paragraph(f"The HTML report has {formats.counted(more, 'more warning')}.", 12, AMBER)
+    return sheet.png()
+
+
+class _Sheet:
+    """Filled from the top down, and drawn once its height is known."""
+
+    def __init__(self) -> None:
+        self._top: float = _MARGIN
+        self._strokes: list[Callable[[Figure], Any]] = []
+
+    def heading(self, document: Document) -> None:
+        if document.notice:
+            self.paragraph(document.notice, 13, AMBER, bold=True)
+        self.paragraph(f"{document.kind}: {document.title}", 24, bold=True, most_lines=1)
+        self.paragraph("  ·  ".join(document.about), 13, MUTED, most_lines=1)
+        if finding := document.finding:
+            self._top += 8
+            self.paragraph(finding.title, 17, TONES[finding.tone], bold=True, most_lines=1)
+            self.paragraph(finding.text, 13)
+        self._top += 14
+
+    def figures(self, figures: Sequence[KeyFigure]) -> None:
+        for index, figure in enumerate(figures):
+            width = _INNER / len(figures)
+            x, letters = _MARGIN + index * width, int(width / 6.3)
+            self._text(formats.label(figure.label, letters), x, 0, 12, MUTED)
+            size = min(23, (width - 14) / (0.7 * max(1, len(figure.value))))
+            self._text(figure.value, x, 19, size, TONES[figure.tone], bold=True)
+            self._text(formats.label(figure.note, letters), x, 48, 11, MUTED)
+        self._top += 86 * bool(figures)
+
+    def checks(self, block: Checks) -> None:
+        self.paragraph(block.title, 15, bold=True)
+        half = -(-len(block.checks) // 2)
+        for index, check in enumerate(block.checks):
+            x, down = _MARGIN + index // half * (_INNER + _GAP) / 2, 21 * (index % half)
+            self._text(check.status.upper(), x, down, 12, TONES[check.tone], bold=True)
+            self._text(formats.label(check.name + ("" if check.required else " (advisory)"), 42), x + 76, down, 12)
+            self._text(formats.label(check.value, 14), x + 390, down, 12, MUTED)
+        self._top += 21 * half + 16
+
+    def charts(self, row: Sequence[Chart]) -> None:
+        height, width = 24 + max(chart.height for chart in row), (_INNER + _GAP) / len(row) - _GAP
+        if self._top + height > _TALLEST - _FOOT:
+            return
+        for index, chart in enumerate(row):
+            self._chart(chart, _MARGIN + index * (width + _GAP), self._top + 24, width)
+        self._top += height + 14
+
+    def paragraph(self, text: str, size: int, colour: str = INK, *, bold: bool = False, most_lines: int = 3) -> None:
+        letters = int(_INNER / (size * (0.66 if bold else 0.56)))
+        for line in textwrap.wrap(formats.label(text, letters * most_lines - 20 * (most_lines - 1)), letters):
+            self._text(line, _MARGIN, 0, size, colour, bold)
+            self._top += 1.4 * size
+        self._top += 4
+
+    def png(self) -> bytes:
+        with canvas.drawing(_WIDTH, round(self._top + _MARGIN / 2)) as figure:
+            for stroke in self._strokes:
+                stroke(figure)
+            figure.savefig(pixels := io.BytesIO(), format="rgba")
+        full = Image.frombytes("RGBA", figure.canvas.get_width_height(), pixels.getvalue()).convert("RGB")
+        full.quantize(256, Image.Quantize.MAXCOVERAGE).save(saved := io.BytesIO(), "png")  # a third of the size
+        return saved.getvalue()
+
+    def _chart(self, chart: Chart, x: float, top: float, width: float) -> None:
+        self._text(formats.label(chart.title, int(width / 10)), x, 0, 15, bold=True)
+        self._strokes.append(lambda figure: canvas.place(figure, chart, x, top, width))
+
+    def _text(self, text: str, x: float, down: float, size: float, colour: str = INK, bold: bool = False) -> None:
+        baseline, weight = self._top + down + 0.8 * size, "bold" if bold else "normal"
+        self._strokes.append(
+            lambda figure: figure.text(
+                x / _WIDTH, 1 - baseline / figure.bbox.height, text, size=size, color=colour, weight=weight
+            )
+        )
