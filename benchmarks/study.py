@@ -107,7 +107,7 @@ def verdict_table(pool, markets):
     for sharpe, trend in TRENDS.items():
         seeds = range(FIRST_SEED * (1 + sharpe), FIRST_SEED * (1 + sharpe) + markets)
         judged = list(pool.map(partial(judge_market, trend=trend), seeds))
-        true = np.nanmean([one.sharpes for one in judged], axis=0).max()  # every market has the same trials
+        true = np.nan_to_num([one.sharpes for one in judged]).mean(axis=0).max()  # every market has the same trials
         counts = Counter(one.verdict for one in judged)
         shares = [f"{100 * counts[name] / markets:.1f}%" for name in ("supported", "inconclusive", "rejected")]
         lucky = percent([one.best_sharpe > 1 for one in judged])

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
-from jesse_bridge.compiling import compile_strategy
 
 from fastcore.engine import PreparedMarket, Simulation, Simulator, prepare_market
 from fastcore.errors import CodedError, InvalidInput, LimitExceeded
@@ -15,6 +14,7 @@ from fastcore.search import Scores
 from fastcore.times import DAY_MS, timeframe_minutes
 from fastcore.tree import Program, other_timeframes
 from jesse_bridge.backtests import run_backtests
+from jesse_bridge.compiling import compile_strategy
 from jesse_bridge.indicator_columns import WorkerColumns
 from jesse_bridge.jobs import BacktestJob, BacktestOutcome
 from mcp_app.app import App
@@ -131,6 +131,14 @@ class CompiledEngine:
                 raise
             return error
 
+    def needs_workers(self, run: Run) -> bool:
+        """Whether an indicator has no kernel, which makes each new market about as slow as a run in Jesse."""
+        try:
+            self.simulator.run(prepared_without_workers(run), run.job.hyperparameters)
+        except CodedError as error:
+            return error.code == "not_compilable"
+        return False
+
     def score(self, run: Run, trials: Sequence[Parameters], objective: str) -> Scores:
         names = (objective, "sharpe", "total_return")
         batch = self.simulator.run_batch(
@@ -210,6 +218,13 @@ class Engines:
         seconds = self.jesse.estimate_seconds(self._run, 100)
         pace = f"Jesse takes about {spoken(seconds)} for every 100 runs over the whole range."
         return [f"The compiled engine was not used. {self.why_jesse} {pace}"]
+
+
+def prepared_without_workers(run: Run) -> PreparedMarket:
+    """A strategy with an indicator that has no kernel raises ``not_compilable`` on this market."""
+    job = run.job
+    timeframes = [timeframe for _, timeframe in job.data_routes]
+    return prepare_market(job.markets[0], job.routes[0].timeframe, job.account, timeframes)
 
 
 def program_of(run: Run) -> Program:

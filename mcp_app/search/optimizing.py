@@ -42,7 +42,7 @@ def optimize(call: Call, args: OptimizeArguments) -> dict[str, Any]:
         call.progress.stage("Confirming the best in Jesse", len(runs))
         outcomes = engines.confirm(runs)
         for trial, outcome in zip(shown, outcomes, strict=False):
-            require_same_score(engines, training, searched, trial, args.objective, outcome)
+            require_same_score(engines, training, searched.scores.objective[trial], args.objective, outcome)
         return searched, outcomes
 
     searched, outcomes = engines.attempt(search_and_confirm)
@@ -57,12 +57,11 @@ def optimize(call: Call, args: OptimizeArguments) -> dict[str, Any]:
 
 
 def require_same_score(
-    engines: Engines, run: Run, searched: Searched, trial: int, objective: str, outcome: BacktestOutcome | CodedError
+    engines: Engines, run: Run, ranked_by: float, objective: str, outcome: BacktestOutcome | CodedError
 ) -> None:
     """The number that ranked a trial must be the one that Jesse's run of it gives."""
     if not engines.compiled:
         return
-    ranked_by = float(searched.scores.objective[trial])
     confirmed = math.nan if isinstance(outcome, CodedError) else value_of(objective, run, outcome)
     if not math.isclose(ranked_by, confirmed, rel_tol=1e-6, abs_tol=1e-6):
         engines.verification.matched -= 1

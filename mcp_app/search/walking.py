@@ -61,7 +61,7 @@ def walk_forward(call: Call, args: WalkForwardArguments) -> dict[str, Any]:
         best = searched.parameters(searched.ranking[0])
         runs = [run.with_parameters(best) for run in (training, planned(fold.testing_start, fold.testing_end))]
         trained, tested = engines.confirm(runs)
-        require_same_score(engines, training, searched, searched.ranking[0], args.objective, trained)
+        require_same_score(engines, training, searched.scores.objective[searched.ranking[0]], args.objective, trained)
         if isinstance(trained, CodedError) or isinstance(tested, CodedError):
             refusal = trained if isinstance(trained, CodedError) else tested
             return _Walked(

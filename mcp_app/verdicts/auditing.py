@@ -79,7 +79,8 @@ def _warm_up(
     call.progress.stage("Varying the warm-up", len(runs))
     fresh = [one for one in runs.values() if one is not run]
     answers = dict(zip(fresh, jesse.backtest(one.job for one in fresh), strict=True)) | {run: outcome}
-    reference, rows = answers[runs[own]], []
+    reference = answers[runs[own]]
+    rows: list[dict[str, Any]] = []
     for length, varied in sorted(runs.items()):
         if isinstance(answer := answers[varied], CodedError):
             rows.append({"warm_up_candles": length, "error": answer.message[:300], "trades_shared": 0.0})

@@ -102,7 +102,7 @@ def _walk(app: App, result: Result, run: Run) -> Case:
     rows, equity, times, folds = (
         app.results.section(result, name) for name in ("joined_trades", "equity_curve", "equity_times", "periods")
     )
-    trades = Trades(**{name: np.array([row[name] for row in rows], float) for name in _TRADE_COLUMNS})  # type: ignore[arg-type]
+    trades = Trades(**{name: np.array([row[name] for row in rows], float) for name in _TRADE_COLUMNS})
     joined = Period(trades, np.array(equity, float), np.array(times, float))
     runs = [
         replay(app, run.recipe, (fold["testing_start"], fold["testing_end"])).with_parameters(fold["best_parameters"])

@@ -15,8 +15,7 @@ from mcp_app.app import App
 from mcp_app.ledger import TrialContext
 from mcp_app.registry import Call
 from mcp_app.runs import Run, replay
-from mcp_app.search.engines import program_of
-from mcp_app.verdicts.kernels import prepared_without_workers
+from mcp_app.search.engines import prepared_without_workers, program_of
 
 _MOST_CONTEXTS = 50
 _MOST_TRIALS = 2_000

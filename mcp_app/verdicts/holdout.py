@@ -17,6 +17,7 @@ from mcp_app.verdicts.auditing import look_ahead_in
 from mcp_app.verdicts.looks import Look
 
 _FEWEST_DAYS = 3
+_MOST_STARTS = 3  # code can stall on a sealed price, so each cancelled start could tell a little of it
 
 
 class _Silent(Progress):
@@ -61,10 +62,12 @@ def earlier_trials(app: App, run: Run, start_ms: int) -> int:
     return sum(one.trial_count for one in app.ledger.contexts(markets=run.market_names) if one.end_ms > start_ms)
 
 
-def run_sealed(call: Call, look: Look) -> HoldoutLook:
+def run_sealed(call: Call, look: Look, start: int) -> HoldoutLook:
     """Trade the claimed code. Every failure is one and the same answer, and only a cancellation escapes."""
     app, quiet = call.app, Call(call.app, _Silent(call.progress))
     failed = HoldoutLook(look.number, None, earlier_trials=look.claim["earlier_trials"])
+    if start > _MOST_STARTS:
+        return failed
     call.progress.stage("Running in the holdout")
     try:
         run = _planned(app, look.claim["recipe"], look.start_ms, look.end_ms)

@@ -76,17 +76,24 @@ def judge(call: Call, result_id: str, use_holdout: bool = False) -> dict[str, An
         }
         look = looks.claim(run.nodes, run.market_names, *sealed, claim)
         return _answer_of(call, look, repeated=look.claim["token"] != claim["token"])
-    if look := looks.of_family(run.nodes):  # what the holdout showed cannot be unseen by asking without it
-        outcome = look.outcome or asdict(HoldoutLook(look.number, None))
-        return _conclude(app, dossier, holdout.read_look(outcome, own=look.claim["identity"] == _identity(run)))
     notes = ["The look at the holdout was not spent: nothing there could outweigh look-ahead."] if sealed else []
-    return _conclude(app, dossier, None, notes)
+    return _conclude(app, dossier, _already_seen(looks, run), notes)
+
+
+def _already_seen(looks: Looks, run: Run) -> HoldoutLook | None:
+    """Asking without the holdout does not unsee it. Families that were joined later have several looks."""
+    identity = _identity(run)
+    seen = [
+        holdout.read_look(look.outcome or asdict(HoldoutLook(look.number, None)), look.claim["identity"] == identity)
+        for look in looks.of_family(run.nodes)
+    ]
+    return min(seen, key=lambda one: (not one.own, getattr(one.performance, "total_return", -math.inf)), default=None)
 
 
 def _earlier_look(app: App, result_id: str) -> Look | None:
     looks = app.service(Looks)
     named = next((look for look in looks.in_force() if result_id in look.claim["result_ids"]), None)
-    return named or looks.of_family(app.results.get(result_id).subject.inputs.get("nodes", []))
+    return named or next(iter(looks.of_family(app.results.get(result_id).subject.inputs.get("nodes", []))), None)
 
 
 def _answer_of(call: Call, look: Look, repeated: bool) -> dict[str, Any]:
@@ -96,7 +103,7 @@ def _answer_of(call: Call, look: Look, repeated: bool) -> dict[str, Any]:
     if answer is None:
         with looks.alone_with(look, call.progress) as look:
             if (answer := look.answer) is None:
-                outcome = holdout.run_sealed(call, look)
+                outcome = holdout.run_sealed(call, look, looks.count_start(look))
                 answer = _conclude(app, _Dossier.read(look.claim["dossier"]), outcome)
                 looks.finish(look, asdict(outcome), answer)
     if not repeated:
@@ -123,12 +130,12 @@ def _gather(call: Call, case: Case) -> _Dossier:
     annualization = run.job.account.annualization
     evidence = Evidence(
         case.whole.measured(annualization),
-        case.in_sample and case.in_sample.measured(annualization),
-        case.out_of_sample and case.out_of_sample.measured(annualization),
+        case.in_sample.measured(annualization) if case.in_sample else None,
+        case.out_of_sample.measured(annualization) if case.out_of_sample else None,
         finding.state,
         finding.reason,
         count.attempts,
-        others and others.attempts,
+        others.attempts if others else None,
         pairs_scanned(app, run),
         app.settings.safety.min_trades_warning,
     )

@@ -24,7 +24,8 @@ CREATE TABLE IF NOT EXISTS holdout_looks (
     number INTEGER NOT NULL,
     claim TEXT NOT NULL,
     outcome TEXT,
-    answer TEXT
+    answer TEXT,
+    starts INTEGER NOT NULL DEFAULT 0
 )
 """
 
@@ -41,6 +42,7 @@ class Look:
     claim: dict[str, Any]  # the code and the open evidence, fixed before any sealed candle was traded
     outcome: dict[str, Any] | None  # None until the run has ended
     answer: dict[str, Any] | None
+    starts: int  # more than one if a run was cancelled or its server stopped
 
 
 class Looks:
@@ -58,9 +60,9 @@ class Looks:
         cutoff = self._app.cutoff_ms
         return [look for look in self.all() if cutoff is None or look.end_ms > cutoff]
 
-    def of_family(self, nodes: list[str]) -> Look | None:
+    def of_family(self, nodes: list[str]) -> list[Look]:
         family = self._families.members(nodes)
-        return next((look for look in self.in_force() if family.intersection(look.nodes)), None)
+        return [look for look in self.in_force() if family.intersection(look.nodes)]
 
     def next_number(self, markets: list[str]) -> int:
         return 1 + sum(bool(set(markets) & set(look.markets)) for look in self.in_force())
@@ -69,10 +71,10 @@ class Looks:
         """Return the family's look, spending it on this claim if it is still free. One transaction decides."""
         with self._records.write() as db:
             if earlier := self.of_family(nodes):
-                return earlier
+                return earlier[0]
             about = json.dumps(nodes), json.dumps(markets), start_ms, end_ms, int(time.time() * 1000)
             values = (*about, self.next_number(markets), json.dumps(claim))
-            sql = "INSERT INTO holdout_looks VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, NULL, NULL) RETURNING *"
+            sql = "INSERT INTO holdout_looks VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, NULL, NULL, 0) RETURNING *"
             return _look(db.execute(sql, values).fetchone())
 
     @contextmanager
@@ -88,6 +90,11 @@ class Looks:
             yield _look(self._records.read("SELECT * FROM holdout_looks WHERE id = ?", (look.id,))[0])
         finally:
             lock.release()
+
+    def count_start(self, look: Look) -> int:
+        with self._records.write() as db:
+            db.execute("UPDATE holdout_looks SET starts = starts + 1 WHERE id = ?", (look.id,))
+        return look.starts + 1
 
     def finish(self, look: Look, outcome: dict[str, Any], answer: dict[str, Any]) -> None:
         with self._records.write() as db:

@@ -15,20 +15,19 @@ from fastcore.montecarlo import Resampler
 from fastcore.progress import Progress
 from fastcore.search import Scores, Searched, Space, search
 from fastcore.spreading import spread_chunks
-from fastcore.threads import map_chunks
 from fastcore.times import timeframe_minutes
 from fastcore.verdicts import SIGNIFICANCE
 from jesse_bridge.jobs import BacktestOutcome
+from jesse_bridge.scheduling import map_in_order
 from mcp_app.backtests import full_metrics
 from mcp_app.montecarlo.figures import histograms
 from mcp_app.registry import Call
 from mcp_app.results import headline
 from mcp_app.runs import Run, plan_run
-from mcp_app.search.engines import CompiledEngine, Engines, value_of
-from mcp_app.search.optimizing import search_settings
+from mcp_app.search.engines import Engines
+from mcp_app.search.optimizing import require_same_score, search_settings
 from mcp_app.search.trials import Searcher, announce, check_limits, ranking_of, search_space
 from mcp_app.tools.verdicts import EdgeArguments
-from mcp_app.verdicts.kernels import prepared_without_workers
 
 _CHECKED = 3  # permuted winners that Jesse runs again
 _FIGURES = ("fitness", "objective", "sharpe")
@@ -48,8 +47,8 @@ class Winner(NamedTuple):
         if not len(searched.ranking):
             return cls()
         best, scores = searched.ranking[0], searched.scores
-        figures = (float(column[best]) for column in (searched.fitness, scores.objective, scores.sharpe))
-        return cls(*figures, searched.parameters(best))  # type: ignore[call-arg]
+        fitness, objective, sharpe = (float(one[best]) for one in (searched.fitness, scores.objective, scores.sharpe))
+        return cls(fitness, objective, sharpe, searched.parameters(best))
 
 
 @dataclass(frozen=True)
@@ -168,7 +167,7 @@ class _Test:
         except CodedError as error:
             error.message += " Fewer num_permutations help too: each one repeats the search."
             raise
-        if engines.compiled and _needs_workers(engines.compiled, self.run):
+        if engines.compiled and engines.compiled.needs_workers(self.run):
             advice = "Jesse computes one of its indicators for every trial. Lower max_trials or num_permutations"
             engines.jesse.reserve(self.run, total, advice)
         return total
@@ -181,23 +180,24 @@ class _Test:
         jesse, count = self.engines.jesse, self.args.num_permutations
         announce(self.call, self.engines, self.run, trials)
 
-        def work(index: int, _: int) -> Winner:
+        def work(index: int, _: Progress) -> Winner:
             return self.plan.winner(partial(jesse.score, self._permuted(index), objective=self.args.objective))
 
-        # A search of one trial keeps only one worker busy, so those go side by side.
-        return map_chunks(work, count, 1, self.args.cpu_cores if trials == count else 1)
+        # A small search cannot keep every worker busy, so several go side by side.
+        width = max(1, (self.args.cpu_cores or self.call.app.executor.slots) * count // trials)
+        winners = []
+        for answer in map_in_order(work, range(count), width, self.call.progress):
+            if isinstance(answer, CodedError):
+                raise answer
+            winners.append(answer)
+        return winners
 
     def _confirmed(self, claims: list[tuple[Run, Winner]]) -> list[BacktestOutcome | CodedError]:
         """Jesse must make the same trades, and give the very number that ranked the winner."""
-        outcomes, verification = self.engines.confirm([run for run, _ in claims]), self.engines.verification
+        outcomes = self.engines.confirm([run for run, _ in claims])
         for (run, winner), outcome in zip(claims, outcomes, strict=True):
-            if not self.engines.compiled or winner.parameters is None:
-                continue
-            name = self.args.objective
-            value = math.nan if isinstance(outcome, CodedError) else value_of(name, run, outcome)
-            if not math.isclose(winner.objective, value, rel_tol=1e-6, abs_tol=1e-6):
-                verification.matched -= 1
-                verification.reject({"what": f"the {name} differs", "compiled": winner.objective, "jesse": value})
+            if winner.parameters is not None:
+                require_same_score(self.engines, run, winner.objective, self.args.objective, outcome)
         return outcomes
 
     def summarise(
@@ -239,14 +239,6 @@ class _Test:
             > 0,
         }
         return [doubt for doubt, applies in doubts.items() if applies]
-
-
-def _needs_workers(compiled: CompiledEngine, run: Run) -> bool:
-    try:
-        compiled.simulator.run(prepared_without_workers(run), run.job.hyperparameters)
-    except CodedError as error:
-        return error.code == "not_compilable"
-    return False
 
 
 def _spread(values: Floats) -> dict[str, float] | None:

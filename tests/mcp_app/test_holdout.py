@@ -91,6 +91,15 @@ def test_asking_without_the_holdout_does_not_unsee_it(sealed):
     assert (relative["holdout"]["used_by_a_relative"], checks["holdout_significance"]["passed"]) == (True, None)
 
 
+def test_joining_a_luckier_family_does_not_replace_a_strategys_own_look(sealed):
+    look(sealed, backtest(sealed))
+    code = trader("self.index % 3 == 0")
+    own_id = backtest(sealed, strategy=code)
+    own = look(sealed, own_id)
+    sealed.ok("strategy_write", name="Adopted", code=code, parent="DemoTrend")
+    assert sealed.ok("verdict", result_id=own_id)["periods"]["holdout"] == own["periods"]["holdout"]
+
+
 def test_two_servers_share_one_look(sealed, workspace, executor, sealed_runs, monkeypatch):
     ids = [backtest(sealed, hyperparameters={"fast": fast}) for fast in (7, 9)]
     both_ready, real = threading.Barrier(2), holdout.earlier_trials
@@ -119,7 +128,8 @@ def test_a_failure_in_the_holdout_spends_the_look_and_shows_nothing(sealed, seal
     assert look(sealed, backtest(sealed, strategy=code.replace("% 3", "% 4"))) == answer and len(sealed_runs) == 1
 
 
-def test_a_cancelled_look_is_finished_with_the_code_that_claimed_it(sealed, monkeypatch):
+@pytest.mark.parametrize(("cancellations", "finishes"), [(2, True), (3, False)])
+def test_a_cancelled_look_goes_on_with_the_code_that_claimed_it(sealed, monkeypatch, cancellations, finishes):
     first_id, real = backtest(sealed, hyperparameters={"fast": 7}), holdout.run_backtest
 
     def cancelled(pool, job, progress):
@@ -128,10 +138,11 @@ def test_a_cancelled_look_is_finished_with_the_code_that_claimed_it(sealed, monk
 
     with monkeypatch.context() as patch:
         patch.setattr(holdout, "run_backtest", cancelled)
-        assert sealed.fails("verdict", result_id=first_id, use_holdout=True)["code"] == "cancelled"
+        for _ in range(cancellations):
+            assert sealed.fails("verdict", result_id=first_id, use_holdout=True)["code"] == "cancelled"
     answer = look(sealed, backtest(sealed, hyperparameters={"fast": 9}))
     assert (answer["judged_result_id"], answer["parameters"]["fast"]) == (first_id, 7)
-    assert answer["periods"]["holdout"]["days"] == 10
+    assert bool(answer["periods"]["holdout"]) == finishes
 
 
 def test_code_that_peeks_only_after_the_seal_is_rejected(sealed):

@@ -12,8 +12,9 @@ from fastcore.synthetic import synthetic_minutes, synthetic_pair
 from fastcore.times import date_ms
 from mcp_app.app import App
 from mcp_app.demo_market import RULES
-from mcp_app.registry import DESK, inventory
+from mcp_app.registry import inventory
 from tests.support.clients import configure, memory_client
+from tests.support.desks import desk_client
 from tests.support.exchanges import LoopbackExchange
 from tests.support.peekers import peeker
 from tests.support.strategies import with_hook
@@ -180,7 +181,28 @@ def use_the_journal(call, earlier_iteration):
     call.prompt("debug_strategy", strategy_name="Trend")
 
 
-def transcript_of(world, workspace, executor):
+def use_a_desk(call, executor):
+    """Its dates reach into the holdout, so it must end at the seal."""
+    item = {"title": "Rates", "text": "Rates rise", "published_at": "2024-01-19T00:00:00Z"}
+    (call.workspace / "news.jsonl").write_text(json.dumps(item))
+    desk = {"exchange": "Test", "symbols": ["A-USD"], "timeframe": "12h", "start_date": "2024-01-20", "end_date": LAST}
+    desk |= {"strategy": "Trend", "warm_up_candles": 16, "hyperparameters": {"slow": 30}, "news_path": "news.jsonl"}
+    with desk_client(call.workspace, executor, **desk) as call.client:
+        for _ in range(4):
+            call("get_status")
+            call("get_price", symbol="A-USD", bars=3)
+            call("get_price", symbol="A-USD", date="2024-01-25")
+            call("candles_query", sql=QUERIES[0])
+            call("search_news", query="rates")
+            call("calculate", expression="1 + 1")
+            for tool in ("buy", "sell"):
+                call(tool, symbol="A-USD", amount=1)
+            for tool in ("open_position", "average_position", "close_position", "notify_user"):
+                call(tool, symbol="A-USD", note="A note", **{"side": "long"} if tool == "open_position" else {})
+            call("next_step")
+
+
+def transcript_of(world, workspace, executor, dead_endpoint):
     rows = markets(world)
     workspace.mkdir()
     header = "timestamp,open,close,high,low,volume"
@@ -199,9 +221,7 @@ def transcript_of(world, workspace, executor):
 
         call = Transcript(client, workspace)
         use_candles(call)
-        configure(
-            workspace, endpoints={"*": "http://127.0.0.1:9"} | dict.fromkeys(exchange.endpoints, "http://127.0.0.1:9")
-        )
+        configure(workspace, endpoints={"*": dead_endpoint})  # each exchange has a port of its own
         call("get_config")
         use_strategies(call)
         for result_id in (earlier_result, run_things(call)):
@@ -218,15 +238,16 @@ def transcript_of(world, workspace, executor):
         for one in (job, later_job):
             call("job_get", job_id=one)
             call("job_cancel", job_id=one)
-        del call("status")["jobs"]
+        call("status")
         call.answers[-1][1]["data"]["jobs"] = None  # only calls that took over a second are listed
+    use_a_desk(call, executor)
     return call, unsealed
 
 
 @pytest.fixture(scope="module")
-def worlds(tmp_path_factory, executor):
+def worlds(tmp_path_factory, executor, dead_endpoint):
     folder = tmp_path_factory.mktemp("seal")
-    return [transcript_of(world, folder / f"world{world}", executor) for world in (0, 1)]
+    return [transcript_of(world, folder / f"world{world}", executor, dead_endpoint) for world in (0, 1)]
 
 
 def test_the_two_worlds_differ_until_they_are_sealed(worlds):
@@ -238,10 +259,10 @@ def test_every_answer_is_the_same_in_both_worlds(worlds):
         assert first == second
 
 
-def test_the_transcript_uses_everything_that_a_research_server_offers(worlds):
-    """A new tool fails here until it is added above. A desk is another server, on dates that the operator chose."""
+def test_the_transcript_uses_everything_that_is_registered(worlds):
+    """A new tool fails here until it is added above."""
     call, known = worlds[0][0], inventory()
-    assert call.worked == {tool.name for tool in known.tools if tool.toolset != DESK}
+    assert call.worked == {tool.name for tool in known.tools}
     assert call.prompts == {prompt.name for prompt in known.prompts}
     assert all(any(resource.match(uri) is not None for uri in call.uris) for resource in known.resources)
     codes = {answer["error"]["code"] for _, answer in call.answers if isinstance(answer, dict) and answer.get("error")}
