@@ -87,17 +87,15 @@ def test_twelve_iterations_on_real_candles_survive_a_restart(app, workspace):
 
 
 def test_the_testing_period_never_picks_the_winner(demo_client):
-    demo_client.ok("strategy_write", name="Emas", code=TWO_EMAS.replace("0.5,", "0.5 * (self.index < 30) + 1e-4,"))
-    loop = demo_client.ok("iteration_start", **LOOP | {"strategy_name": "Emas", "targets": {"max_drawdown": 0.0001}})
-    doomed = with_hook(f"assert self.time < {date_ms('2024-03-22')}").replace("self.trend < 0", "False")
-    tried = [
-        demo_client.ok("iteration_step", iteration_id=loop["iteration_id"], code=code, hypothesis="x")
-        for code in (doomed, with_hook("pass").replace("self.trend < 0", "False"))
-    ]
-    assert tried[0]["testing_metrics"] is None and "failed in the testing period" in tried[0]["warnings"][-1]
-    better = tried[0]["validation_metrics"]["sharpe_ratio"] > loop["baseline"]["validation_metrics"]["sharpe_ratio"]
-    assert (tried[0]["kept"], tried[1]["kept"]) == (better, False)
-    assert loop["targets"]["max_drawdown"]["target"] == -0.0001
+    demo_client.ok("strategy_write", name="Emas", code=TWO_EMAS.replace("self.trend", "-self.trend"))
+    loop = demo_client.ok("iteration_start", **LOOP | {"strategy_name": "Emas"})["iteration_id"]
+    doomed, sound = (
+        demo_client.ok("iteration_step", iteration_id=loop, code=with_hook(body), hypothesis="Follow the trend")
+        for body in (f"assert not {date_ms('2024-03-25')} < self.time < {date_ms('2024-03-26')}", "pass")
+    )
+    assert doomed["testing_metrics"] is None and "failed in the testing period" in doomed["warnings"][-1]
+    assert sound["testing_metrics"]["total_trades"] and sound["validation_metrics"] == doomed["validation_metrics"]
+    assert (doomed["kept"], sound["kept"]) == (True, False)
 
 
 def test_a_loop_stops_without_progress_and_a_resent_step_counts_once(demo_client):
@@ -113,8 +111,8 @@ def test_a_loop_stops_without_progress_and_a_resent_step_counts_once(demo_client
 
 
 def test_a_slow_step_times_out_and_met_targets_end_the_loop(demo_client, workspace):
-    loop = demo_client.ok("iteration_start", **LOOP | {"targets": {"min_trades": 5}})
-    assert loop["targets_met"]
+    loop = demo_client.ok("iteration_start", **LOOP | {"targets": {"min_trades": 5, "max_drawdown": 60}})
+    assert loop["targets_met"] and loop["targets"]["max_drawdown"]["target"] == -60
     configure(workspace, limits={"iteration_timeout_seconds": 4})
     stuck = with_hook(f"while {date_ms('2024-03-01')} < self.time < {date_ms('2024-03-02')}: pass")
     last = demo_client.ok("iteration_step", iteration_id=loop["iteration_id"], code=stuck, hypothesis="wait")
