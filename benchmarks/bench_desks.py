@@ -10,8 +10,8 @@ from mcp import stdio_client as sdk_stdio_client
 from benchmarks.support import timed
 from fastcore.candles import Batch
 from mcp_app.demo_market import RULES, STRATEGY
-from tests.support.clients import connected, session_over, stdio_client
-from tests.support.desks import every, set_desk, walk
+from tests.support.clients import configure, connected, session_over, stdio_client
+from tests.support.desks import every, walk
 
 EMPTY_SERVER = """\
 from mcp.server.fastmcp import FastMCP
@@ -22,7 +22,7 @@ def nothing() -> dict[str, bool]:
 server.run()
 """
 SYMBOLS = [f"COIN{number}-USD" for number in range(100)]
-STEPS, WARM_UP = 1020, 240
+STEPS, WARM_UP = 1008, 240
 
 
 @pytest.mark.parametrize("bound", [False, True], ids=["cash", "bound"])
@@ -32,30 +32,37 @@ def test_step_with_status(benchmark, compare, app, bound):
     app.store.add_all([Batch("Coins", symbol, "1h", rows) for symbol, rows in markets.items()])
     app.strategies.write(STRATEGY, app.strategies.from_rules(RULES))
     desk = {"exchange": "Coins", "symbols": SYMBOLS, "timeframe": "1h", "start_date": "2024-01-11"}
-    set_desk(app.workspace, **desk, initial_cash=1e6, strategy=STRATEGY if bound else None)
+    desk |= {"initial_cash": 1e6, "strategy": STRATEGY if bound else None}
+    configure(app.workspace, desks={"main": desk, "twin": desk})
     server = StdioServerParameters(command=sys.executable, args=["-c", EMPTY_SERVER])
-    ours, peers = [], []
+    ours, twins, peers = [], [], []
 
     with (
         stdio_client(app.workspace, "--desk", "main") as client,
+        stdio_client(app.workspace, "--desk", "twin") as twin,
         connected(session_over(sdk_stdio_client(server, errlog=sys.__stderr__))) as empty,
     ):
 
-        def step():
-            client.raw("next_step", request_id=str(len(ours)))
-            return client.raw("get_status").structuredContent["data"]
+        def step(desk, taken):
+            def with_status():
+                desk.raw("next_step", request_id=str(len(taken)))
+                return desk.raw("get_status").structuredContent["data"]
 
-        def both():
-            peers.append(timed(lambda: empty.raw("nothing"))[0])
-            seconds, status = timed(step)
-            ours.append(seconds)
-            assert status["prices"] == {symbol: rows[WARM_UP + len(ours), 1] for symbol, rows in markets.items()}
+            seconds, status = timed(with_status)
+            taken.append(seconds)
+            assert status["prices"] == {symbol: rows[WARM_UP + len(taken), 1] for symbol, rows in markets.items()}
             assert len(status["messages"]) == 100 and len(status.get("instances", ())) == 100 * bound
 
-        if not bound:
-            for symbol in SYMBOLS:
-                client.ok("buy", symbol=symbol, amount=1)
-        benchmark.pedantic(both, rounds=STEPS)
+        def in_turn():
+            peers.append(timed(lambda: empty.raw("nothing"))[0])
+            step(client, ours)
+            if len(ours) > 990:  # so that steps 10 and 1,000 meet the machine in the same state
+                step(twin, twins)
+
+        for symbol in () if bound else SYMBOLS:
+            client.ok("buy", symbol=symbol, amount=1)
+            twin.ok("buy", symbol=symbol, amount=1)
+        benchmark.pedantic(in_turn, rounds=STEPS)
         if bound:
             verification = client.ok("get_status", confirm=True)["verification"]
             assert verification["matched"] == verification["checked"] == 8
@@ -70,6 +77,6 @@ def test_step_with_status(benchmark, compare, app, bound):
         warm=median(ours),
         peer=median(peers),
     )
-    early, late = (median(ours[step - 9 : step + 9]) for step in (10, 1000))
-    method = "Time of step 10; medians of the 18 steps around each"
+    early, late = median(twins[1:]), median(ours[991:])
+    method = "Time of step 10 of a twin desk, in turn; medians of the 17 steps around each"
     compare(f"Desk step 1,000, {what}", late / early, at_most=1.5, method=method, warm=late, peer=early)

@@ -54,6 +54,7 @@ class Account:
         self.owned: dict[str, Holding] = {}  # through buy and sell
         self.managed: dict[str, Holding] = {}  # by the strategy's instances
         self.binding: Event | None = None
+        self.directions = 0  # events that an instance must heed, other than the clock's
         self.instance_starts: dict[str, int] = {}
         self.commands: dict[str, list[Event]] = defaultdict(list)
         self.instance_fills: Counter[str] = Counter()
@@ -106,6 +107,7 @@ class Account:
             self.time, self.finished, self.traded_this_step = event["to"], event["finished"], False
             self.step += 1
             self.last_step_profit, self.step_equity = event["equity"] - self.step_equity, event["equity"]
+        self.directions += any(key in event for key in ("instance_starts", "commands", "verification"))
         self.binding = event.get("binding", self.binding)
         self.instance_starts |= event.get("instance_starts", {})
         self.stopped |= event.get("stopped", {})

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from fastcore.errors import CodedError, InvalidInput, did_you_mean
 from fastcore.market import TIME, Account
@@ -34,6 +34,7 @@ class BoundStrategy:
         self._desk = desk
         self._instances: dict[str, Instance] = {}
         self._commands: dict[str, list[Command]] = {}
+        self._stepped: tuple[Quotes, int] | None = None  # where all instances stood, and after how many directions
 
     def terms(self) -> Event:
         settings, binding = self._desk.settings, self._desk.account.binding
@@ -78,6 +79,7 @@ class BoundStrategy:
 
         for new in self._each(step, names):
             fills += new
+        self._stepped = quotes, account.directions
         fills.sort(key=lambda fill: fill.time)
         return {key: value for key, value in (("fills", fills), ("stopped", stopped), ("commands", commands)) if value}
 
@@ -100,10 +102,10 @@ class BoundStrategy:
                 command = self._order(action, name, side, price, quotes)
                 own = self._new_fills(name, quotes, "command", command)[len(earlier) :]
         except CodedError as error:
-            self._instances.pop(name, None)
+            self._drop(name)
             raise Refusal(error.code, f"{error.message} Nothing was traded.") from None
         if not own:
-            self._instances.pop(name, None)
+            self._drop(name)
             raise Refusal("strategy_error", "The strategy's code cancelled the order. Nothing was traded.")
         # The engines fill at the last close. The agent has seen the open since, so that is the price it gets.
         own = [self._fill(quotes.time, name, fill.qty, price, "command") for fill in own]
@@ -116,7 +118,8 @@ class BoundStrategy:
         """Have Jesse replay the busiest compiled instances up to the clock, and record whether the fills agree."""
         desk, account, quotes = self._desk, self._desk.account, self._desk.quotes
         running = [name for name in names or account.instance_starts if self._is_running(name)]
-        compiled = [name for name in running if isinstance(self._moved(name, quotes), CompiledInstance)]
+        self.catch_up(running)
+        compiled = [name for name in running if isinstance(self._instances[name], CompiledInstance)]
         sample = sorted(compiled, key=lambda name: -account.instance_fills[name])[:_CONFIRMED_AT_ONCE]
         if not sample:
             return
@@ -162,8 +165,17 @@ class BoundStrategy:
     def catch_up(self, names: Sequence[str]) -> None:
         """Bring instances to the clock, as after a restart, so that they can be described."""
         quotes = self._desk.quotes
-        with self._desk.discreetly():
-            self._each(lambda name: self._moved(name, quotes), [name for name in names if self._is_running(name)])
+        if self._stepped and self._stepped[0] is quotes and self._stepped[1] == self._desk.account.directions:
+            return
+
+        def move(name: str) -> None:
+            try:
+                self._moved(name, quotes)
+            except CodedError as error:
+                if error.code not in _STRATEGY_FAULTS:  # the next step records those
+                    raise self._desk.discreet(error) from None
+
+        self._each(move, [name for name in names if self._is_running(name)])
 
     def remark(self, name: str) -> str:
         """The end of a symbol's message."""
@@ -291,7 +303,10 @@ class BoundStrategy:
         feed = self._desk.feed
         tape = feed.tapes[name]
         until, cutoff = self._bounds(tape, quotes)
-        horizon = int(tape.times[-1]) + feed.step if feed.live and until else feed.end
+        if feed.live:  # while it catches up, the bars ahead have closed already
+            horizon = int(tape.times[-1]) + feed.step if until else 0
+        else:  # the compiled engine runs no strategy code and reads nothing ahead; a worker gets no future
+            horizon = feed.end if isinstance(instance, CompiledInstance) else until
         instance.move(until, cutoff, commands, horizon, self._desk.progress)
         return instance
 
@@ -315,6 +330,10 @@ class BoundStrategy:
         feed = self._desk.feed
         return dict.fromkeys(names, (self._desk.account.time - feed.shift) // feed.step * feed.step)
 
+    def _drop(self, name: str) -> None:
+        self._instances.pop(name, None)
+        self._stepped = None
+
     def _is_running(self, name: str) -> bool:
         return name in self._desk.account.instance_starts and name not in self._desk.account.stopped
 
@@ -331,14 +350,16 @@ class BoundStrategy:
             vars(order) | {"qty": order.qty / scale, "price": order.price * scale}
             for order in (instance.orders if instance else ())
         ]
-        position: dict[str, Any] | None = held and {
-            "qty": held.qty,
-            "entry_price": held.entry_price,
-            "pnl": held.qty * (quotes.prices[name] - held.entry_price),
-            "opened_at": iso_time(held.opened_at),
-            "age_minutes": (quotes.time - held.opened_at) // MINUTE_MS,
-            "minute_estimated_time": self._desk.settings.minute_estimated_time,
-        }
+        position = None
+        if held:
+            position = {
+                "qty": held.qty,
+                "entry_price": held.entry_price,
+                "pnl": held.qty * (quotes.prices[name] - held.entry_price),
+                "opened_at": iso_time(held.opened_at),
+                "age_minutes": (quotes.time - held.opened_at) // MINUTE_MS,
+                "minute_estimated_time": self._desk.settings.minute_estimated_time,
+            }
         return {
             "engine": instance and ("jesse" if isinstance(instance, JesseInstance) else "compiled"),
             "position": position,

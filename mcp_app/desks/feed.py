@@ -67,7 +67,8 @@ class Feed:
         if view.cutoff_ms is not None and asked >= view.cutoff_ms:
             raise _sealed(view.cutoff_ms)
         self.end = min(self.end, view.cutoff_ms or NO_END)
-        found, problems = {}, []
+        found: dict[str, tuple[Series | None, Floats]] = {}
+        problems = []
         for symbol in self.symbols:
             try:
                 found[symbol] = self._read(view, symbol, asked)

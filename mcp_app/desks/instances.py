@@ -38,7 +38,7 @@ class Setup:
     def simulator(self) -> Simulator | None:
         program = compile_strategy(self.strategy).program
         try:
-            return program and Simulator(program)
+            return Simulator(program) if program else None
         except CodedError as error:
             if error.code != "not_compilable":
                 raise
@@ -79,7 +79,7 @@ class Instance(ABC):
     def move(self, until: int, cutoff: int, commands: Sequence[Command], horizon: int, progress: Progress) -> None:
         """Run the bars that end by ``until``, with the commands. Candles are visible to ``cutoff``.
 
-        ``horizon`` is how far the compiled engine, which runs no code and reads nothing ahead, may load them.
+        To save work it may load them as far as ``horizon``, which changes nothing before ``until``.
         """
 
     def _load(self, end: int, cutoff: int | None) -> LoadedMarkets | None:
@@ -118,6 +118,7 @@ class CompiledInstance(Instance):
     def move(self, until: int, cutoff: int, commands: Sequence[Command], horizon: int, progress: Progress) -> None:
         if until > self._loaded_until:
             self._extend(until, cutoff, horizon)
+            self._loaded_until = max(self._loaded_until, until)
         if not (stepper := self._stepper):
             return
         for command in commands[self._obeyed :]:
@@ -161,7 +162,7 @@ class CompiledInstance(Instance):
         if stepper is None:
             stepper = Stepper(self._simulator, market, setup.parameters)
             self.fills, self.rebuilt, self._until, self._obeyed = [], True, 0, 0
-        self._stepper, self._loaded_until = stepper, end
+        self._stepper, self._loaded_until = stepper, loaded.end_ms
         return True
 
 
@@ -170,7 +171,9 @@ class JesseInstance(Instance):
 
     def __init__(self, setup: Setup, span: Span) -> None:
         super().__init__(setup, span)
-        self._reached = (0, 0)
+        self._replayed_until = self._obeyed = 0
+        self._replayed: list[list[float]] = []
+        self._loads_ahead = True
         self._time: int | None = None
         self._orders: list[RestingOrder] = []
 
@@ -183,8 +186,17 @@ class JesseInstance(Instance):
         return self._time
 
     def move(self, until: int, cutoff: int, commands: Sequence[Command], horizon: int, progress: Progress) -> None:
-        if (until, len(commands)) == self._reached:
-            return
+        if until > self._replayed_until or len(commands) != self._obeyed:
+            if self._loads_ahead and horizon > until:
+                try:
+                    self._replay(horizon, horizon, commands, progress)
+                except CodedError:
+                    self._loads_ahead = False  # so that a failure is met at its own step
+            if horizon <= until or not self._loads_ahead:
+                self._replay(until, cutoff, commands, progress)
+        self.fills = [fill for fill in self._replayed if fill[0] <= until]
+
+    def _replay(self, until: int, cutoff: int, commands: Sequence[Command], progress: Progress) -> None:
         if (loaded := self._load(until, cutoff)) and (series := self.span.series):
             setup = self.setup
             job = BacktestJob(
@@ -207,8 +219,8 @@ class JesseInstance(Instance):
                     raise ValueError
             except (KeyError, TypeError, ValueError):
                 raise CodedError("strategy_error", "The worker's answer is not a strategy's fills.") from None
-            self.fills, self._orders, self._time, self.rebuilt = fills.tolist(), orders, loaded.end_ms, True
-        self._reached = until, len(commands)
+            self._replayed, self._orders, self._time, self.rebuilt = fills.tolist(), orders, loaded.end_ms, True
+        self._replayed_until, self._obeyed = until, len(commands)
 
 
 def _muted(program: Program, until: int) -> Program:

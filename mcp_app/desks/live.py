@@ -39,6 +39,7 @@ class LiveFeed(Feed):
         self._forming: dict[str, tuple[int, float]] = {}
         self._failures: dict[str, CodedError] = {}
         self._mended: set[str] = set()
+        self._refilled: set[str] = set()  # they have gained minutes from before their newest
         self._closes = np.empty(0, np.int64)
         self._polling: threading.Thread | None = None
         self._stop = Progress()
@@ -70,7 +71,9 @@ class LiveFeed(Feed):
         """Take in the cached minutes that are new to the tapes."""
         view = self._app.store.view()
         for symbol in self.symbols:
-            old = self.tapes[symbol].bars if symbol in self.tapes else np.empty((0, 6))
+            is_whole = symbol in self.tapes and symbol not in self._refilled
+            self._refilled.discard(symbol)
+            old = self.tapes[symbol].bars if is_whole else np.empty((0, 6))
             cached = view.series(self.exchange, symbol)
             series = next((one for one in cached if one.minutes == 1 and one.exchange == self.exchange), None)
             since = int(old[-1, TIME]) + self.step if len(old) else self._since
@@ -140,7 +143,9 @@ class LiveFeed(Feed):
                 rows = latest_candles(self.exchange, symbol, due[symbol], endpoints, progress=self._stop)
                 if len(rows):
                     self._app.store.add(self.exchange, symbol, "1m", rows, on_conflict="keep")
-                self._mended.add(symbol)
+                if symbol not in self._mended:
+                    self._mended.add(symbol)
+                    self._refilled.add(symbol)
                 failures.pop(symbol, None)
             except Exception as error:
                 failures[symbol] = as_coded(error)

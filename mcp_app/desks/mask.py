@@ -52,5 +52,5 @@ class Mask:
             random, earlier = Random(self._seed + symbol), int(rows[:, TIME].searchsorted(self.start))
             first_open = rows[max(rows[:, TIME].searchsorted(self.start, "right") - 1, 0), OPEN]
             usual_volume = rows[max(earlier - 20, 0) : max(earlier, 1), VOLUME].mean() or 1.0
-            self.kept[symbol] = [random.uniform(20, 200) / first_open, random.uniform(1e5, 1e6) / usual_volume]
+            self.kept[symbol] = [random.uniform(20, 200) / float(first_open), random.uniform(1e5, 1e6) / usual_volume]
         return Disguise(self._names[symbol], self.shift, *map(float, self.kept.get(symbol, ())))

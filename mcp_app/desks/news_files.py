@@ -61,7 +61,7 @@ def read_news(path: Path, zone: tzinfo, day_first: bool | None) -> tuple[list[It
         text = as_utf8(gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data).decode()
     except (OSError, EOFError) as error:
         raise InvalidInput(f"The news file {path.name} cannot be read: {error}. Check news_path.") from None
-    is_json = re.match(r"\s*(?:(?:#|//).*\n\s*)*(\{|\[\s*[{\]])", text)
+    is_json = re.match(r"\s*(?:(?:#|//|```).*\n\s*)*(\{|\[\s*[{\]])", text)
     records = list(_json_records(text) if is_json else _csv_records(text, path.name))
     items = items_of(records, zone, day_first)
     if records and not items:
@@ -150,16 +150,25 @@ def _text(value: Any) -> str:
 
 
 def _json_records(text: str) -> Iterator[Any]:
-    decoder, position, space = json.JSONDecoder(strict=False), 0, re.compile(r"(?:[\s,\ufeff]|(?:#|//).*)*")
+    decoder, position, space = json.JSONDecoder(strict=False), 0, re.compile(r"(?:[\s,\ufeff]|(?:#|//|```).*)*")
     while (position := space.match(text, position).end()) < len(text):  # type: ignore[union-attr]
         try:
             value, position = decoder.raw_decode(text, position)
         except (ValueError, RecursionError):
-            value, position = None, text.find("\n", position) + 1 or len(text)
+            end = text.find("\n", position) + 1 or len(text)
+            value, position = _mended(text[position:end]), end
         if isinstance(value, dict) and not _fields(value)["title"]:  # a service's reply, with the items in a list
             lists = (each for each in value.values() if isinstance(each, list) and each and isinstance(each[0], dict))
             value = next(lists, value)
         yield from value if isinstance(value, list) else [value]
+
+
+def _mended(line: str) -> Any:
+    """Read a line that has a comma before its last brace, or else return None."""
+    try:
+        return json.loads(re.sub(r",\s*\}[\s,]*$", "}", line), strict=False)
+    except (ValueError, RecursionError):
+        return None
 
 
 def _csv_records(text: str, name: str) -> Iterator[dict[str, str]]:

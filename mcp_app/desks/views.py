@@ -1,6 +1,7 @@
 """What the agent may look at. All of it comes from the quotes at the clock."""
 
 from datetime import UTC, datetime
+from itertools import accumulate
 from typing import Any
 
 from fastcore.candles import aggregate
@@ -12,7 +13,7 @@ from fastcore.times import DAY_MS, MINUTE_MS, iso_time, timeframe_minutes
 from mcp_app.desks.book import Holding
 from mcp_app.desks.desk import Answer, Desk
 from mcp_app.desks.feed import Quotes
-from mcp_app.envelope import PAGE_BYTES
+from mcp_app.envelope import MAX_BYTES, PAGE_BYTES
 
 
 def status(desk: Desk, symbol: str | None, offset: int, limit: int, confirm: bool) -> Answer:
@@ -24,14 +25,20 @@ def status(desk: Desk, symbol: str | None, offset: int, limit: int, confirm: boo
     if desk.account.binding:
         desk.bound.catch_up(names)
     account, quotes, summary = desk.account, desk.quotes, desk.summary()
+    positions = {name: qty for name, qty in account.positions.items() if qty}
+    messages = [_message(desk, quotes, name) for name in names]
+    room, each = MAX_BYTES - 1500 - sum(len(name) + 24 for name in positions), 76 if account.binding else 26
+    sizes = accumulate(len(message) + 2 * len(name) + each for name, message in zip(names, messages, strict=True))
+    limit = max(sum(size <= room for size in sizes), 1)
+    names = names[:limit]
     answer = summary | {
         "timeframe": desk.settings.timeframe,
         "fee": account.start["fee"],
         "last_step_profit": account.last_step_profit,
         "total_profit": summary["equity"] - account.start["equity"],
-        "positions": {name: qty for name, qty in account.positions.items() if qty},
+        "positions": positions,
         "prices": {name: quotes.prices[name] for name in names if name in quotes.prices},
-        "messages": [_message(desk, quotes, name) for name in names],
+        "messages": messages[:limit],
         "next_offset": offset + limit if offset + limit < len(everything) else None,
     }
     warnings = list(quotes.warnings)

@@ -39,7 +39,7 @@ class Repeatable(Arguments):
 class StatusArguments(Arguments):
     symbol: Symbol | None = Field(None, description="Only this one, with its instance's orders and latest trades")
     offset: int = Field(0, ge=0, le=10**6, description="Symbols to skip")
-    limit: int = Field(100, ge=1, le=100, description="Most symbols to describe")
+    limit: int = Field(100, ge=1, le=100, description="Most symbols to describe; next_offset gives the rest")
     confirm: bool = Field(False, description="Have Jesse re-run the bound strategy's trades so far; slower")
 
 

@@ -9,7 +9,7 @@ from fastcore.times import MINUTE_MS, date_ms, iso_time
 from mcp_app.demo_market import RULES
 from mcp_app.desks import live
 from tests.support.clients import configure
-from tests.support.desks import desk_client, exported
+from tests.support.desks import desk_client, exported, write_strategy
 from tests.support.downloads import hurried  # noqa: F401
 from tests.support.exchanges import LoopbackExchange
 
@@ -89,15 +89,25 @@ def test_it_does_not_open_without_the_exchange(workspace, exchange):
         assert desk.ok("get_status")["cash"] == 10_000
 
 
-def test_a_bound_strategy_misses_nothing_while_the_server_is_down(client, app, workspace, executor, exchange):
-    app.strategies.write("Trend", app.strategies.from_rules(RULES))
+def test_a_cache_that_lacks_part_of_the_history_is_filled(app, workspace, exchange):
+    app.store.add("Binance Perpetual Futures", "BTC-USDT", "1m", BTC[1400:1430])
+    exchange.at(1440)
+    with desk_client(workspace, **DESK) as desk:
+        bars = desk.ok("get_price", symbol="BTC-USDT", bars=30)["bars"]
+    assert [bar["close"] for bar in bars] == BTC[1294:1440:5, 2].tolist()
+
+
+@pytest.mark.parametrize("engine", ["compiled", "jesse"])
+def test_a_bound_strategy_misses_nothing_while_the_server_is_down(client, app, workspace, executor, exchange, engine):
+    write_strategy(app, "Trend", RULES, engine)
     for minutes in ([1441, 1447, 1463, 1700], [2500, 2507, 2890]):
         exchange.at(minutes[0])
         with desk_client(workspace, executor, **DESK, strategy="Trend", end_date="2024-01-02") as desk:
             for minute in minutes:
                 exchange.at(minute)
                 status = desk.ok("get_status")
-    assert (status["finished"], status["step"], status["verification"]["matched"]) == (True, 288, 1)
+    assert (status["finished"], status["step"]) == (True, 288)
+    assert status["verification"]["matched"] == 1 if engine == "compiled" else status["verification"] is None
 
     run = {"symbol": "BTC-USDT", "timeframe": "5m", "start_date": "2024-01-02", "end_date": "2024-01-02"}
     backtest = client.ok("backtest", strategy="Trend", warm_up_candles=30, **run)

@@ -85,6 +85,7 @@ def test_a_time_is_read_as_the_latest_that_it_can_mean(text, expected):
         "My export\r\n\r\nDate;Time;Headline\r\n13.01.2024;10:00;Café, open\r\n;;\r\n".encode("cp1252"),
         "Published At\tTitle\n01/13/2024 10:00 AM\tCafé, open\n".encode("utf-16"),
         b'{"feed": [\n{"time_published": "20240113T100000",\n"title": "Caf\\u00e9, open"}]}',
+        b'```json\n{"time": "2024-01-13 10:00", "title": "Caf\\u00e9, open",}\n```',
         b'{"title": "cut sho\n{"timestamp": 1705140000, "title": "Caf\\u00e9, open"}\n',
     ],
 )

@@ -8,11 +8,10 @@ import pytest
 
 from fastcore.synthetic import synthetic_minutes
 from fastcore.times import MINUTE_MS, date_ms, iso_time
-from jesse_bridge.rules_source import write_source
 from mcp_app.demo_market import RULES
 from mcp_app.desks import instances
 from tests.support.clients import configure
-from tests.support.desks import add_markets, desk_client, every, exported, set_desk, walk, weekdays
+from tests.support.desks import add_markets, desk_client, every, exported, set_desk, walk, weekdays, write_strategy
 
 HOURS = walk(every(60, "2024-01-01", 24 * 6), 5)
 DESK = {
@@ -27,14 +26,6 @@ IDLE = {
     "short": {"entry": "close < 0", "stop_loss": "entry_price * 2"},
     "qty": "1",
 }
-
-
-def write(app, name, rules, engine="compiled", extra=""):
-    """Save rules, or for Jesse their Python with a hook that cannot be compiled."""
-    if engine == "jesse":
-        extra += "\n    def before(self):\n        import random\n        assert random.random() < 2\n"
-    files = app.strategies
-    files.write(name, files.from_code(write_source(rules, name) + extra, name) if extra else files.from_rules(rules))
 
 
 def run_to_the_end(desk):
@@ -72,7 +63,7 @@ def test_with_no_commands_the_trades_equal_a_backtests(client, app, workspace, e
     stored, timeframe, start, end, make = MARKETS[kind]
     symbols = ["BTC-USD", "ETH-USD"] if kind == "minutes" else ["AAPL", "MSFT"]
     add_markets(workspace, "X", stored, {symbol: make(seed) for seed, symbol in enumerate(symbols)})
-    write(app, "Trend", RULES)
+    write_strategy(app, "Trend", RULES)
     shared = {"strategy": "Trend", "timeframe": timeframe, "start_date": start, "end_date": end, "exchange": "X"}
     shared |= {"warm_up_candles": 30, "hyperparameters": {"fast": 6}}
     with desk_client(workspace, executor, symbols=symbols, **shared) as desk:
@@ -95,7 +86,7 @@ def test_with_no_commands_the_trades_equal_a_backtests(client, app, workspace, e
 
 def test_a_strategy_that_does_not_compile_is_replayed_on_candles_that_stop_at_the_clock(client, app, workspace):
     add_markets(workspace, "Coins", "1h", {"BTC-USD": HOURS})
-    write(app, "Trend", RULES, "jesse")
+    write_strategy(app, "Trend", RULES, "jesse")
     newest = []
 
     class Watching:
@@ -119,7 +110,7 @@ def test_a_strategy_that_does_not_compile_is_replayed_on_candles_that_stop_at_th
 @pytest.mark.parametrize("engine", ["compiled", "jesse"])
 def test_commands_trade_position_cost_at_the_open_and_survive_a_restart(app, workspace, executor, engine):
     add_markets(workspace, "Coins", "1h", {"BTC-USD": HOURS})
-    write(app, "Idle", IDLE, engine)
+    write_strategy(app, "Idle", IDLE, engine)
     (workspace / "hooks.py").write_text(
         "".join(
             f"def on_{name}(event):\n    open({str(workspace / 'seen')!r}, 'a').write(event['note'])\n    1 / 0\n"
@@ -157,7 +148,7 @@ def test_commands_trade_position_cost_at_the_open_and_survive_a_restart(app, wor
 
 def test_an_open_at_the_first_step_is_not_forestalled_by_the_strategy(app, workspace, executor):
     add_markets(workspace, "Coins", "1h", {"BTC-USD": HOURS})
-    write(app, "Eager", {"long": {"entry": "close > 0"}, "qty": "1"})
+    write_strategy(app, "Eager", {"long": {"entry": "close > 0"}, "qty": "1"})
     with desk_client(workspace, executor, **DESK, strategy="Eager") as desk:
         desk.ok("open_position", symbol="BTC-USD", note="x")
         assert desk.ok("close_position", symbol="BTC-USD", note="x")["equity"] == pytest.approx(10_000 - 0.2)
@@ -170,8 +161,8 @@ def test_with_no_strategy_named_the_only_one_is_used(app, workspace, executor):
     order = {"symbol": "BTC-USD", "note": "x"}
     with desk_client(workspace, executor, **DESK) as desk:
         assert desk.fails("open_position", **order)["code"] == "strategy_not_found"
-        write(app, "Idle", IDLE)
-        write(app, "Trend", RULES)
+        write_strategy(app, "Idle", IDLE)
+        write_strategy(app, "Trend", RULES)
         assert "several strategies (Idle, Trend)" in desk.fails("open_position", **order)["message"]
         app.strategies.path("Trend").unlink()
         for _ in range(3):
@@ -185,7 +176,7 @@ def test_with_no_strategy_named_the_only_one_is_used(app, workspace, executor):
 
 def test_an_order_that_the_instance_cannot_take_changes_nothing(app, workspace, executor):
     add_markets(workspace, "Coins", "1h", {"BTC-USD": HOURS, "NEW-USD": HOURS[60:]})
-    write(app, "Idle", IDLE)
+    write_strategy(app, "Idle", IDLE)
     settings = DESK | {"symbols": ["BTC-USD", "NEW-USD"], "strategy": "Idle", "position_cost": 6000}
     with desk_client(workspace, executor, **settings) as desk:
         desk.ok("next_step")
@@ -202,7 +193,7 @@ def test_an_order_that_the_instance_cannot_take_changes_nothing(app, workspace, 
 def test_a_strategy_that_fails_is_closed_out_and_a_mask_hides_when(app, workspace, executor, engine):
     add_markets(workspace, "Coins", "1h", {"BTC-USD": HOURS})
     failing = "\n    def after(self):\n        if self.index == 2:\n            raise ValueError('BTC')\n"
-    write(app, "Fails", {"long": {"entry": "close > 0"}, "qty": "1"}, engine, failing)
+    write_strategy(app, "Fails", {"long": {"entry": "close > 0"}, "qty": "1"}, engine, failing)
     with desk_client(workspace, executor, **DESK, strategy="Fails", mask=True) as desk:
         steps = [desk.ok("next_step") for _ in range(4)]
         status = desk.ok("get_status")
@@ -215,7 +206,7 @@ def test_a_strategy_that_fails_is_closed_out_and_a_mask_hides_when(app, workspac
 
 def test_jesse_catches_a_fault_in_the_compiled_engine(app, workspace, executor, monkeypatch):
     add_markets(workspace, "Coins", "1h", {"BTC-USD": HOURS})
-    write(app, "Trend", RULES)
+    write_strategy(app, "Trend", RULES)
     prepare = instances.prepare_market
 
     def faulty(market, timeframe, account, timeframes):
@@ -229,7 +220,7 @@ def test_jesse_catches_a_fault_in_the_compiled_engine(app, workspace, executor, 
 
 def test_a_bad_binding_is_explained_and_can_be_mended(app, workspace, executor):
     add_markets(workspace, "Coins", "1h", {"BTC-USD": HOURS})
-    write(app, "Trend", RULES)
+    write_strategy(app, "Trend", RULES)
     with desk_client(workspace, executor, **DESK, strategy="Trnd") as desk:
         assert desk.fails("get_status")["code"] == "strategy_not_found"
         set_desk(workspace, strategy="Trend", hyperparameters={"fats": 5})

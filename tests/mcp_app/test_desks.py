@@ -9,8 +9,10 @@ import shutil
 import numpy as np
 import pytest
 
+from fastcore.candles import Batch
 from fastcore.synthetic import synthetic_minutes
 from fastcore.times import DAY_MS, MINUTE_MS, date_ms, iso_time
+from mcp_app.demo_market import RULES
 from tests.support.clients import configure, stdio_client
 from tests.support.desks import add_markets, desk_client, every, exported, set_desk, walk, weekdays
 from tests.support.servers import webhook
@@ -216,8 +218,6 @@ def test_a_mask_keeps_returns_and_hides_names_dates_and_levels(stocks):
     "more", [{"mask": True}, {"strategy": "Trend", "warm_up_candles": 30}], ids=["masked", "bound"]
 )
 def test_workspaces_that_differ_only_after_the_clock_answer_alike(tmp_path, workspace, executor, more):
-    from mcp_app.demo_market import RULES
-
     times, now = every(60, "2024-01-01", 24 * 40), 24 * 3 + 12
     past = {"BTC-USD": walk(times, 1), "ETH-USD": np.delete(walk(times, 2), slice(now - 2, now + 5), axis=0)}
     other = {"BTC-USD": past["BTC-USD"].copy(), "ETH-USD": past["ETH-USD"][: now - 2]}  # this one never comes back
@@ -327,3 +327,32 @@ def test_calculate_does_arithmetic_and_nothing_else(desk):
         "-" * 1999 + "(",
     ):
         assert desk.fails("calculate", expression=bad)["code"] == "invalid_argument"
+
+
+@pytest.mark.parametrize("kind", ["daily", "hourly"])
+def test_real_stocks_are_bought_at_the_files_buy_price(client, workspace, real_data, kind):
+    shutil.copy(real_data / "stocks" / kind / "merged.jsonl", workspace)
+    client.ok("candles_import", exchange="Stocks", source="file", path="merged.jsonl")
+    (apple,) = [line for line in (workspace / "merged.jsonl").read_text().splitlines() if '"AAPL"' in line]
+    bars = next(value for key, value in json.loads(apple).items() if key.startswith("Time Series"))
+    opens = [float(bar["1. buy price"]) for time, bar in sorted(bars.items()) if "2025-10-02" <= time < "2025-10-08"]
+    paid, timeframe = [], "1D" if kind == "daily" else "1h"
+    with desk_client(
+        workspace, **STOCKS | {"timeframe": timeframe, "start_date": "2025-10-02", "end_date": "2025-10-07"}
+    ) as desk:
+        while not desk.ok("get_status")["finished"]:
+            paid.append(desk.ok("buy", symbol="AAPL", amount=1)["price"])
+            desk.ok("next_step")
+    assert paid == opens and len(paid) >= 4
+
+
+def test_a_status_that_would_not_fit_is_paged(workspace):
+    symbols = [f"{number:03}{'X' * 55}-USD" for number in range(110)]
+    with desk_client(workspace, exchange="Coins", symbols=symbols, timeframe="1D") as desk:
+        desk.app.store.add_all([Batch("Coins", symbol, "1D", AAPL[:2]) for symbol in symbols])
+        for symbol in symbols:
+            desk.ok("buy", symbol=symbol, amount=0.1)
+        first = desk.ok("get_status")
+        second = desk.ok("get_status", offset=first["next_offset"])
+    assert first["next_offset"] < 100 and second["next_offset"] is None and not first["warnings"]
+    assert [message.split()[0] for message in first["messages"] + second["messages"]] == symbols

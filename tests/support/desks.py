@@ -6,6 +6,7 @@ from contextlib import closing, contextmanager
 import numpy as np
 
 from fastcore.times import DAY_MS, MINUTE_MS, date_ms
+from jesse_bridge.rules_source import write_source
 from mcp_app.app import App
 from tests.support.clients import configure, memory_client
 
@@ -46,6 +47,14 @@ def desk_client(workspace, executor=None, **settings):
     with closing(App(workspace, desk="main", executor=executor)) as app, memory_client(app) as client:
         client.app = app
         yield client
+
+
+def write_strategy(app, name, rules, engine="compiled", extra=""):
+    """Save rules, or for Jesse their Python with a hook that cannot be compiled."""
+    if engine == "jesse":
+        extra += "\n    def before(self):\n        import random\n        assert random.random() < 2\n"
+    files = app.strategies
+    files.write(name, files.from_code(write_source(rules, name) + extra, name) if extra else files.from_rules(rules))
 
 
 def exported(workspace, name="position.jsonl"):
