@@ -41,14 +41,16 @@ class Winner(NamedTuple):
     objective: float = math.nan
     sharpe: float = math.nan
     parameters: dict[str, Any] | None = None
+    failed_share: float = 0.0  # of the search's trials
 
     @classmethod
     def of(cls, searched: Searched) -> "Winner":
+        failed_share = float(np.mean(searched.scores.trades < 0))
         if not len(searched.ranking):
-            return cls()
+            return cls(failed_share=failed_share)
         best, scores = searched.ranking[0], searched.scores
         fitness, objective, sharpe = (float(one[best]) for one in (searched.fitness, scores.objective, scores.sharpe))
-        return cls(fitness, objective, sharpe, searched.parameters(best))
+        return cls(fitness, objective, sharpe, searched.parameters(best), failed_share)
 
 
 @dataclass(frozen=True)
@@ -221,24 +223,29 @@ class _Test:
             "permuted": {name: _spread(values) for name, values in columns.items()},
             "seed": self.args.seed,
             "search": search_settings(self.args, self.plan.space),
-            "warnings": [*self.run.warnings, *self.engines.warnings(), *self._doubts(searched, columns["fitness"])],
+            "warnings": [*self.run.warnings, *self.engines.warnings(), *self._doubts(searched, permuted)],
         }
         return summary, {
             "permutations": [{"permutation": index, **winner._asdict()} for index, winner in enumerate(permuted)],
             "histograms": histograms(real._asdict(), {name: columns[name] for name in ("fitness", "sharpe")}),
         }
 
-    def _doubts(self, searched: Searched, fitness: Floats) -> list[str]:
-        count, idle = len(fitness), int(np.isnan(fitness).sum())
+    def _doubts(self, searched: Searched, permuted: list[Winner]) -> list[str]:
+        count, idle = len(permuted), sum(winner.parameters is None for winner in permuted)
+        failed = float(np.mean([winner.failed_share for winner in permuted]))
         earlier = self.call.app.ledger.counts(self.run)["family"] - len(searched.points)
-        doubts = {
-            f"With {count} permutations the p-value cannot fall below {1 / (count + 1):.2f}. Use 19 or more.": count
-            < 19,
-            f"On {idle} permuted markets no trial traded or finished. They count as worse, which may flatter it.": idle,
-            f"This allows for this search only. The family has {earlier:,} more trials, which verdict counts.": earlier
-            > 0,
-        }
-        return [doubt for doubt, applies in doubts.items() if applies]
+        doubts = []
+        if 1 / (count + 1) > SIGNIFICANCE:
+            doubts.append(f"With {count} permutations, p cannot fall below {1 / (count + 1):.2f}. Use 19 or more.")
+        if idle:
+            doubts.append(
+                f"{idle} permuted markets had no winner. They count as worse, which may flatter the real one."
+            )
+        if failed > Winner.of(searched).failed_share + 0.05:
+            doubts.append(f"{failed:.0%} of trials failed on permuted markets, which flatters the real one's p_value.")
+        if earlier > 0:
+            doubts.append(f"This allows for this search only. verdict counts the family's {earlier:,} other trials.")
+        return doubts
 
 
 def _spread(values: Floats) -> dict[str, float] | None:

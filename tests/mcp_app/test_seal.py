@@ -250,6 +250,10 @@ def worlds(tmp_path_factory, executor, dead_endpoint):
     return [transcript_of(world, folder / f"world{world}", executor, dead_endpoint) for world in (0, 1)]
 
 
+def test_no_tool_moved_the_seal(worlds):
+    assert json.loads((worlds[0][0].workspace / "jesse-mcp.json").read_text())["safety"] == {"holdout_start": SEAL}
+
+
 def test_the_two_worlds_differ_until_they_are_sealed(worlds):
     assert worlds[0][1]["net_profit"] != worlds[1][1]["net_profit"]
 
