@@ -163,8 +163,9 @@ def use_a_result(call, result_id):
     call("verdict", result_id=result_id)
     call.read(f"results://{result_id}")
     call.prompt("analyze_performance", backtest_result=result_id)
-    if "report" in {tool.name for tool in inventory().tools} and (page := call("report", result_id=result_id)):
+    if page := call("report", result_id=result_id):
         call.keep("the report's page", (call.workspace / page["path"]).read_text())
+        call.keep("its picture", call.client.raw("report", result_id=result_id, format="png").content[-1].data)
 
 
 def use_the_journal(call, earlier_iteration):
