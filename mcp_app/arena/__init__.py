@@ -1,0 +1,1 @@
+"""``jesse-mcp arena``: competitors trade at once on equal desks, and a leaderboard compares them."""
