@@ -1,21 +1,16 @@
-"""Jesse's own Monte Carlo, timed. The functions run where it is safe to import Jesse.
-
-As a script it times ``jesse.research.monte_carlo_trades``, which starts Ray. Ray looks up outside addresses, so the
-script runs only in a network namespace that has nothing but loopback.
-"""
+"""Jesse's own Monte Carlo, timed. The functions run where it is safe to import Jesse."""
 
 import importlib
-import json
+import os
 import socket
-import sys
 import time
-from pathlib import Path
 
 import numpy as np
 
 from tests.support.direct_jesse import research_arguments
 
 SYMBOL = "BTC-USD"
+INPUTS = "JESSE_MCP_TEST_RAY_INPUTS"
 
 
 def _arguments(source, warmup, candles):
@@ -28,7 +23,8 @@ def _pipeline(name):
     if name == "gaussian_noise":  # Jesse's sigmas are prices, and add up over a batch
         sigmas = {"close_sigma": 0.2, "high_sigma": 0.2, "low_sigma": 0.2}
         return candle_pipelines.GaussianNoiseCandlesPipeline, {"batch_size": 1440, **sigmas}
-    return candle_pipelines.MovingBlockBootstrapCandlesPipeline, {"batch_size": 1440, "seed": 0}
+    # Jesse resamples absolute changes, and with some seeds the price falls to zero and the backtest aborts.
+    return candle_pipelines.MovingBlockBootstrapCandlesPipeline, {"batch_size": 1440, "seed": 1}
 
 
 def shuffle_seconds(trades, equity_curve, count):
@@ -70,29 +66,24 @@ def generation_seconds(candles):
     return time.perf_counter() - start
 
 
-def main(scenarios):
-    if [name for _, name in socket.if_nameindex()] != ["lo"]:
-        sys.exit("This starts Ray. Run it inside: unshare -n sh -c 'ip link set lo up; …'")
+def whole_call():
+    """Time ``jesse.research.monte_carlo_trades`` on the inputs in the file that INPUTS names. This starts Ray."""
+    assert [name for _, name in socket.if_nameindex()] == ["lo"], "Ray looks up outside addresses: use loopback only"
     from jesse import research
 
-    arrays = np.load("year.npz")
-    arguments = _arguments(Path("strategy.txt").read_text(), arrays["warmup"], arrays["candles"])
+    arrays = np.load(os.environ[INPUTS])
+    arguments = _arguments(str(arrays["source"]), arrays["warmup"], arrays["candles"])
     arrivals = []
     start = time.perf_counter()
     answer = research.monte_carlo_trades(
         *arguments,
-        num_scenarios=scenarios,
+        num_scenarios=int(arrays["scenarios"]),
         cpu_cores=int(arrays["cores"]),
         result_callback=lambda _: arrivals.append(time.perf_counter()),
     )
-    figures = {
+    return {
         "seconds": time.perf_counter() - start,
         "per_scenario": (arrivals[-1] - arrivals[0]) / (len(arrivals) - 1),
         "scenarios": answer["num_scenarios"],
         "trades": answer["original"]["metrics"]["total"],
     }
-    Path("figures.json").write_text(json.dumps(figures))
-
-
-if __name__ == "__main__":
-    main(int(sys.argv[1]))

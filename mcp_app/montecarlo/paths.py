@@ -14,7 +14,9 @@ from jesse_bridge.jobs import BacktestJob
 from mcp_app.tools.monte_carlo import CandleArguments
 
 _FEWEST_BARS = 24
-_NOISE_SHARE = 0.1  # of a bar's typical move, for the close; and of that again for the high and the low
+# Of a stored candle's typical move. Noise on the scale of a whole bar would widen every bar's range, and so its ATR.
+_NOISE_SHARE = 0.25
+_WICK_SHARE = 0.1  # of the close's noise
 
 
 class Paths(Protocol):
@@ -75,8 +77,9 @@ class _Noise:
     def __init__(self, markets: tuple[Market, ...], bar_minutes: int, seed: int, given: dict[str, float]) -> None:
         self._markets, self._seed = markets, seed
         move = _typical_move(markets[0], bar_minutes)
-        close = given.get("close_sigma", float(f"{min(_NOISE_SHARE * move, 0.02):.2g}"))
-        wick = float(f"{_NOISE_SHARE * close:.2g}")
+        usual = min(_NOISE_SHARE * _typical_move(markets[0], markets[0].base_minutes), 0.02)
+        close = given.get("close_sigma", float(f"{usual:.2g}"))
+        wick = float(f"{_WICK_SHARE * close:.2g}")
         self.config = {"close_sigma": close, "high_sigma": wick, "low_sigma": wick} | given
         if not any(self.config.values()):
             raise InvalidInput("Every sigma is 0, so each scenario would be the original. Try close_sigma=0.001.")
