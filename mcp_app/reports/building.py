@@ -9,11 +9,12 @@ from mcp_app.demo_market import EXCHANGE
 from mcp_app.journal.notebook import Notebook
 from mcp_app.reports import formats
 from mcp_app.reports.document import Block, Document, Facts, Log, Passages
-from mcp_app.reports.kinds import backtests, pairs, scenarios, searches, verdicts
+from mcp_app.reports.kinds import backtests, common, pairs, scenarios, searches, verdicts
 from mcp_app.reports.page import html_of, write_whole
 from mcp_app.reports.picture import png_of
 from mcp_app.reports.source import Body, Source
 from mcp_app.results import Result
+from mcp_app.verdicts.looks import Looks
 
 KINDS: dict[str, tuple[str, Callable[[Source], Body]]] = {
     "backtest": ("Backtest", backtests.backtest),
@@ -63,7 +64,7 @@ def document_of(app: App, result: Result) -> Document:
         _SYNTHETIC if EXCHANGE.lower() in about["exchange"].lower() else "",
         body.finding,
         body.figures,
-        list(dict.fromkeys([*body.warnings, *result.summary.get("warnings", ()), *source.warnings])),
+        list(dict.fromkeys([*_verdict_doubts(source), *body.warnings, *_own_warnings(source), *source.warnings])),
         blocks,
         f"A simulation of the past is no promise of profit. Made by jesse-mcp from result {result.id}{hashes}",
     )
@@ -74,17 +75,30 @@ def _some(joined: str) -> str:
     return ", ".join(names[:_MOST_NAMES]) + (f" and {len(names) - _MOST_NAMES} more" * (len(names) > _MOST_NAMES))
 
 
+def _own_warnings(source: Source) -> list[str]:
+    return [one for one in source.summary.get("warnings", ()) if not (source.verdict and "call verdict" in one)]
+
+
+def _verdict_doubts(source: Source) -> list[str]:
+    """A verdict is shown with its own warnings, and with whatever has happened since that could overturn it."""
+    if not (verdict := source.verdict):
+        return []
+    doubts, counted = [], verdict.summary["trials"]["family"]
+    if not verdict.summary["holdout"] and source.app.service(Looks).of_family(verdict.subject.inputs["nodes"]):
+        doubts.append("This verdict is older than the family's look at the holdout, which may overturn it. Ask again.")
+    if (since := (source.trials or {}).get("family", 0) - counted) > 0:
+        doubts.append(f"The verdict does not allow for {formats.counted(since, 'later trial')} of this family.")
+    return doubts + verdict.summary["warnings"]
+
+
 def _assumptions(source: Source) -> list[Block]:
     if not source.recipe:
         return []
     settings, summary, run = source.recipe["settings"], source.summary, source.run
     assumed = summary.get("assumptions") or (run.assumptions if run else {})
-    futures = f"Futures, {formats.precise(settings['leverage'])}× {settings['leverage_mode']}"
     checked = summary.get("verification") or {}
     facts = {
-        "Starting balance": formats.precise(settings["starting_balance"]),
-        "Fee on each fill": f"{formats.precise(100 * settings['fee'])}%",
-        "Account": futures if settings["exchange_type"] == "futures" else "Spot",
+        **common.account_of(settings),
         "Warm-up": formats.counted(settings["warm_up_candles"], "bar"),
         "Days in a year": assumed.get("annualization"),
         "Filled candles": assumed.get("filled_candles"),
@@ -120,5 +134,6 @@ def _notes(source: Source) -> list[Block]:
 def _logs(source: Source) -> list[Block]:
     """A study of a backtest shows that backtest's log."""
     run = source.related(source.summary.get("backtest_id") or source.summary.get("judged_result_id")) or source
-    lines = run.section("logs")
-    return [Log(f"Log ({formats.counted(len(lines), 'line')})", lines)] if lines else []
+    runs = {f"Log of {name}": member for name, member in source.members.items()} or {"Log": run}
+    logs = {title: one.section("logs") for title, one in runs.items()}
+    return [Log(f"{title} ({formats.counted(len(lines), 'line')})", lines) for title, lines in logs.items() if lines]

@@ -6,12 +6,16 @@ import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
 from matplotlib import dates, style, ticker
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
+from matplotlib.textpath import text_to_path
 from numpy.typing import ArrayLike
 
 from fastcore.times import DAY_MS
@@ -22,7 +26,7 @@ INK, MUTED, RULE, WASH = "#17202c", "#5b6676", "#e2e6ec", "#f4f6f9"
 BLUE, GREY, GREEN, RED, AMBER = "#1f5fd0", "#98a2b1", "#0f7b5f", "#c2362f", "#9a6200"
 TONES = {"good": GREEN, "bad": RED, "unsure": AMBER, "plain": INK}
 SERIES = (BLUE, "#e07b00", GREEN, "#a23fb5", "#00a0b8", RED, "#7a5c2e", "#e566a4")
-LETTER = 7.2  # a letter's width, a little over the mean
+
 
 _STYLE = {
     "text.parse_math": False,  # a $ in a name is a $
@@ -44,6 +48,7 @@ _STYLE = {
     "ytick.major.size": 0,
     "ytick.minor.size": 0,
     "ytick.major.pad": 6,
+    "xtick.major.pad": 5,
     "svg.fonttype": "none",
     "svg.hashsalt": "jesse-mcp",  # the same result gives the same bytes
 }
@@ -77,22 +82,41 @@ def place(figure: Figure, chart: Chart, x: float, top: float, width: float) -> N
     ax = figure.add_axes(fractions(0, 0, width, chart.height))
     for axis, steps in ((ax.xaxis, width // 90), (ax.yaxis, chart.height // 50)):
         axis.set_major_locator(ticker.MaxNLocator(max(3, int(steps)), steps=[1, 2, 5, 10]))
-        axis.set_major_formatter(lambda value, _: formats.compact(value))
+        axis.set_major_formatter(partial(_tick, axis))
     chart.draw(ax)
 
     names = ax.get_legend_handles_labels()[1]
-    widths = [LETTER * len(name) + 38 for name in names]
+    widths = [text_width(name) + 36 for name in names]
     columns = len(names) if sum(widths) <= width else max(1, int(width // max(widths)))
     if names:
         corner = x / across, 1 - top / down
         spacing = {"borderpad": 0, "borderaxespad": 0.2, "handlelength": 1.4, "handletextpad": 0.5, "columnspacing": 1}
         where = {"loc": "upper left", "bbox_to_anchor": corner, "bbox_transform": figure.transFigure}
         ax.legend(ncols=columns, frameon=False, labelcolor=MUTED, **where, **spacing)
-    longest = max((len(tick.get_text()) for tick in ax.get_yticklabels()), default=0)
-    left = max(52, LETTER * longest + 12 + 20 * bool(ax.get_ylabel()))
-    right = 70 if ax.child_axes else 18
-    below, above = 26 + 20 * bool(ax.get_xlabel()), 10 + (19 * math.ceil(len(names) / columns) if names else 0)
+    longest = max((text_width(tick.get_text()) for tick in ax.get_yticklabels()), default=0)
+    left = max(52, longest + 12 + 20 * bool(ax.get_ylabel()))
+    right = 70 if ax.child_axes else 24
+    below, above = 27 + 20 * bool(ax.get_xlabel()), 10 + (19 * math.ceil(len(names) / columns) if names else 0)
     ax.set_position(fractions(left, below, width - left - right, chart.height - below - above))
+
+
+def _tick(axis: Axis, value: float, _: Any) -> str:
+    """One axis keeps to one form."""
+    is_vast = np.abs(axis.get_view_interval()).max() >= 1e6
+    return formats.compact(value) if is_vast else formats.precise(value, 7)
+
+
+def text_width(text: str, size: float = 12) -> float:
+    font = FontProperties(family="DejaVu Sans", size=size)
+    return text_to_path.get_text_width_height_descent(text, font, ismath=False)[0]
+
+
+def fitted(text: str, width: float, size: float = 12) -> str:
+    """Cut users' text to one line of this width."""
+    line = formats.label(text, 80)
+    while len(line) > 2 and text_width(line, size) > width:
+        line = formats.label(line, len(line) - 1)
+    return line
 
 
 def width_of(ax: Axes) -> float:
@@ -106,15 +130,16 @@ def days(times_ms: ArrayLike) -> Any:
 
 def time_axis(ax: Axes) -> None:
     """Label an x axis whose values came from ``days``."""
-    locator = dates.AutoDateLocator(minticks=2, maxticks=max(5, int(width_of(ax) // 72)))
-    locator.intervald[dates.DAILY] = [1, 2, 7, 14]  # other steps crowd at a month's end
+    most = max(5, int(width_of(ax) // 72))
+    locator = dates.AutoDateLocator(minticks=max(2, most // 3), maxticks=most)
+    locator.intervald[dates.DAILY] = [1, 4, 7, 14, 31]  # other steps crowd at a month's end
     ax.xaxis.set_major_locator(locator)
     forms = ["%Y", "%b", "%d %b", "%H:%M", "%H:%M", "%S"]
     firsts = ["", "%Y", "%d %b", "%d %b", "%H:%M", "%H:%M"]
     ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, None, forms, None, firsts, show_offset=False))
 
 
-def percent_axis(axis: Any) -> None:
+def percent_axis(axis: Axis) -> None:
     axis.set_major_formatter(lambda value, _: f"{formats.compact(value)}%")
 
 

@@ -54,10 +54,9 @@ def ranking(title: str, values: Sequence[tuple[str, Any]], caption: str = "", *,
         lengths = finite([value for _, value in values])
         bars = ax.barh(range(len(values)), np.nan_to_num(lengths), 0.62, color=np.where(lengths < 0, RED, BLUE))
         ax.bar_label(bars, list(map(formats.percent if in_percent else formats.number, lengths)), padding=4, size=11)
-        longest = 15 if canvas.width_of(ax) < 600 else 30
-        ax.set_yticks(range(len(values)), [formats.label(name, longest) for name, _ in values])
+        ax.set_yticks(range(len(values)), [canvas.fitted(name, 0.3 * canvas.width_of(ax)) for name, _ in values])
         low, high = min(0, *np.nan_to_num(lengths)), max(0, *np.nan_to_num(lengths))
-        room = ((high - low) or 1) * (0.5 if canvas.width_of(ax) < 600 else 0.1)
+        room = ((high - low) or 1) * (0.8 if canvas.width_of(ax) < 400 else 0.3)
         ax.set(xlim=(low - room * (low < 0), high + room), ylim=(len(values) - 0.4, -0.6), xticks=[])
         ax.axvline(0, color=GREY, lw=1)
         ax.spines["bottom"].set_visible(False)
@@ -91,7 +90,7 @@ def histogram(
             shown = formats.percent(original) if in_percent else formats.precise(original, 3)
             ax.axvline(original, color=INK, lw=2, label=f"{names[1]}: {shown}")
         ax.margins(x=0.04)
-        ax.yaxis.set_major_locator(MaxNLocator(4, integer=True))
+        ax.yaxis.set_major_locator(MaxNLocator(4, integer=True, steps=[1, 2, 5, 10]))
         if in_percent:
             canvas.percent_axis(ax.xaxis)
 

@@ -58,9 +58,9 @@ def precise(value: Any, digits: int = 5) -> str:
 
 
 def compact(value: float) -> str:
-    for size, suffix in ((1e12, ""), (1e9, "B"), (1e6, "M"), (1e4, "k")):
-        if abs(value) >= size:
-            return precise(value / (1e3 if suffix == "k" else size)) + suffix if suffix else f"{value:.1e}"
+    for size, suffix in ((1e9, "B"), (1e6, "M"), (1e3, "k")):
+        if size <= abs(value) < _LONGEST:
+            return precise(value / size) + suffix
     return precise(value)
 
 
@@ -69,7 +69,7 @@ def parameters(values: Mapping[str, Any] | None) -> str:
 
 
 def words(name: str) -> str:
-    return name.replace("_", " ").capitalize()
+    return name.replace("_", " ").capitalize().replace("sharpe", "Sharpe")
 
 
 def label(text: Any, most: int = 24) -> str:

@@ -76,19 +76,22 @@ def _map(across: _Dimension, up: _Dimension, sharpes: Floats, sample: str) -> Ch
     cells = int(np.clip(np.sqrt(len(sharpes) / 5), 5, _MOST_CELLS))
     edges = across.edges(cells), up.edges(cells)
     best = best_in_cells(across.places, up.places, sharpes, *edges)
-    reach = float(np.nanmax(np.abs(best))) or 1
+    low, high = min(0.0, float(np.nanmin(best))), max(0.01, float(np.nanmax(best)))
+    reach = max(-low, high)
 
     def draw(ax: Axes) -> None:
         mesh = ax.pcolormesh(*edges, best, cmap=_COLOURS, norm=Normalize(-reach, reach), rasterized=True)
         ax.plot(across.places[0], up.places[0], "*", **_STAR)
         scale = ax.figure.colorbar(mesh, cax=ax.inset_axes((1.03, 0, 0.03, 1)), ticks=MaxNLocator(5))
-        scale.ax.set_ylim(min(0, np.nanmin(best)), max(0, np.nanmax(best)) or reach / 100)
+        scale.ax.set_ylim(low, high)
         scale.ax.spines[:].set_visible(False)
         across.label(ax.xaxis)
         up.label(ax.yaxis)
         ax.grid(False)
 
-    caption = f"The best training Sharpe in each cell. A broad plateau is safer than a lone peak.{sample}"
+    caption = (
+        f"The best training Sharpe in each cell; white has no trial. A broad plateau is safer than a lone peak.{sample}"
+    )
     return Chart("Parameter landscape (Sharpe)", draw, caption, 290, half=True)
 
 

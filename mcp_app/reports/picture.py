@@ -14,8 +14,8 @@ from mcp_app.reports.document import Chart, Checks, Document, KeyFigure, in_rows
 
 _WIDTH, _MARGIN, _GAP = 1080, 28, 28
 _INNER = _WIDTH - 2 * _MARGIN
-_TALLEST = 1560  # models shrink a longer image, and its text with it
-_FOOT = 150  # kept free for the warnings
+_TALLEST = 1568  # models shrink a longer image, and its text with it
+_FOOT = 190  # kept free for the warnings
 _MOST_WARNINGS = 4
 
 
@@ -30,8 +30,9 @@ def png_of(document: Document) -> bytes:
             sheet.charts([one for one in row if isinstance(one, Chart)])
     for warning in document.warnings[:_MOST_WARNINGS]:
         sheet.paragraph(f"! {warning}", 12, AMBER, most_lines=2)
-    if (more := len(document.warnings) - _MOST_WARNINGS) > 0:
-        sheet.paragraph(f"The HTML report has {formats.counted(more, 'more warning')}.", 12, AMBER)
+    more = len(document.warnings[_MOST_WARNINGS:])
+    if rest := [formats.counted(more, "more warning")] * bool(more) + sheet.left_out:
+        sheet.paragraph(f"Only in the HTML report: {'; '.join(rest)}.", 12, MUTED, most_lines=1)
     return sheet.png()
 
 
@@ -39,6 +40,7 @@ class _Sheet:
     """Filled from the top down, and drawn once its height is known."""
 
     def __init__(self) -> None:
+        self.left_out: list[str] = []
         self._top: float = _MARGIN
         self._strokes: list[Callable[[Figure], Any]] = []
 
@@ -56,11 +58,11 @@ class _Sheet:
     def figures(self, figures: Sequence[KeyFigure]) -> None:
         for index, figure in enumerate(figures):
             width = _INNER / len(figures)
-            x, letters = _MARGIN + index * width, int(width / 6.3)
-            self._text(formats.label(figure.label, letters), x, 0, 12, MUTED)
+            x = _MARGIN + index * width
+            self._text(canvas.fitted(figure.label, width - 10), x, 0, 12, MUTED)
             size = min(23, (width - 14) / (0.7 * max(1, len(figure.value))))
             self._text(figure.value, x, 19, size, TONES[figure.tone], bold=True)
-            self._text(formats.label(figure.note, letters), x, 48, 11, MUTED)
+            self._text(canvas.fitted(figure.note, width - 10, 11), x, 48, 11, MUTED)
         self._top += 86 * bool(figures)
 
     def checks(self, block: Checks) -> None:
@@ -76,6 +78,7 @@ class _Sheet:
     def charts(self, row: Sequence[Chart]) -> None:
         height, width = 24 + max(chart.height for chart in row), (_INNER + _GAP) / len(row) - _GAP
         if self._top + height > _TALLEST - _FOOT:
+            self.left_out += [chart.title for chart in row]
             return
         for index, chart in enumerate(row):
             self._chart(chart, _MARGIN + index * (width + _GAP), self._top + 24, width)

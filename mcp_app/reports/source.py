@@ -51,6 +51,11 @@ class Source:
             return None
 
     @cached_property
+    def members(self) -> dict[str, "Source"]:
+        """A batch's runs, by name."""
+        return {row["name"]: run for row in self.section("results", ()) if (run := self.related(row["result_id"]))}
+
+    @cached_property
     def run(self) -> Run | None:
         """The run, planned again from today's candles."""
         try:
@@ -90,8 +95,8 @@ class Source:
     def trials(self) -> dict[str, int] | None:
         """Today's counts, which include attempts made after this result."""
         about, ledger = self.result.subject, self.app.ledger
-        names = [f"name:{name}" for name in (about.strategy or "").split(",") if name]
-        if not (nodes := about.inputs.get("nodes", names)):
+        runs = [self, *self.members.values()]
+        if not (nodes := [node for run in runs for node in run.result.subject.inputs.get("nodes", ())]):
             return None
         markets = [symbol_key(symbol) for symbol in about.symbol.split(",")]
         groups = {"family_on_market": (nodes, markets), "family": (nodes, None), "market": (None, markets)}
@@ -99,6 +104,8 @@ class Source:
 
     @cached_property
     def verdict(self) -> Result | None:
-        """The newest verdict on this very result."""
+        """This result if it is a verdict, or else the newest verdict on it."""
+        if self.result.kind == "verdict":
+            return self.result
         verdicts = self.app.results.newest(kind="verdict")
         return next((one for one in verdicts if one.summary["judged_result_id"] == self.result.id), None)

@@ -16,7 +16,8 @@ from mcp_app.reports.canvas import BLUE, GREEN, GREY, INK, MUTED, RED, days
 from mcp_app.reports.charts import finite, signed_colours
 from mcp_app.reports.document import Block, Chart, Table
 
-_MOST_TRADES = 80  # more would hide the price
+_MOST_DRAWN = 40  # more trades would hide the price
+_MOST_LISTED = 100
 _MOST_SYMBOLS = 6
 
 
@@ -86,7 +87,7 @@ def history_charts(history: History, caption: str = "", refits_ms: Sequence[floa
             ax.axvspan(days(history.split_ms), x[-1], color=BLUE, alpha=0.08, lw=0, label=label)
             ax.axvline(days(history.split_ms), color=BLUE, lw=1, ls=(0, (4, 3)))
         for index, refit in enumerate(refits_ms):
-            ax.axvline(days(refit), color=GREY, lw=0.8, ls=":", label="Refit" if label and not index else None)
+            ax.axvline(days(refit), color=MUTED, lw=1, ls=":", label="Refit" if label and not index else None)
         ax.set_xlim(x[0], max(x[-1], x[0] + 1 / 24))
         canvas.time_axis(ax)
 
@@ -119,7 +120,7 @@ def history_charts(history: History, caption: str = "", refits_ms: Sequence[floa
         ax.set_xticks([index for index, _ in marked], names)
         ax.axhline(0, color=MUTED, lw=0.8)
         ax.use_sticky_edges = False
-        ax.margins(x=0.02 if len(months) > 2 else 0.5, y=0.14)
+        ax.margins(x=0.02 if len(months) > 2 else 0.5, y=0.18)
         canvas.percent_axis(ax.yaxis)
 
     about = f"Valued once a day, after fees. Buy and hold is unleveraged and pays no fee. {caption}"
@@ -145,15 +146,15 @@ def trade_table(trades: Sequence[Mapping[str, Any]]) -> list[Block]:
         [_minute(trade["opened_at"]), _minute(trade["closed_at"]), f"{trade['type']} {trade['symbol']}"]
         + [formats.precise(trade[name], 6) for name in ("qty", "entry_price", "exit_price")]
         + [formats.number(trade["PNL"], sign="+")]
-        for trade in trades[-_MOST_TRADES:]
+        for trade in trades[-_MOST_LISTED:]
     ]
     header = ["Opened (UTC)", "Closed", "Position", "Quantity", "Entry", "Exit", "Profit"]
-    caption = f"{_last_of(len(trades))}result_get pages every trade."
-    return [Table("Trades", header, rows, caption, prose=[1, 2], folded=True)] if rows else []
+    title = f"Trades{_last_of(len(rows), len(trades))}"
+    return [Table(title, header, rows, "result_get pages every trade.", prose=[1, 2], folded=True)] if rows else []
 
 
 def _trades_on_price(symbol: str, prices: Prices, trades: Sequence[Mapping[str, Any]]) -> Chart:
-    shown = trades[-_MOST_TRADES:]
+    shown = trades[-_MOST_DRAWN:]
     ends = finite([[[one["opened_at"], one["entry_price"]], [one["closed_at"], one["exit_price"]]] for one in shown])
     first, last = np.searchsorted(prices.times, [np.nanmin(ends[..., 0]), np.nanmax(ends[..., 0])])
     window = slice(max(0, first - 1), last + 1) if len(shown) < len(trades) else slice(None)
@@ -164,20 +165,22 @@ def _trades_on_price(symbol: str, prices: Prices, trades: Sequence[Mapping[str, 
     def draw(ax: Axes) -> None:
         ax.plot(days(prices.times[window][kept]), prices.values[window][kept], color=GREY, lw=0.8, alpha=0.8)
         ax.add_collection(LineCollection(list(ends), colors=colours, linewidths=1.4, zorder=3))
-        size = 48 if canvas.width_of(ax) > 600 else 22
+        size = 80 if canvas.width_of(ax) > 600 else 36
         for side, marker in (("long", "^"), ("short", "v")):
             if (own := sides == side).any():
-                ax.scatter(*ends[own, 0].T, size, colours[own], marker=marker, edgecolors="white", lw=0.5, zorder=4)
+                x, y = ends[own, 0].T
+                ax.scatter(x, y, s=size, c=colours[own], marker=marker, edgecolors="white", lw=0.5, zorder=4)
                 ax.plot([], [], marker, color=INK, label=side.title())
         ax.plot([], [], color=GREEN, lw=2, label="Won")
         ax.plot([], [], color=RED, lw=2, label="Lost")
         canvas.time_axis(ax)
 
-    return Chart(f"Trades on {symbol}", draw, f"{_last_of(len(trades))}A line runs from each entry to its exit.", 300)
+    title = f"Trades on {symbol}{_last_of(len(shown), len(trades))}"
+    return Chart(title, draw, "A line runs from each entry to its exit.", 300)
 
 
-def _last_of(count: int) -> str:
-    return f"The last {_MOST_TRADES} of {count:,} trades. " if count > _MOST_TRADES else ""
+def _last_of(shown: int, count: int) -> str:
+    return f" (the last {shown} of {count:,})" if shown < count else ""
 
 
 def _minute(ms: float) -> str:

@@ -14,6 +14,7 @@ from mcp_app.reports.source import Body, Source
 from mcp_app.reports.trading import history_charts, trade_charts, trade_table
 
 _MOST_CURVES, _MOST_BARS = 8, 16
+_LATER = "“Later” is each run's out-of-sample period."
 
 
 def backtest(source: Source) -> Body:
@@ -70,19 +71,17 @@ def batch(source: Source) -> Body:
         common.trials_figure(source),
     ]
     shown, order = done[:_MOST_BARS], f"The best {_MOST_BARS} by Sharpe." * (len(done) > _MOST_BARS)
-    table = [
-        [row["name"], *common.brief(row["metrics"]), *common.brief(row["out_of_sample"])[:2], row["result_id"]]
-        for row in done
-    ]
+    table = [[row["name"], *common.brief(row["metrics"]), *common.brief(row["out_of_sample"])[:2]] for row in done]
     blocks = [
         *_curves(source, done),
         charts.ranking("Sharpe, whole run", [(row["name"], row["metrics"]["sharpe_ratio"]) for row in shown], order),
         charts.ranking("Sharpe, out of sample", [(row["name"], row["out_of_sample"]["sharpe_ratio"]) for row in shown]),
-        Table("Runs", ["Run", *common.BRIEF_HEADER, "Later return", "Later Sharpe", "Result"], table, _LATER, [7]),
+        Table("Runs", ["Run", *common.BRIEF_HEADER, "Later return", "Later Sharpe"], table, _LATER),
     ]
     if doubts := [(row["name"], "\n".join(row["warnings"])) for row in done if row["warnings"]]:
         blocks.append(Passages("Each run's warnings", doubts))
-    warnings = [f"{row['name']} failed: {row['error']['message']}" for row in rows if not row["success"]]
+    blocks += _settings(source.members)
+    warnings = [f"Run “{row['name']}” failed: {row['error']['message']}" for row in rows if not row["success"]]
     if doubts:
         warnings.append(f"Runs with warnings of their own: {len(doubts)} of {len(done)}.")
     text = "The best of several runs is often the luckiest. Check it with compare_runs or verdict."
@@ -91,7 +90,22 @@ def batch(source: Source) -> Body:
     return Body(finding if best["best_sharpe"] else idle, figures, blocks, warnings)
 
 
-_LATER = "“Later” is each run's out-of-sample period."
+def _settings(runs: Mapping[str, Source]) -> list[Block]:
+    assumed = {name: run.summary["assumptions"] for name, run in runs.items()}
+    if not assumed:
+        return []
+    rows = [
+        [
+            name,
+            f"{run.result.subject.symbol} {run.result.subject.timeframe}, {own['start_date']} to {own['end_date']}",
+            formats.parameters(run.summary["hyperparameters"]),
+            *common.account_of(own).values(),
+        ]
+        for (name, run), own in zip(runs.items(), assumed.values(), strict=True)
+    ]
+    header = ["Run", "Market", "Parameters", *common.account_of(next(iter(assumed.values())))]
+    notes = dict.fromkeys(note for own in assumed.values() for note in own["notes"])
+    return [Table("Assumptions", header, rows, " ".join(notes), prose=[1, 2])]
 
 
 def _sharpe(row: Mapping[str, Any]) -> float:
@@ -101,7 +115,7 @@ def _sharpe(row: Mapping[str, Any]) -> float:
 def _curves(source: Source, rows: Sequence[Mapping[str, Any]]) -> list[Block]:
     curves = {}
     for row in rows[:_MOST_CURVES]:
-        if run := source.related(row["result_id"]):
+        if run := source.members.get(row["name"]):
             equity = np.array(run.section("equity_curve"))
             curves[row["name"]] = run.section("equity_times"), 100 * (equity / equity[0] - 1)
     caption = "After fees." + f" The best {_MOST_CURVES} of {len(rows)} by Sharpe." * (len(rows) > _MOST_CURVES)

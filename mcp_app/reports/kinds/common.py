@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from mcp_app.reports.document import Finding, KeyFigure, Table, Tone
-from mcp_app.reports.formats import change, count, known, number, percent, share, tone_of, words
+from mcp_app.reports.document import Facts, Finding, KeyFigure, Table, Tone
+from mcp_app.reports.formats import change, count, known, number, percent, precise, share, tone_of, words
 from mcp_app.reports.source import Source
 
 Metrics = Mapping[str, Any]
@@ -17,7 +17,7 @@ METRICS: dict[str, tuple[str, Callable[[Any], str]]] = {
     "sortino_ratio": ("Sortino", number),
     "calmar_ratio": ("Calmar", number),
     "max_drawdown": ("Max drawdown", percent),
-    "max_drawdown_intrabar": ("Within the day", percent),
+    "max_drawdown_intrabar": ("Intraday drawdown", percent),
     "total_trades": ("Trades", count),
     "win_rate": ("Win rate", share),
     "profit_factor": ("Profit factor", number),
@@ -26,6 +26,7 @@ METRICS: dict[str, tuple[str, Callable[[Any], str]]] = {
     "losing_streak": ("Losing streak", count),
     "fee": ("Fees paid", count),
 }
+LEVELS = ("5th", "50th", "95th")
 BRIEF = ("net_profit_percentage", "sharpe_ratio", "max_drawdown", "total_trades")
 BRIEF_HEADER = [METRICS[name][0] for name in BRIEF]
 _VERDICT_TONES: dict[str, Tone] = {"supported": "good", "rejected": "bad"}
@@ -35,14 +36,25 @@ def brief(metrics: Metrics | None) -> list[str]:
     return [METRICS[name][1]((metrics or {}).get(name)) for name in BRIEF]
 
 
-def metrics_table(periods: Mapping[str, Metrics | None], caption: str = "") -> Table:
+def account_of(settings: Mapping[str, Any]) -> dict[str, str]:
+    futures = f"Futures, {precise(settings['leverage'])}× {settings['leverage_mode']}"
+    return {
+        "Starting balance": precise(settings["starting_balance"]),
+        "Fee on each fill": f"{precise(100 * settings['fee'])}%",
+        "Account": futures if settings["exchange_type"] == "futures" else "Spot",
+    }
+
+
+def metrics_table(periods: Mapping[str, Metrics | None], caption: str = "") -> Table | Facts:
     columns = {name: metrics for name, metrics in periods.items() if metrics}
     rows = [
         [title, *(show(metrics.get(name)) for metrics in columns.values())]
         for name, (title, show) in METRICS.items()
         if any(name in metrics for metrics in columns.values())
     ]
-    return Table("Metrics", ["", *columns], rows, f"{caption} A dash is undefined.".strip())
+    if len(columns) == 1:
+        return Facts(f"Metrics, {next(iter(columns)).lower()}", [(title, value) for title, value in rows], caption)
+    return Table("Metrics", ["", *columns], rows, f"{caption} A dash is undefined.")
 
 
 def run_figures(metrics: Metrics, held_return: float | None, period: str = "") -> list[KeyFigure]:
@@ -60,7 +72,7 @@ def run_figures(metrics: Metrics, held_return: float | None, period: str = "") -
         KeyFigure(
             named("Sharpe"), number(metrics["sharpe_ratio"]), note("Sortino {}", metrics["sortino_ratio"], number)
         ),
-        KeyFigure(named("drawdown"), percent(metrics["max_drawdown"]), note("{} within the day", intrabar, percent)),
+        KeyFigure(named("drawdown"), percent(metrics["max_drawdown"]), note("Intraday {}", intrabar, percent)),
         KeyFigure(
             named("trades"),
             count(metrics["total_trades"]),

@@ -7,12 +7,13 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from mcp_app.reports import canvas, charts
-from mcp_app.reports.canvas import AMBER, BLUE, GREY, MUTED
+from mcp_app.reports.canvas import BLUE, GREY, MUTED
 from mcp_app.reports.document import Block, Chart, Check, Checks, Facts, Finding, KeyFigure, Passages, Table
 from mcp_app.reports.formats import DASH, count, counted, number, precise, probability, share, words
 from mcp_app.reports.source import Body, Source
 
 _MOST_ROWS = 25
+_BINS = 20
 
 
 def analysis(source: Source) -> Body:
@@ -77,7 +78,8 @@ def scan(source: Source) -> Body:
         header = ["Pair", "Survives", "p-value", "q-value", "Log beta", "Half-life", "Bars"]
         caption = "The q-value allows for the number of pairs tried. Half-lives are in bars."
         blocks += _spread_charts(source.section("series"), f" of {_name(best)}")
-        blocks += [_p_values(table), Table(f"The best {len(rows)} of {tested:,}", header, rows, caption)]
+        blocks += [_p_values(table)] if tested >= _BINS else []
+        blocks.append(Table("Pairs" if tested == len(rows) else f"The best {len(rows)} pairs", header, rows, caption))
     if skipped:
         reasons = [[row.get("symbol") or _name(row), row["reason"]] for row in skipped[:100]]
         blocks.append(Table(f"Skipped ({len(skipped):,})", ["Symbol", "Reason"], reasons, prose=[1], folded=True))
@@ -108,7 +110,7 @@ def _spread_charts(series: Sequence[Mapping[str, Any]], of: str, entry: float | 
     def z_score(ax: Axes) -> None:
         line(ax, "z_score")
         if entry:
-            ax.hlines([-entry, entry], times[0], times[-1], AMBER, "dashed", "Entry", lw=1.2, zorder=3)
+            ax.hlines([-entry, entry], times[0], times[-1], colors=canvas.SERIES[1], label="Entry", lw=1.6, zorder=3)
 
     def hedge(ax: Axes) -> None:
         line(ax, "log_beta")
@@ -122,9 +124,9 @@ def _spread_charts(series: Sequence[Mapping[str, Any]], of: str, entry: float | 
 
 def _p_values(table: Sequence[Mapping[str, Any]]) -> Chart:
     def draw(ax: Axes) -> None:
-        counts, edges = np.histogram([row["p_value"] for row in table], 20, (0, 1))
+        counts, edges = np.histogram([row["p_value"] for row in table], _BINS, (0, 1))
         ax.stairs(counts, edges, fill=True, color=BLUE, alpha=0.4, label="Pairs")
-        ax.axhline(len(table) / 20, color=canvas.INK, lw=1.4, ls="--", label="Chance alone")
+        ax.axhline(len(table) / _BINS, color=canvas.INK, lw=1.4, ls="--", label="Chance alone")
         ax.yaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
         ax.set_xlabel("p-value")
 

@@ -7,7 +7,10 @@ from mcp_app.reports.kinds import common
 from mcp_app.reports.source import Body, Source
 
 _DRAWN = ("total_return", "max_drawdown", "sharpe_ratio", "calmar_ratio")
-_LEVELS = ("5th", "50th", "95th")
+_MEASURED = {
+    "trades": "All are measured on equity after each trade, so the original differs from Jesse's daily figures.",
+    "time": "All are measured on daily equity, with the starting balance as the first peak.",
+}
 
 
 def monte_carlo(source: Source) -> Body:
@@ -28,6 +31,10 @@ def monte_carlo(source: Source) -> Body:
         KeyFigure("Poor return", change(profit["percentiles"]["5th"]), "One in twenty is worse"),
         KeyFigure("Deep drawdown", percent(drawdown["percentiles"]["5th"]), "One in twenty is worse"),
     ]
+    if summary.get("method") == "shuffle":  # every order of the same trades ends at the same return
+        figures[1] = KeyFigure("Return", change(profit["original"]), "The same in any order")
+        figures[3] = KeyFigure("Original drawdown", percent(drawdown["original"]), "From trade to trade")
+        figures[4] = KeyFigure("Median drawdown", percent(drawdown["percentiles"]["50th"]), "Half are worse")
     sample = f" The bands come from {fan['scenarios']:,} of the {total:,}." * (fan["scenarios"] < total)
     blocks: list[Block] = [charts.fan(fan, f"Thin lines are single scenarios.{sample}")]
     blocks += [
@@ -37,11 +44,11 @@ def monte_carlo(source: Source) -> Body:
         for name in _DRAWN
         if name in binned
     ]
-    ranks = {entry["metric"]: entry["rank"] or "not tested" for entry in analysis["interpretation"]["detailed"]}
+    ranks = {entry["metric"]: entry["rank"] or entry["message"] for entry in analysis["interpretation"]["detailed"]}
     rows = [
         [
             title,
-            *map(show, [metric["original"], *(metric["percentiles"][level] for level in _LEVELS)]),
+            *map(show, [metric["original"], *(metric["percentiles"][level] for level in common.LEVELS)]),
             probability(metric["p_value"]),
             ranks[name],
         ]
@@ -51,7 +58,7 @@ def monte_carlo(source: Source) -> Body:
     depths = [(f"{depth} or deeper", share(part)) for depth, part in summary["drawdown_risk"].items()]
     header = ["Metric", "Original", "5th", "Median", "95th", "p-value", "Rank"]
     blocks += [
-        Table("The original among the scenarios", header, rows, summary["measurement"]),
+        Table("The original among the scenarios", header, rows, _MEASURED[fan["axis"]], prose=[6]),
         Facts("Chance of a drawdown", depths, "The share of scenarios that fell this far from a peak."),
     ]
     title = f"One scenario in twenty has a drawdown of {percent(drawdown['percentiles']['5th'])} or worse"

@@ -138,8 +138,8 @@ def _timeline(folds: Sequence[Mapping[str, Any]]) -> Chart:
         places, passed = np.arange(1, len(folds) + 1), np.array([fold["passed"] for fold in folds])
         for period, own, colour, name in (
             ("training", places > 0, "#cdd3dc", "Training"),
-            ("testing", passed, canvas.GREEN, "Profit"),
-            ("testing", ~passed, canvas.RED, "No profit"),
+            ("testing", passed, canvas.GREEN, "Testing, won"),
+            ("testing", ~passed, canvas.RED, "Lost or flat"),
         ):
             first, last = (canvas.days([date_ms(one[f"{period}_{end}"]) for one in folds]) for end in ("start", "end"))
             if own.any():

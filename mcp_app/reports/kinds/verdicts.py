@@ -21,15 +21,16 @@ _BASIS_POINTS = 1e4
 def verdict(source: Source) -> Body:
     summary, periods = source.summary, source.summary["periods"]
     checks = [
-        Check(words(one["name"]), one["passed"], one["meaning"], _value(one["value"]), one["required"])
+        Check(words(one["name"]), one["passed"], one["meaning"], _value(one["name"], one["value"]), one["required"])
         for one in summary["checks"]
     ]
     required = [check for check in checks if check.required]
 
     def sharpe(name: str) -> KeyFigure:
         period = periods[name]
+        missing = "The look gave none" if name == "holdout" and summary["holdout"] else "Not run"
         note = f"Sharpe, ± {number(period['sharpe_error'])}" if period and known(period["sharpe"]) else "No Sharpe"
-        return KeyFigure(_PERIODS[name], number(period and period["sharpe"]), note if period else "Not run")
+        return KeyFigure(_PERIODS[name], number(period and period["sharpe"]), note if period else missing)
 
     figures = [
         KeyFigure(
@@ -67,8 +68,16 @@ def verdict(source: Source) -> Body:
     return Body(common.verdict_finding(summary), figures, blocks)
 
 
-def _value(value: Any) -> str:
+def _basis_points(fraction: float | None) -> str:
+    return DASH if fraction is None else f"{number(_BASIS_POINTS * fraction, 1)} bp"
+
+
+def _value(name: str, value: Any) -> str:
     if isinstance(value, float):
+        if name.endswith("_profit"):
+            return change(value)
+        if name == "cost_margin":
+            return _basis_points(value)
         return probability(value) if 0 < value < 0.001 else number(value, 3 if abs(value) < 1 else 1)
     return "" if value is None else precise(value)
 
@@ -93,7 +102,10 @@ def edge_test(source: Source) -> Body:
         for name, one in binned.items()
     ]
     rows = [
-        [words(name), *(number(value, 3) for value in (real, *map((summary["permuted"][name] or {}).get, _LEVELS)))]
+        [
+            words(name),
+            *(number(value, 3) for value in (real, *map((summary["permuted"][name] or {}).get, common.LEVELS))),
+        ]
         for name, real in summary["real"].items()
     ]
     caption = "A permuted market has the same bars in a random order, so there is nothing in it to predict."
@@ -106,9 +118,6 @@ def edge_test(source: Source) -> Body:
     if summary["significant"]:
         finding = Finding("Unlikely to be luck", summary["conclusion"], "good" if profit > 0 else "unsure")
     return Body(finding, figures, blocks)
-
-
-_LEVELS = ("5th", "50th", "95th")
 
 
 def audit(source: Source) -> Body:
@@ -131,12 +140,8 @@ def audit(source: Source) -> Body:
         KeyFigure("Return", change(profit), "After fees", tone_of(profit)),
         KeyFigure("Sharpe", number(metrics["sharpe_ratio"])),
         KeyFigure("Trades", count(metrics["total_trades"])),
-        KeyFigure(
-            "Break-even cost",
-            DASH if slack is None else f"{number(_BASIS_POINTS * slack, 1)} bp",
-            "A fill, on top of fees",
-        ),
-        KeyFigure("Or, a trade", number(costs["cost_per_trade"]), "In the quote currency"),
+        KeyFigure("Break-even cost", _basis_points(slack), "Per fill, on top of fees"),
+        KeyFigure("The same, per trade", number(costs["cost_per_trade"]), "In the quote currency"),
         common.trials_figure(source),
     ]
     blocks: list[Block] = [Checks("Checks", checks)]
