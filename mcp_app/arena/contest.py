@@ -147,6 +147,11 @@ class _Entrant:
         self._warnings = list(status.get("warnings", ()))
         if self._competitor.kind == "strategy":
             self._judge_strategy(seat.desk)
+        elif self._competitor.kind == "buy_and_hold" and (idle := status["cash"] / self._config.initial_cash) > 0.1:
+            self._warnings.append(
+                f"{idle:.0%} of its cash stayed idle, because some symbols had no bars or a share cost more than its "
+                "part. Raise initial_cash, or leave those out of symbols, for a fair baseline."
+            )
 
     @asynccontextmanager
     async def _player(self, seat: Seat) -> AsyncIterator[Player | None]:

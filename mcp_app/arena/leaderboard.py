@@ -153,7 +153,7 @@ class _Board:
             for one in self._begun
             if one.competitor.kind == "model"
         ]
-        header = "Model", "Tool calls", "Failed calls", "Retried requests", "Steps cut short", "Tokens"
+        header = "Model", "Tool calls", "Failed calls", "Retries", "Cut short", "Tokens"
         caption = "A failed call was malformed or refused. A step is cut short at max_steps or by a full context."
         return [Table("How the models behaved", header, rows, caption)] if rows else []
 

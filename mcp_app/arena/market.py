@@ -20,7 +20,7 @@ from mcp_app.registry import Call
 from mcp_app.settings import DeskSettings, read_config
 from mcp_app.tools.candles import ImportArguments
 
-_FILE_EXCHANGE = "Arena"
+_FILE_EXCHANGE = "Imported"
 _DAY = 1440
 
 

@@ -30,7 +30,7 @@ def arena(
     with watcher.display:
         outcome = run_arena(open_app(context), config.absolute(), watcher)
     page = write_leaderboard(outcome)
-    header = "#", "Competitor", "Equity", "Return %", "Drawdown %", "Sharpe", "Fills", "Steps"
+    header = "#", "Competitor", "Equity", "Return %", "Max DD %", "Sharpe", "Fills", "Steps"
     print_table("Leaderboard", header, map(_row, outcome.standings))
     for standing in outcome.standings:
         for text in [f"Stopped. {standing.failure}"] * bool(standing.failure) + standing.warnings:

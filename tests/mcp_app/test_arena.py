@@ -138,6 +138,11 @@ def test_buy_and_hold_and_its_metrics_follow_from_the_candles(arena):
     assert metrics["max_drawdown"] == pytest.approx(100 * min(falls))
 
 
+def test_a_baseline_that_cannot_afford_its_shares_says_so(arena):
+    assert "100% of its cash stayed idle" in arena.run(HOLDER, initial_cash=20)["Holder"].warnings[0]
+    assert arena.run(HOLDER, log_path="richer")["Holder"].warnings == []
+
+
 @given(st.dictionaries(st.text("ABC", min_size=1), st.floats(0.01, 5000), min_size=1), st.floats(1, 1e5), st.booleans())
 def test_equal_parts_never_overspend_and_miss_by_at_most_a_share(costs, part, whole):
     amounts = equal_amounts(costs, part, set(costs) if whole else set())
