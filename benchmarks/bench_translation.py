@@ -14,7 +14,7 @@ from jesse_bridge.translate import translate
 from tests.support.differential import Case, difference
 from tests.support.translation import ACCOUNTS, CORPUS, prepared_with_workers, translated_case
 
-DAYS = 120
+DAYS = 90
 TRIALS = 200
 
 
@@ -66,5 +66,8 @@ def test_the_corpus_against_jesse(year, executor, compare):
         f"strategies, on {DAYS} days of minutes at 1h; one core. Trials repeat where a strategy has no hyperparameters"
     )
     compare("A translated trial, median", np.median(list(speed_ups.values())), at_least=1_000, method=method)
+    swept = [ratio for name, ratio in speed_ups.items() if compile_source(CORPUS[name]).program.parameters]
+    method = f"the {len(swept)} of those strategies that have hyperparameters, drawn at random for each trial"
+    compare("A translated trial, median with distinct trials", np.median(swept), at_least=1_000, method=method)
     compare("A translated trial, slowest", min(speed_ups.values()), method=f"{min(speed_ups, key=speed_ups.get)}.py")
     compare("Translating a strategy, median", 1e3 * np.median(translating), unit="ms")

@@ -26,7 +26,9 @@ def candles(timeframe: str | None) -> Series:
 
 
 def is_array(value: Value) -> bool:
-    return isinstance(value, Series) or (isinstance(value, Items | Kept) and value.kind == "array")
+    if isinstance(value, Series):
+        return not value.is_list
+    return isinstance(value, Items | Kept) and value.kind == "array"
 
 
 def length(series: Series) -> Scalar:
@@ -91,14 +93,27 @@ def by_sign(b: Builder, index: Scalar, negative: Callable[[], Value], otherwise:
     return b.branch(is_negative, negative, otherwise)
 
 
+def _require_bars(b: Builder, timeframe: str | None, needed: Scalar) -> None:
+    count = s.market(Candle("count", timeframe), s.INT)
+
+    def too_few(bars: Scalar) -> Scalar:
+        return s.apply("lt", count, bars, kinds=s.BOOL)
+
+    if s.is_const(needed):
+        tested = (s.const(s.value_of(needed) + more) for more in range(8))
+        if s.value_of(needed) <= 1 or any(b.decided(too_few(bars)) is False for bars in tested):
+            return
+    b.guard(too_few(needed), IndexError, "the index is before the first bar")
+
+
 def element(b: Builder, series: Series, key: Value) -> Value:
     index = whole(b, key)
 
     def from_end() -> Value:
         count = total(minus=index)
-        checked = b.catches or index.stage > CONSTANT or b.bounds(count)[1] > 100
-        if size := length(series) if checked else series.limit:
-            b.guard(s.apply("gt", count, size, kinds=s.BOOL), IndexError, "the index is before the first bar")
+        if series.limit:
+            b.guard(s.apply("gt", count, series.limit, kinds=s.BOOL), IndexError, "the index is out of range")
+        _require_bars(b, series.timeframe, total(count, series.dropped))
         return at(b, series, total(count, minus=s.ONE))
 
     def from_start() -> Value:
@@ -121,10 +136,8 @@ def sliced(b: Builder, series: Series, key: Slice) -> Value:
         forward = Slice(key.start, key.stop)
         if s.value_of(key.step) < 0:
             ends = [end and total(whole(b, end), s.ONE) for end in (key.stop, key.start)]
-            if (
-                not all(end is None or s.is_const(end) or b.bounds(end)[1] < 0 for end in ends)
-                or key.stop is not None
-                and b.bounds(key.stop)[1] == -1
+            if not all(end is None or s.is_const(end) or b.bounds(end)[1] < 0 for end in ends) or (
+                key.stop is not None and b.bounds(key.stop)[1] == -1
             ):
                 return containers.item(b, unrolled(b, series), key)
             forward = Slice(ends[0], None if ends[1] and ends[1].expr is s.ZERO.expr else ends[1])
@@ -228,8 +241,8 @@ def counted(b: Builder, count: Scalar, value: Callable[[Scalar], Value], kind: A
         raise Blocked(f"This needs its elements written out, and there may be more than {MAX_UNROLLED}.", RECENT)
     b.assume(s.apply("le", count, s.const(int(highest)), kinds=s.BOOL), "hyperparameters within their declared ranges")
     b.spend(max(int(highest), 0))
-    places = map(s.const, range(int(highest)))
-    return Items(kind, tuple((s.apply("lt", place, count, kinds=s.BOOL), value(place)) for place in places))
+    tests = containers.below(b, count, int(highest))
+    return Items(kind, tuple((there, value(s.const(place))) for place, there in enumerate(tests)))
 
 
 def unrolled(b: Builder, series: Series) -> Items:
@@ -289,7 +302,9 @@ def _as_element(scalar: Scalar) -> Scalar:
 
 
 def as_array(b: Builder, value: Value) -> Value:
-    if isinstance(value, Series | Kept) and is_array(value):
+    if isinstance(value, Series):
+        return replace(value, is_list=False)
+    if isinstance(value, Kept) and is_array(value):
         return value
     if isinstance(value, Scalar):
         return _as_element(operators.real(b, value))

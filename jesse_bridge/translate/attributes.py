@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from jesse_bridge.translate import arrays, calls, clock, containers, jesse_objects, library
+from jesse_bridge.translate import arrays, calls, changes, clock, containers, jesse_objects, library
 from jesse_bridge.translate import scalars as s
 from jesse_bridge.translate.blockers import Blocked
 from jesse_bridge.translate.builder import Builder
@@ -38,7 +38,7 @@ def find_attribute(b: Builder, owner: Value, name: str) -> Value:
 def _find(b: Builder, owner: Value, content: Value, name: str) -> Value:
     match content:
         case Opaque():
-            return Method(content, name) if name in library.QUIET_METHODS else content
+            return Method(content, name) if name in library.QUIET_METHODS and not content.is_live else content
         case Table(cls=Class() as cls) | Kept(cls=Class() as cls):
             return _of_instance(b, owner, content, cls, name)
         case Native():
@@ -142,7 +142,7 @@ def set_attribute(b: Builder, owner: Value, name: str, value: Value) -> None:
             return calls.call(b, member.setter, [one, value], {})
         if STRATEGY in cls.lineage and jesse_objects.takes_assignment(b, name, value, overridden=member is not None):
             return s.NONE
-        return containers.change(
+        return changes.change(
             b,
             one,
             lambda table: replace(table, entries={**table.entries, name: value}),

@@ -26,6 +26,10 @@ class Blocked(Exception):
         self.line = line
 
 
+class UnknownEffect(Blocked):
+    """May change something, so it blocks the translation even if its value is never used."""
+
+
 class TooLarge(Exception):
     """The translation has outgrown its limits, and stops altogether."""
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 from fastcore.tree import Apply, Assign, Expr, Fail, If, Local, Statement
@@ -42,7 +42,7 @@ T = TypeVar("T")
 # self.buy and its like.
 Env = dict[Hashable, Value]
 
-MAX_STEPS = 150_000  # about a second
+MAX_STEPS = 60_000  # in one pass over the hooks; about a second
 MAX_UNROLLED = 500
 _MAX_DEPTH = 40
 _MAX_SIZE = {CONSTANT: 150, MARKET: 3_000, RUN: 10}
@@ -54,7 +54,7 @@ class Catch:
 
     exceptions: tuple[type, ...]
     flag: Scalar
-    used: bool = False
+    raised_from: list[Env] = field(default_factory=list)
 
 
 class Builder:
@@ -74,21 +74,23 @@ class Builder:
         self.catches: list[Catch] = []
         self.required: set[Expr] = set()  # locals that are computed even if unused, because that can fail
         self.order_lists: dict[Value, str] = {}  # what has been assigned to self.buy and its like
+        self.counts: dict[Hashable, Scalar] = {}  # the lengths of sequences, by the tests of their entries
         self.calls = 0  # how deeply they are nested
         self.run_reads = 0  # how often the state of the run has been read or changed
         self.last_constant_ref = -1  # containers up to this one outlive the hooks
+        self.last_module_ref = -1
         self._numbers = itertools.count(1)
-        self._steps = 0
+        self._steps = self._steps_before_pass = 0
 
     def number(self) -> int:
         return next(self._numbers)
 
     def start_pass(self) -> None:
-        self._steps //= 2  # earlier passes count for less, and there are few
+        self._steps_before_pass = self._steps
 
     def spend(self, steps: int = 1) -> None:
         self._steps += steps
-        if self._steps > MAX_STEPS:
+        if self._steps - self._steps_before_pass > MAX_STEPS or self._steps > 3 * MAX_STEPS:
             raise TooLarge
 
     def report(self, blocked: Blocked) -> None:
@@ -115,7 +117,7 @@ class Builder:
     # Statements
 
     def caught(self) -> Scalar:
-        return s.some(*(catch.flag for catch in self.catches if catch.used))
+        return s.some(*(catch.flag for catch in self.catches if catch.raised_from))
 
     def emit(self, statement: Statement) -> None:
         self.spend()
@@ -146,7 +148,7 @@ class Builder:
         catch = next((catch for catch in reversed(self.catches) if issubclass(exception, catch.exceptions)), None)
         if catch:
             self.emit(Assign(catch.flag.expr, s.TRUE.expr))  # type: ignore[arg-type]
-            catch.used = True
+            catch.raised_from.append(dict(self.env))
         else:
             self.emit(Fail(f"Line {self.line}: {exception.__name__}: {message}"))
         raise Raised
@@ -156,10 +158,10 @@ class Builder:
         self.branch(test, lambda: self.throw(exception, message), lambda: s.NONE)
 
     def assume(self, test: Scalar, need: str) -> None:
-        """End the run, rather than go on inexactly, wherever what the translation relies on is untrue."""
+        """Leave the run to Jesse, rather than go on inexactly, wherever what the translation relies on is untrue."""
 
         def refuse() -> NoReturn:
-            self.emit(Fail(f"Line {self.line}: the compiled engine needs {need}. Or use engine='jesse'."))
+            self.emit(Fail(f"Line {self.line} needs {need}", declines=True))
             raise Raised
 
         self.branch(test, lambda: s.NONE, refuse)

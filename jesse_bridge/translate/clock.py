@@ -4,17 +4,18 @@ import datetime as dt
 from typing import Any
 
 from fastcore.times import DAY_MS
-from jesse_bridge.translate import jesse_objects, library, operators
+from fastcore.tree import Apply, Const
+from jesse_bridge.translate import jesse_objects, library, operators, zones
 from jesse_bridge.translate import scalars as s
 from jesse_bridge.translate.blockers import Blocked
 from jesse_bridge.translate.builder import Builder
 from jesse_bridge.translate.registry import native
-from jesse_bridge.translate.values import Method, Native, Scalar, Value
+from jesse_bridge.translate.values import Method, Scalar, Value
 
 MOMENT, DATE, TIME_OF_DAY, DURATION, DATE_TEXT = (
     frozenset[type]({kind}) for kind in (dt.datetime, dt.date, dt.time, dt.timedelta, s.DateText)
 )
-_UTC = tuple(map(Native, ("datetime.timezone.utc", "datetime.UTC", "pytz.utc", "pytz.UTC")))
+WALL_TIME = frozenset[type]({s.WallTime})
 _UNITS = {
     "days": DAY_MS,
     "seconds": 1000,
@@ -25,10 +26,15 @@ _UNITS = {
     "weeks": 7 * DAY_MS,
 }
 _CLOCK_FIELDS = {"hour": (3_600_000, 24), "minute": (60_000, 60), "second": (1000, 60)}
+_REPLACEABLE = {MOMENT: {*_CLOCK_FIELDS, "microsecond", "tzinfo"}, WALL_TIME: {*_CLOCK_FIELDS, "microsecond"}}
 _IN_UTC = "Work in UTC with datetime.utcfromtimestamp(self.time / 1000), and add a fixed timedelta for another zone."
 
 
 def _whole(name: str, left: Scalar, right: int) -> Scalar:
+    if name == "floordiv":  # the same for times, and far quicker than // on numbers of this size
+        return s.apply("floor", s.apply("div", left, s.const(right), kinds=s.FLOAT), kinds=s.INT)
+    if name == "mod":
+        return s.apply("sub", left, _whole("mul", _whole("floordiv", left, right), right), kinds=s.INT)
     return s.apply(name, left, s.const(right), kinds=s.INT)
 
 
@@ -37,22 +43,21 @@ def _midnight(moment: Scalar, kinds: frozenset[type]) -> Scalar:
 
 
 def _check_utc(zone: Value) -> None:
-    if zone not in _UTC and not (s.is_const(zone) and s.value_of(zone) in (None, "UTC", "utc")):
-        raise Blocked("Time zones other than UTC are not translated.", _IN_UTC)
+    if not zones.is_utc(zone):
+        raise Blocked("A time zone is translated only in fromtimestamp() and astimezone().", _IN_UTC)
 
 
 def _from_seconds(b: Builder, seconds: Value) -> Scalar:
     value = operators.real(b, seconds)
-    parts = getattr(value.expr, "operands", ())
-    if getattr(value.expr, "operator", "") == "div" and getattr(parts[1], "value", None) == 1000:
-        return s.rebuilt(parts[0], MOMENT)
+    match value.expr:
+        case Apply("div", (milliseconds, Const(1000))):
+            return s.rebuilt(milliseconds, MOMENT)
     return s.apply("mul", value, s.const(1000), kinds=MOMENT)
 
 
 @native("datetime.datetime.utcfromtimestamp", "datetime.datetime.fromtimestamp")
 def _from_timestamp(b: Builder, seconds: Value, tz: Value = s.NONE) -> Value:
-    _check_utc(tz)  # strategies run with UTC as their local time
-    return _from_seconds(b, seconds)
+    return zones.shown_in(b, _from_seconds(b, seconds), tz)  # strategies run with UTC as their local time
 
 
 @native("arrow.get", "arrow.Arrow.utcfromtimestamp")
@@ -134,12 +139,12 @@ def attribute(b: Builder, value: Scalar, name: str) -> Value:
             if name == "days"
             else _whole("floordiv", _whole("mod", value, DAY_MS), 1000)
         )
-    if name in _CLOCK_FIELDS and value.kinds in (MOMENT, TIME_OF_DAY):
+    if name in _CLOCK_FIELDS and value.kinds in (MOMENT, WALL_TIME, TIME_OF_DAY):
         return _whole("mod", _whole("floordiv", value, _CLOCK_FIELDS[name][0]), _CLOCK_FIELDS[name][1])
-    if value.kinds in (MOMENT, DATE):
+    if value.kinds in (MOMENT, WALL_TIME, DATE):
         if name in ("year", "month", "day"):
             return library.call(b, f"calendar.{name}_of", [_whole("floordiv", value, DAY_MS)], {})
-        if name in ("datetime", "naive"):
+        if name == "datetime":
             return value
         if name in ("dayofweek", "day_of_week"):
             return call_method(b, value, "weekday", [], {})
@@ -148,7 +153,7 @@ def attribute(b: Builder, value: Scalar, name: str) -> Value:
 
 def call_method(b: Builder, value: Scalar, name: str, positional: list[Value], keywords: dict[str, Value]) -> Value:
     given: list[Any] = [s.value_of(one) if s.is_const(one) else one for one in positional]
-    dated = value.kinds in (MOMENT, DATE)
+    dated = value.kinds in (MOMENT, WALL_TIME, DATE)
     match name, given:
         case "weekday" | "isoweekday", [] if dated:
             weekday = _whole("mod", _whole("add", _whole("floordiv", value, DAY_MS), 3), 7)  # 1970 began on a Thursday
@@ -159,17 +164,16 @@ def call_method(b: Builder, value: Scalar, name: str, positional: list[Value], k
             return s.typed(_whole("mod", value, DAY_MS), TIME_OF_DAY)
         case "toordinal", [] if dated:
             return _whole("add", _whole("floordiv", value, DAY_MS), dt.date(1970, 1, 1).toordinal())
-        case "timestamp" | "total_seconds", []:
+        case "timestamp" | "total_seconds", [] if value.kinds != WALL_TIME:
             return s.apply("div", value, s.const(1000), kinds=s.FLOAT)
         case ("strftime", ["%Y-%m-%d"]) | ("format", ["YYYY-MM-DD"]) if dated:
             return _midnight(value, DATE_TEXT)
         case "isoformat", [] if value.kinds == DATE:
             return s.typed(value, DATE_TEXT)
-        case "to" | "astimezone", [_]:
-            _check_utc(positional[0])
-            return value
-        case "replace", [] if value.kinds == MOMENT and keywords.keys() <= {*_CLOCK_FIELDS, "microsecond", "tzinfo"}:
+        case "to" | "astimezone", [_] if value.kinds == MOMENT:
+            return zones.shown_in(b, value, positional[0])
+        case "replace", [] if value.kinds in _REPLACEABLE and keywords.keys() <= _REPLACEABLE[value.kinds]:
             _check_utc(keywords.get("tzinfo", s.NONE))
             fields = [keywords.get(field) or attribute(b, value, field) for field in _CLOCK_FIELDS]
-            return s.apply("add", _midnight(value, MOMENT), b.scalar(_time_of_day(b, *fields)), kinds=MOMENT)
+            return s.apply("add", _midnight(value, MOMENT), b.scalar(_time_of_day(b, *fields)), kinds=value.kinds)
     return b.opaque(f"A decision depends on {name}() of a time.", "Use its hour, minute, weekday(), day or date().")

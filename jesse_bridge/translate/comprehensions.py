@@ -1,11 +1,13 @@
 """Comprehensions, rewritten as the loops that they stand for."""
 
 import ast
+from dataclasses import replace
 from functools import lru_cache
 
-from jesse_bridge.translate import calls, expressions
+from jesse_bridge.translate import arrays, calls, expressions
+from jesse_bridge.translate import scalars as s
 from jesse_bridge.translate.builder import Builder
-from jesse_bridge.translate.values import Function, Value
+from jesse_bridge.translate.values import Function, Series, Value
 
 Comprehension = ast.ListComp | ast.GeneratorExp | ast.DictComp
 
@@ -23,21 +25,30 @@ _ARGUMENTS = ast.parse("lambda _first, _default=None: 0", mode="eval").body.args
 
 
 def run(b: Builder, node: Comprehension) -> Value:
-    return _run(b, node, "dict" if isinstance(node, ast.DictComp) else "list", [])
+    source = expressions.evaluate(b, node.generators[0].iter)
+    match node:
+        case ast.ListComp(
+            ast.Subscript(ast.Name(row), ast.Constant(int(place))), [ast.comprehension(ast.Name(name), _, [])]
+        ):
+            if row == name and isinstance(source, Series) and source.is_candles and source.limit is None:
+                return replace(arrays.column(b, source, s.const(place)), is_list=True)  # type: ignore[type-var]
+    return _run(b, node, "dict" if isinstance(node, ast.DictComp) else "list", [source])
 
 
 def fold(b: Builder, name: str, call: ast.Call) -> Value | None:
     """``any(x for x in xs)`` and its like, which need no list. Gives None for any other call."""
     if name not in _FORMS or call.keywords or not (call.args and isinstance(call.args[0], ast.GeneratorExp)):
         return None
-    if name == "builtins.next" and len(call.args) == 2:
-        return _run(b, call.args[0], "next or default", [expressions.evaluate(b, call.args[1])])
-    return _run(b, call.args[0], name, []) if len(call.args) == 1 else None
+    rest = call.args[1:]
+    if len(rest) > (name == "builtins.next"):
+        return None
+    arguments = [expressions.evaluate(b, part) for part in (call.args[0].generators[0].iter, *rest)]
+    return _run(b, call.args[0], "next or default" if rest else name, arguments)
 
 
 def _run(b: Builder, node: Comprehension, form: str, arguments: list[Value]) -> Value:
     loop = Function("a comprehension", _ARGUMENTS, _as_loop(node, form), b.scope, node.lineno, {"_default": Value()})
-    return calls.call(b, loop, [expressions.evaluate(b, node.generators[0].iter), *arguments], {})
+    return calls.call(b, loop, arguments, {})
 
 
 @lru_cache(maxsize=256)

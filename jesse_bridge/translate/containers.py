@@ -1,6 +1,6 @@
 """Tuples, lists and dicts, whose shape is known while translating, and subscripts of everything."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,14 +10,12 @@ from jesse_bridge.translate.blockers import Blocked
 from jesse_bridge.translate.builder import MAX_UNROLLED, Builder
 from jesse_bridge.translate.counting import most, total
 from jesse_bridge.translate.values import (
-    CONSTANT,
     MISSING,
     Class,
     Handle,
     Items,
     Kept,
     Opaque,
-    Ref,
     Scalar,
     Series,
     Slice,
@@ -26,7 +24,7 @@ from jesse_bridge.translate.values import (
     Value,
 )
 
-_KEY = "A dict's key"
+KEY = "A dict's key"
 _VARIES = "Give it a fixed length, or use len(), sum(), min(), max(), any(), all() or a for loop on it."
 
 
@@ -47,7 +45,7 @@ def fixed_values(b: Builder, value: Value) -> list[Value]:
 
 def kept_array_refusal() -> Blocked:
     return Blocked(
-        "An array that is kept between bars, or is @cached and read while an order fills, gives only its last elements.",
+        "An array that is kept between bars, or is @cached and read during a fill, gives only its last elements.",
         "Make it a plain @property, without @cached: compiled code gains nothing from keeping it.",
     )
 
@@ -115,32 +113,30 @@ def length(b: Builder, value: Value) -> Scalar:
 
 
 def _count(b: Builder, tests: list[Scalar]) -> Scalar:
-    if (count := _written_out_count(tests)) is not None:
+    if (count := known_count(b, tests)) is not None:
         return count
     unsure = [s.choose(test, s.ONE, s.ZERO) for test in tests if not s.is_const(test)]
     sure = s.const(sum(test.expr is s.TRUE.expr for test in tests))
     return b.settle(s.balanced(lambda x, y: s.apply("add", x, y), [*unsure, sure]))
 
 
-def _written_out_count(tests: list[Scalar]) -> Scalar | None:
-    """The count of a sequence from ``arrays.counted``, whose k-th entry is there if k is below the count."""
-    operands = getattr(tests[0].expr, "operands", ()) if tests else ()
-    if len(operands) != 2:
-        return None
-    count = s.rebuilt(operands[1], s.INT)
-    if all(test.expr is s.apply("lt", s.const(place), count, kinds=s.BOOL).expr for place, test in enumerate(tests)):
-        return most(count, s.ZERO)
-    return None
+def below(b: Builder, count: Scalar, most_entries: int) -> list[Scalar]:
+    """The tests of a sequence without holes: the k-th entry is there if k is below a count that cannot be larger."""
+    tests = [s.apply("lt", s.const(place), count, kinds=s.BOOL) for place in range(most_entries)]
+    b.counts[tuple(test.expr for test in tests)] = most(count, s.ZERO)
+    return tests
+
+
+def known_count(b: Builder, tests: list[Scalar]) -> Scalar | None:
+    return b.counts.get(tuple(test.expr for test in tests)) if tests else None
 
 
 def compacted(b: Builder, items: Items) -> Items:
     """The same sequence with no holes: the k-th entry is there if k is below the length."""
     tests = [there for there, _ in items.entries]
-    if is_fixed(items) or _written_out_count(tests) is not None:
+    if is_fixed(items) or known_count(b, tests) is not None:
         return items
-    count = _count(b, tests)
-    places = map(s.const, range(len(tests)))
-    entries = [(s.apply("lt", place, count, kinds=s.BOOL), place) for place in places]
+    entries = [(there, s.const(place)) for place, there in enumerate(below(b, _count(b, tests), len(tests)))]
     values = [b.branch(there, lambda: _nth(b, items, place), lambda: items.values[0]) for there, place in entries]  # noqa: B023
     return Items(items.kind, tuple((there, value) for (there, _), value in zip(entries, values, strict=True)))
 
@@ -210,13 +206,13 @@ def lookup(b: Builder, table: Value, key: Value) -> Value:
             return b.memory.read_child(b, table, name)
         return (table.entries if isinstance(table, Table) else b.memory.hyperparameters).get(name, MISSING)
 
-    scalar = b.scalar(key, _KEY)
+    scalar = b.scalar(key, KEY)
     if not isinstance(table, Kept) and not s.is_const(scalar) and not scalar.kinds & s.TIMES:
         found: Value = MISSING
         for name, _, _ in pairs(b, table):
             found = b.merge(s.truth(s.equal(scalar, s.const(name))), of(name), found)
         return found
-    return b.cases(scalar, of, _KEY)
+    return b.cases(scalar, of, KEY)
 
 
 def item(b: Builder, value: Value, key: Value) -> Value:
@@ -296,8 +292,8 @@ def _slice(b: Builder, items: Items, key: Slice) -> Items:
     if (
         plain
         and plain.step != 0
-        and (is_fixed(items) or plain.start is plain.stop is None and plain.step in (None, -1))
-    ):  # noqa: RUF021
+        and (is_fixed(items) or (plain.start is plain.stop is None and plain.step in (None, -1)))
+    ):
         return Items(items.kind, items.entries[plain])
     if key.step is not None:
         raise Blocked(
@@ -320,7 +316,7 @@ def _slice(b: Builder, items: Items, key: Slice) -> Items:
 def positions(b: Builder, items: Items) -> list[Scalar]:
     """The index that each entry has, if it is there."""
     tests = [there for there, _ in items.entries]
-    if _written_out_count(tests) is not None:
+    if known_count(b, tests) is not None:
         return [s.const(place) for place in range(len(tests))]
     found = [s.ZERO]
     for test in tests[:-1]:
@@ -409,67 +405,3 @@ def _fresh(b: Builder, items: Items) -> Value:
     if len(items.entries) > 4 * MAX_UNROLLED:
         raise Blocked("This list is too long.", arrays.RECENT)
     return b.allocate(items) if items.kind == "list" else items
-
-
-def change(b: Builder, target: Value, local: Callable[[Any], Value], kept: Callable[[Kept], Value]) -> Value:
-    """Change a container: ``local`` gives the new content of one made in this hook, ``kept`` acts on one that lasts."""
-
-    def of(one: Value) -> Value:
-        content = b.content(one)
-        if isinstance(content, Opaque):
-            return s.NONE  # it can never be read
-        if isinstance(content, Kept):
-            return kept(content)
-        if isinstance(content, Items) and content.kept_at is not None:
-            b.memory.note_changed_list(content.kept_at)
-            return s.NONE
-        if isinstance(one, Scalar) and one.kinds <= s.NOTHING | s.NUMBERS:
-            b.throw(TypeError, "a single value cannot be changed in place")
-        if not isinstance(one, Ref) or not isinstance(content, Items | Table):
-            raise Blocked(
-                f"Changing {one.noun} in place is not translated.", "Build a new one, with np.where() for an array."
-            )
-        if one.number <= b.last_constant_ref:
-            raise Blocked("This changes a container of the module or the class.", "Keep what changes in self.vars.")
-        b.env[one] = local(content)
-        if one in b.order_lists:
-            jesse_objects.resend_orders(b, one)
-        return s.NONE
-
-    return b.split(target, of)
-
-
-def set_item(b: Builder, target: Value, key: Value, value: Value) -> None:
-    def local(content: Value) -> Value:
-        index = b.scalar(key, "The position that is assigned to")
-        if isinstance(content, Table):
-            if s.is_const(index):
-                entries = {**content.entries, s.value_of(index): value}
-                return replace(content, entries={name: one for name, one in entries.items() if one is not MISSING})
-            raise Blocked("A dict's key must be a constant when it is assigned.", "Assign each key under its own if.")
-        assert isinstance(content, Items)
-        _element(b, content, arrays.whole(b, index))
-        new = value
-        if content.kind == "array":
-            old = b.scalar(content.values[0])
-            new = operators.real(b, value)
-            new = s.typed(
-                s.apply("int", new) if old.kinds == s.NP_INT else s.truth(new) if old.kinds == s.NP_BOOL else new,
-                old.kinds,
-            )
-        index = s.choose(s.apply("lt", index, s.ZERO, kinds=s.BOOL), total(length(b, content), index), index)
-        changed = []
-        for (there, old_value), place in zip(content.entries, positions(b, content), strict=True):
-            hit = s.equal(place, index)
-            changed.append((there, b.branch(hit, lambda: new, lambda: old_value)))  # noqa: B023
-        return replace(content, entries=tuple(changed))
-
-    def kept(table: Kept) -> Value:
-        if table.kind != "table":
-            raise Blocked("Assigning to an element of a kept list is not translated.", "Keep each value under a name.")
-        index = b.scalar(key, _KEY) if not isinstance(key, Opaque) else None
-        if index is None or (index.stage > CONSTANT and not index.options):
-            return b.memory.abandon(b, table.path, "A dict that is kept between bars has keys that are not constants.")
-        return b.cases(index, lambda name: b.memory.write_child(b, table, name, value), _KEY)
-
-    change(b, target, local, kept)

@@ -56,7 +56,7 @@ def _corners(name: str, ranges: list[Bounds]) -> Bounds:
         return _ANY
     corners = [(a,) for a in ranges[0]] if len(ranges) == 1 else [(a, b) for a in ranges[0] for b in ranges[1]]
     try:
-        ends = [_MONOTONE[name](*corner) for corner in corners]  # type: ignore[union-attr]
+        ends = [_MONOTONE[name](*corner) for corner in corners]
     except (ArithmeticError, ValueError):
         return _ANY
     return _ANY if any(map(math.isnan, ends)) else (min(ends), max(ends))

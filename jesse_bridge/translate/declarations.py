@@ -89,8 +89,9 @@ def _parameter(entry: dict[str, Any], values: dict[str, Any]) -> Parameter:
         raise Blocked(
             f"The hyperparameter '{name}' has a value that is not a number, text, a boolean or None.", rewrite
         )
-    extent = (None, None, None) if options else (entry["min"], entry["max"], entry.get("step"))
-    return Parameter(name, entry["type"], values[name], *extent, options)
+    if options:
+        return Parameter(name, entry["type"], values[name], options=options)
+    return Parameter(name, entry["type"], values[name], entry["min"], entry["max"], entry.get("step"))
 
 
 def _scalar(parameter: Parameter) -> Scalar:

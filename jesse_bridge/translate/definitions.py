@@ -8,7 +8,7 @@ from jesse_bridge.translate import expressions, flow, statements
 from jesse_bridge.translate import scalars as s
 from jesse_bridge.translate.blockers import Blocked
 from jesse_bridge.translate.builder import Builder
-from jesse_bridge.translate.values import Class, Function, Native, Opaque, Scalar, Scope, Value
+from jesse_bridge.translate.values import STRATEGY, Class, Function, Native, Opaque, Scalar, Scope, Value
 
 _ROLES = {f"builtins.{role}": role for role in ("property", "staticmethod", "classmethod")}
 _TRANSPARENT = (
@@ -74,10 +74,11 @@ def _decorator_name(b: Builder, node: ast.expr) -> str | None:
 def define_class(b: Builder, node: ast.ClassDef) -> Value:
     if b.scope.names is None:
         raise Blocked("A class inside a function is not translated.", "Move it to the top of the file.")
-    b.scope.classes.add(node.name)
     bases = [expressions.evaluate(b, base) for base in node.bases]
     names = [base.name for base in bases if isinstance(base, Native)]
     parents = [base for base in bases if isinstance(base, Class)]
+    if any(isinstance(base, Opaque) for base in bases) or any(STRATEGY in parent.lineage for parent in parents):
+        b.scope.strategy_classes.append(node.name)
     decorators = {_decorator_name(b, decorator) for decorator in node.decorator_list}
     strange = [
         base

@@ -8,6 +8,7 @@ from typing import Any
 from jesse_bridge.translate import (
     attributes,
     calls,
+    changes,
     comprehensions,
     containers,
     definitions,
@@ -184,7 +185,7 @@ def _dict(b: Builder, pairs: Iterable[tuple[ast.expr | None, ast.expr]]) -> Valu
         if key is None:
             library.update(b, table, evaluate(b, value))
         else:
-            containers.set_item(b, table, evaluate(b, key), evaluate(b, value))
+            changes.set_item(b, table, evaluate(b, key), evaluate(b, value))
     return table
 
 

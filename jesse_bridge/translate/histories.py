@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from fastcore.tree import Apply
@@ -24,11 +25,10 @@ def _depth(slot: Slot) -> int:
     return max((-key for key in slot.children if isinstance(key, int)), default=0)
 
 
-def _last(b: Builder, kept: Kept, count: int) -> list[tuple[Scalar, Value]]:
+def _last(b: Builder, kept: Kept, count: int) -> list[Value]:
     if count > MAX_KEPT:
         raise Blocked(f"This reads more than {MAX_KEPT} elements of a list that is kept between bars.", _BOUND_IT)
-    size = containers.length(b, kept)
-    return [(_holds(size, back), _child(b, kept, back)) for back in range(count, 0, -1)]
+    return [_child(b, kept, back) for back in range(count, 0, -1)]
 
 
 def _holds(size: Scalar, count: int) -> Scalar:
@@ -45,7 +45,7 @@ def items(b: Builder, kept: Kept) -> Items:
     if not (longest or s.is_const(size)):
         raise Blocked("This reads the whole of a list that grows from bar to bar.", _BOUND_IT)
     b.assume(s.negate(_holds(size, longest + 1)), f"this list to be trimmed to {longest} elements")
-    return Items("list", tuple(_last(b, kept, longest)))
+    return _tail(b, "list", size, _last(b, kept, longest))
 
 
 def item(b: Builder, kept: Kept, key: Value) -> Value:
@@ -60,8 +60,7 @@ def item(b: Builder, kept: Kept, key: Value) -> Value:
             inside = s.every(_holds(count, 1), s.negate(_holds(count, int(high) + 1)))
             b.assume(inside, "hyperparameters within their declared ranges")
             size = s.apply("min", containers.length(b, kept), count)
-            values = [value for _, value in _last(b, kept, int(high))]
-            tail = Items(kind, tuple((_holds(size, len(values) - place), one) for place, one in enumerate(values)))
+            tail = _tail(b, kind, size, _last(b, kept, int(high)))
             return containers.item(b, tail, Slice(None, key.stop))
     return containers.item(b, containers.items_of(b, kept), key)
 
@@ -70,10 +69,12 @@ def ends(b: Builder, slot: Slot, content: Items | Series | Kept) -> dict[Hashabl
     """The children to keep of a sequence that is being stored."""
     if isinstance(content, Items):
         b.memory.update(slot, longest=max(slot.longest, len(content.entries)))
-    size = _tail_length(content) or containers.length(b, content)
+    size = _tail_length(b, content) or containers.length(b, content)
     children: dict[Hashable, Value] = {"length": size}
     if isinstance(content, Kept) and content.kind == "history":
         children["maxlen"] = b.memory.read_child(b, content, "maxlen")
+    elif isinstance(content, Series):
+        children["maxlen"] = s.NONE
     elif isinstance(content, Items):
         children["maxlen"] = content.maxlen or s.NONE
         note_longest(b, slot, content.maxlen or s.ZERO)
@@ -82,7 +83,7 @@ def ends(b: Builder, slot: Slot, content: Items | Series | Kept) -> dict[Hashabl
             children[-back] = arrays.at(b, content, s.const(back - 1))
         elif isinstance(content, Kept):
             children[-back] = _child(b, content, back)
-        elif back <= len(content.entries) and _tail_length(content):
+        elif back <= len(content.entries) and _tail_length(b, content):
             children[-back] = content.values[-back]
         elif back <= len(content.entries):
             last = lambda: containers.item(b, content, s.const(-back))  # noqa: B023, E731
@@ -90,16 +91,15 @@ def ends(b: Builder, slot: Slot, content: Items | Series | Kept) -> dict[Hashabl
     return children
 
 
-def _tail_length(content: Value) -> Scalar | None:
-    """The length of a sequence whose k-th entry from the end is there if the length is k or more."""
-    test = content.entries[-1][0].expr if isinstance(content, Items) and content.entries else None
-    if not (isinstance(content, Items) and isinstance(test, Apply) and test.operator == "ge"):
-        return None
-    size = s.rebuilt(test.operands[0], s.INT)
-    backwards = enumerate(reversed(content.entries), 1)
-    if all(there.expr is _holds(size, back).expr for back, (there, _) in backwards):
-        return s.apply("min", size, s.const(len(content.entries)))
-    return None
+def _tail(b: Builder, kind: Any, size: Scalar, values: list[Value]) -> Items:
+    """The last ``size`` of some values, or all of them."""
+    tests = [_holds(size, back) for back in range(len(values), 0, -1)]
+    b.counts["tail", *(test.expr for test in tests)] = s.apply("min", size, s.const(len(values)))
+    return Items(kind, tuple(zip(tests, values, strict=True)))
+
+
+def _tail_length(b: Builder, content: Value) -> Scalar | None:
+    return b.counts.get(("tail", *(there.expr for there, _ in content.entries))) if isinstance(content, Items) else None
 
 
 def append(b: Builder, kept: Kept, value: Value) -> Value:
@@ -118,6 +118,20 @@ def append(b: Builder, kept: Kept, value: Value) -> Value:
         if moved is not MISSING:
             memory.write(b, child, moved)
     memory.write(b, (*kept.path, "length"), size)
+    return s.NONE
+
+
+def set_element(b: Builder, kept: Kept, key: Value, value: Value) -> Value:
+    b.memory.check_changeable(b, kept)
+    size, index = containers.length(b, kept), arrays.whole(b, key)
+    if kept.kind != "history" or not s.is_const(size) or s.value_of(size) > MAX_KEPT or value is MISSING:
+        raise Blocked(
+            "Only a kept list of one fixed length can have its elements set.", "Keep each value under a name."
+        )
+    containers.item(b, items(b, kept), index)  # raises if it is out of range
+    for back in range(1, s.value_of(size) + 1):
+        chosen = s.some(*(s.equal(index, s.const(place)) for place in (-back, s.value_of(size) - back)))
+        b.branch(chosen, partial(b.memory.write_child, b, kept, -back, value), lambda: s.NONE)
     return s.NONE
 
 

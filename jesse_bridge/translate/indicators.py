@@ -14,11 +14,13 @@ from jesse_bridge.translate.values import CONSTANT, Kept, Opaque, Scalar, Series
 
 # Facts of the installed Jesse, which tests check.
 REVISED = frozenset({"dx", "er", "mab", "minmax", "squeeze_momentum"})  # later bars change their earlier values
-OUTPUT_KINDS = {  # where a single value is not NumPy's float
+OUTPUT_KINDS: dict[tuple[str, int | None], frozenset[type]] = {  # where a single value is not NumPy's float
     **dict.fromkeys((("ichimoku_cloud", None), ("srsi", None), ("hull_suit", None)), s.FLOAT),
     **{("ttm_trend", None): s.NP_BOOL, ("ttm_squeeze", None): s.BOOL},
     **{("wt", place): s.NP_BOOL for place in range(2, 6)},
     **{("support_resistance_with_breaks", place): s.BOOL for place in range(2, 6)},
+    ("squeeze_momentum", 0): s.INT,
+    ("squeeze_momentum", 2): s.INT,
     ("waddah_attar_explosion", 2): s.INT,
 }
 # These take a one-dimensional array as they would the close, over all of its length.
@@ -56,7 +58,7 @@ def call(b: Builder, name: str, positional: list[Value], keywords: dict[str, Val
         return b.branch(
             s.truth(constants[0]),
             *(lambda whole=whole: _outputs(b, name, bound, series, whole) for whole in (True, False)),
-        )  # type: ignore[misc]
+        )
 
     return _each_constant(b, [b.scalar(one, f"An argument of ta.{name}()") for one in given], of)
 
@@ -66,15 +68,17 @@ def _input(b: Builder, name: str, data: Value) -> Series:
         raise data.refusal()
     if isinstance(data, Kept):
         raise containers.kept_array_refusal()
-    if not (isinstance(data, Series) and data.rolling):
+    if not (isinstance(data, Series) and data.rolling and not data.is_list):
         rewrite = "Pass self.candles, a slice or a column of them, or a sequential=True indicator of the whole candles."
         raise Blocked(f"ta.{name}() is given values that are not a series over the bars.", rewrite)
     if not data.is_candles and name not in TAKE_A_SERIES:
         raise Blocked(
             f"ta.{name}() needs whole candles, and is given one series.", "Pass self.candles or a slice of it."
         )
-    if data.limit is None and data.dropped.expr is not data.back.expr:
-        raise Blocked(f"ta.{name}() is given a series without its first bars.", arrays.RECENT)
+    if data.dropped.expr is not data.back.expr:
+        if data.limit is None:
+            raise Blocked(f"ta.{name}() is given a series without its first bars.", arrays.RECENT)
+        arrays.full_length(b, data)
     return data
 
 
@@ -140,7 +144,9 @@ def _outputs(b: Builder, name: str, arguments: dict[str, Scalar], series: Series
 
         def value(back: Scalar, kinds: frozenset[type]) -> Scalar:
             parts = (field if len(signature.outputs) > 1 else None, series.timeframe, back.expr, sequential)
-            node = Indicator(name, by_keyword, *parts, source and source.expr, series.limit and series.limit.expr)
+            node = Indicator(
+                name, by_keyword, *parts, *(part.expr if part else None for part in (source, series.limit))
+            )
             return s.market(node, kinds, source or s.ZERO)
 
         if not sequential:

@@ -11,9 +11,9 @@ import numpy as np
 
 from fastcore.indicators import SIGNATURES
 from fastcore.times import TIMEFRAMES
-from jesse_bridge.translate import arrays, attributes, calls, containers, indicators, jesse_objects, operators
+from jesse_bridge.translate import arrays, attributes, calls, changes, containers, indicators, jesse_objects, operators
 from jesse_bridge.translate import scalars as s
-from jesse_bridge.translate.blockers import SIMPLIFY, Blocked
+from jesse_bridge.translate.blockers import SIMPLIFY, Blocked, UnknownEffect
 from jesse_bridge.translate.builder import Builder
 from jesse_bridge.translate.counting import total
 from jesse_bridge.translate.registry import NATIVES, native
@@ -21,6 +21,8 @@ from jesse_bridge.translate.values import (
     MISSING,
     STRATEGY,
     Class,
+    Function,
+    Handle,
     Items,
     Kept,
     Method,
@@ -28,6 +30,7 @@ from jesse_bridge.translate.values import (
     Opaque,
     Ref,
     Scalar,
+    Series,
     Span,
     Table,
     Value,
@@ -42,6 +45,8 @@ QUIET_METHODS = (
     "exception",
     "critical",
     "setLevel",
+    "addHandler",
+    "setFormatter",
     "append",
     "add",
     "extend",
@@ -55,6 +60,14 @@ _LOGGING = (
     "logging.info", "logging.warning", "logging.error", "logging.exception", "warnings.filterwarnings",
     "warnings.simplefilter", "warnings.warn", "numpy.set_printoptions", "traceback.print_exc",
 )  # fmt: skip
+# What these answer may not be followed, but they change nothing that a strategy's trades depend on.
+_HARMLESS = (
+    "arrow.", "collections.", "dataclasses.", "datetime.", "decimal.", "jesse.helpers.", "jesse.utils.", "json.",
+    "logging.", "math.", "numpy.", "os.path.", "pandas.", "pathlib.", "random.", "re.", "scipy.", "sklearn.",
+    "statistics.", "talib.", "time.", "traceback.", "typing.", "uuid.", "builtins.format", "builtins.id",
+    "builtins.repr", "builtins.type",
+)  # fmt: skip
+_NAMES = (Handle("self.symbol"), Handle("self.exchange"))
 _UNITS = {"m": "MINUTE", "h": "HOUR", "D": "DAY", "W": "WEEK", "M": "MONTH"}
 _CONSTANTS: dict[str, Any] = {
     **{f"{module}.{name}": getattr(math, name) for module in ("math", "numpy") for name in ("pi", "e", "inf", "nan")},
@@ -121,7 +134,10 @@ def call(b: Builder, name: str, positional: list[Value], keywords: dict[str, Val
     if written or name in NATIVES or name.startswith("jesse.indicators."):
         return b.split_all(arguments, of)
     rewrite = _REWRITES.get(name.partition(".")[0], _REWRITES["pandas"] if "dataframe" in name else SIMPLIFY)
-    return unknown_call(b, b.opaque(f"{Native(name).noun}() is not translated.", rewrite), arguments)
+    result = Opaque(
+        f"{Native(name).noun}() is not translated.", rewrite, b.line, is_live=not name.startswith(_HARMLESS)
+    )
+    return unknown_call(b, result, arguments)
 
 
 @cache
@@ -131,7 +147,11 @@ def _signature(name: str) -> inspect.Signature:
 
 def unknown_call(b: Builder, result: Opaque, arguments: list[Value]) -> Value:
     """A call that is not followed is harmless if its answer goes unused, unless it may raise or change something."""
-    if b.catches or any(isinstance(one, Ref | Kept | Method) for one in arguments):
+    if result.is_live or any(
+        isinstance(one, Ref | Kept | Method | Function | Handle) for one in arguments if one not in _NAMES
+    ):
+        raise UnknownEffect(result.reason, result.rewrite, result.line)
+    if b.catches:
         raise result.refusal()
     return result
 
@@ -143,7 +163,7 @@ def as_python(scalar: Scalar) -> Scalar:
 
 def update(b: Builder, table: Value, source: Value) -> None:
     def put(key: Value, value: Value) -> Value:
-        containers.set_item(b, table, key, value)
+        changes.set_item(b, table, key, value)
         return s.NONE
 
     def of(content: Value) -> Value:
@@ -179,9 +199,9 @@ def _bool(b: Builder, value: Value = s.FALSE) -> Value:
 def to_text(b: Builder, value: Value) -> Value:
     if isinstance(value, Scalar) and value.kinds == frozenset({dt.date}):
         return s.typed(value, frozenset({s.DateText}))
-    if isinstance(value, Scalar) and value.kinds <= s.TEXT | s.NOTHING | s.INT | s.BOOL:
-        if s.is_const(value) or (value.options and all(map(s.is_const, value.options))):
-            return b.cases(value, lambda one: s.const(str(one)), "Text")
+    plain = isinstance(value, Scalar) and value.kinds <= s.TEXT | s.NOTHING | s.INT | s.BOOL
+    if plain and all(map(s.is_const, b.scalar(value).options or [value])):
+        return b.cases(b.scalar(value), lambda one: s.const(str(one)), "Text")
     return operators.formatted_text(b)
 
 
@@ -208,7 +228,7 @@ def _tuple(b: Builder, values: Value | None = None) -> Value:
 
 
 @native("builtins.set", "builtins.frozenset")
-def distinct(b: Builder, values: Value) -> Value:
+def distinct(b: Builder, values: Value = Items("set", ())) -> Value:  # noqa: B008
     kept: list[tuple[Scalar, Value]] = []
     for there, value in containers.items_of(b, values).entries:
         kept.append(
@@ -319,6 +339,8 @@ def _sample(b: Builder, value: Value) -> list[Any]:
         return [np.empty(0)]
     if containers.is_mapping(content):
         return [{}]
+    if isinstance(content, Series):
+        return [[]]
     if isinstance(content, Items | Kept) and not getattr(content, "cls", None):
         return [{"tuple": (), "set": set()}.get(content.kind, [])]
     raise (

@@ -116,7 +116,7 @@ def run_while(b: Builder, node: ast.While) -> list[Exit]:
     return _with_else(b, lambda: flow.chain(b, steps()), [])
 
 
-def forgotten(b: Builder, env: Env, changed: Collection[Hashable], unsure: Opaque) -> Env:
+def _forgotten(b: Builder, env: Env, changed: Collection[Hashable], unsure: Opaque) -> Env:
     """An environment in which nothing is assumed about the state, the orders or the containers that have changed."""
     b.memory.paths_lost = True
     return {
@@ -135,13 +135,13 @@ def _in_engine(b: Builder, node: ast.stmt, going: Scalar, body: Step, counter: S
         raise Blocked("This loop is too long to work out in advance.", "Write its result as a constant.")
     unsure = b.opaque("A long loop leaves this in a form that is not known in advance.", _CARRY_NUMBERS)
     keys = [(b.scope, name) for name in assigned_names([node])]
-    carried = {
+    carried: dict[Hashable, Scalar] = {
         key: replace(b.variable(old, key[1]), options=None) for key in keys if isinstance(old := b.env.get(key), Scalar)
     }
     way, result = replace(b.variable(s.ZERO, "way"), options=None), b.variable(s.NONE, "result")
     changed: set[Hashable] = set()
     while True:  # until the body leaves the types, and the orders, as it assumed them
-        start = forgotten(b, b.env, changed, unsure) | dict.fromkeys(keys, unsure) | carried
+        start = _forgotten(b, b.env, changed, unsure) | dict.fromkeys(keys, unsure) | carried
         block: list[Statement] = []
         with b.using(block=block, env=dict(start)):
             exits = body()

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from fastcore.tree import FILL_HOOKS, Assign, Expr, Property, State
-from jesse_bridge.translate import containers, histories
+from jesse_bridge.translate import arrays, containers, histories
 from jesse_bridge.translate import scalars as s
 from jesse_bridge.translate.blockers import Blocked, Raised
 from jesse_bridge.translate.builder import Builder, Env
@@ -268,7 +268,7 @@ class Memory:
             shape = "items", content.kind, len(content.entries), content.fields
             return shape, self._rebuilt(b, path, shape, s.NONE)
         if isinstance(content, Items | Series | Kept):
-            kind: Any = "array" if getattr(content, "kind", "array") == "array" else "history"
+            kind: Any = "array" if arrays.is_array(content) else "history"
             self._write_children(b, path, histories.ends(b, slot, content))
             return (kind, None), content if isinstance(content, Series) else Kept(path, kind)
         if b.hook and not isinstance(content, Native | Handle | Class):
@@ -293,7 +293,7 @@ class Memory:
         }
 
     def cached(self, b: Builder, key: Path, compute: Callable[[], Value]) -> Value:
-        """Jesse empties ``@cached`` after each bar's hooks, so what a fill reads is still the answer on the next bar."""
+        """Jesse empties ``@cached`` after a bar's hooks, so what a fill reads is still the answer on the next bar."""
         path, stamp, index = (
             ("@".join(map(str, key)),),
             ("@".join(map(str, (*key, "at"))),),

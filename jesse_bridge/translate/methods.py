@@ -3,11 +3,11 @@
 from dataclasses import replace
 from typing import Any
 
-from jesse_bridge.translate import arrays, clock, containers, histories, jesse_objects, library
+from jesse_bridge.translate import arrays, changes, clock, containers, histories, jesse_objects, library
 from jesse_bridge.translate import scalars as s
-from jesse_bridge.translate.blockers import Blocked
+from jesse_bridge.translate.blockers import Blocked, UnknownEffect
 from jesse_bridge.translate.builder import MAX_UNROLLED, Builder
-from jesse_bridge.translate.values import MISSING, Items, Kept, Opaque, Scalar, Slice, Table, Value
+from jesse_bridge.translate.values import MISSING, Handle, Items, Kept, Opaque, Scalar, Slice, Table, Value
 
 _AS_FUNCTIONS = (
     "max", "min", "sum", "mean", "std", "var", "argmax", "argmin", "any", "all", "round", "clip", "copy", "dot", "prod",
@@ -31,6 +31,8 @@ def call(b: Builder, receiver: Value, name: str, positional: list[Value], keywor
             return _of_array(b, receiver, name, positional, keywords)
         if containers.is_mapping(content):
             return _of_dict(b, receiver, content, name, positional, keywords)
+        if isinstance(content, Handle):
+            raise UnknownEffect(f"{name}() of {content.noun} is not translated.")
         if isinstance(content, Items | Kept) and not keywords:
             return _of_list(b, receiver, content, name, positional)
         raise _refusal(content, name)
@@ -85,12 +87,12 @@ def _of_dict(
                     b.throw(KeyError, "the key is missing")
                 if name != "setdefault":
                     return rest[0] if rest else s.NONE
-                containers.set_item(b, table, key, rest[0] if rest else s.NONE)
+                changes.set_item(b, table, key, rest[0] if rest else s.NONE)
                 return containers.item(b, table, key)
 
             value = b.or_else(containers.lookup(b, content, key), absent)
             if name == "pop":
-                containers.set_item(b, table, key, MISSING)
+                changes.set_item(b, table, key, MISSING)
             return value
         case "items" | "keys" | "values", []:
             forms = {
@@ -99,7 +101,7 @@ def _of_dict(
                 "values": lambda _, v: v,
             }
             pairs = containers.pairs(b, content)
-            return Items("list", tuple((there, forms[name](s.const(key), value)) for key, there, value in pairs))  # type: ignore[operator]
+            return Items("list", tuple((there, forms[name](s.const(key), value)) for key, there, value in pairs))
         case "copy", []:
             return library.call(b, "builtins.dict", [table], {})
         case "update", [] | [_]:
@@ -108,7 +110,7 @@ def _of_dict(
             return s.NONE
         case "clear", []:
             for key, _, _ in containers.pairs(b, content):
-                containers.set_item(b, table, s.const(key), MISSING)
+                changes.set_item(b, table, s.const(key), MISSING)
             return s.NONE
     raise _refusal(content, name)
 
@@ -126,7 +128,7 @@ def _of_list(b: Builder, receiver: Value, content: Value, name: str, given: list
             answer[0] = _changed_history(b, history, name, given)
             return s.NONE
 
-        containers.change(b, receiver, local, kept)
+        changes.change(b, receiver, local, kept)
         return answer[0]
     if name == "copy":
         return library.call(b, "builtins.list", [receiver], {})

@@ -34,6 +34,7 @@ class Project(syntax.Effects):
                 raise Blocked(f"In {path}: {blocked.reason}", blocked.rewrite) from None
         super().__init__(self._trees.values())
         self.members: dict[Any, dict[str, Value]] = {}  # the name and value of each enum's members
+        self.zones: set[Value] = set()  # other than UTC
         self._modules: dict[str, Module] = {}
         self._prelude: dict[str, Value] = {}
         self._local_names: dict[ast.AST, frozenset[str]] = {}

@@ -45,7 +45,8 @@ _UFUNCS: dict[str, Callable[..., Scalar]] = {
     **{name.replace("atan", "arctan"): lambda x, name=name: s.apply(name, x, kinds=s.NP_FLOAT) for name in _FUNCTIONS},
     **{name: lambda x, name=name: s.apply(name, x) for name in ("abs", "sign", "isnan", "isfinite")},
     **{name: lambda x, y, name=name: s.apply(name, x, y) for name in ("maximum", "minimum")},
-    **{numpy: lambda x, name=name: _rounded(name, x) for numpy, name in (("floor", "floor"), ("ceil", "ceil"), ("trunc", "int"))},
+    **{name: lambda x, name=name: _rounded(name, x) for name in ("floor", "ceil")},
+    "trunc": lambda x: _rounded("int", x),
     **{numpy: lambda x, y, name=name: operators.combine(name, x, y) for numpy, name in (
         ("add", "add"), ("subtract", "sub"), ("multiply", "mul"), ("divide", "div"), ("power", "pow"), ("mod", "mod"))},
     **dict.fromkeys(("absolute", "fabs"), lambda x: s.apply("abs", x)),
@@ -129,7 +130,7 @@ def _array(b: Builder, values: Value, dtype: Value = s.NONE) -> Value:
             "i": lambda x: s.typed(_rounded("int", x), s.NP_INT),
             "b": s.truth,
         }
-        array = operators.mapped(b, forms[wanted[0]], array)  # type: ignore[arg-type]
+        array = operators.mapped(b, forms[wanted[0]], array)
     return b.allocate(array) if isinstance(array, Items) else array
 
 
@@ -205,6 +206,8 @@ def _reduce(name: Any, b: Builder, a: Value, axis: Value = s.NONE) -> Value:
         assert a.limit
         if needs_values and (b.catches or b.bounds(a.limit)[0] < 1):
             b.guard(s.negate(s.truth(arrays.length(a))), ValueError, _EMPTY)
+        if a.dropped.expr is not a.back.expr:  # with few bars, the window would reach before the series' first
+            arrays.full_length(b, a)
         element = b.scalar(a.element(s.ZERO))
         kinds = {"max": element.kinds, "min": element.kinds, "argmax": s.NP_INT, "argmin": s.NP_INT}.get(
             name, s.NP_FLOAT
@@ -279,11 +282,12 @@ def _require(b: Builder, test: Value, reason: Value) -> Value:
 
 
 @native("array.shifted")
-def _shifted(b: Builder, values: Value) -> Value:
-    """Each element's predecessor, and NaN for the first."""
+def _shifted(b: Builder, values: Value, wraps: Value = s.FALSE) -> Value:
+    """Each element's predecessor. The first has NaN, or the last element if it wraps, which only a slice reaches."""
     if isinstance(values, Series) and values.limit is None and values.dropped.expr is values.back.expr:
         return replace(values, back=s.apply("add", values.back, s.ONE))
-    return arrays.as_array(b, containers.sequence("list", [s.NAN, *containers.fixed_values(b, values)[:-1]]))
+    *earlier, last = containers.fixed_values(b, values)
+    return arrays.as_array(b, containers.sequence("list", [last if s.value_of(wraps) else s.NAN, *earlier]))
 
 
 @native("array.ordered")
@@ -305,10 +309,8 @@ def _ordered(b: Builder, values: Value, spread_nan: Value = s.FALSE) -> Value:
         b.spend()
         pair = row[low], row[high]
         row[low], row[high] = (b.settle(s.apply(name, *pair, kinds=kinds)) for name in ("minimum", "maximum"))
-    size = containers.length(b, items)
-    return b.allocate(
-        Items("list", tuple((s.apply("lt", s.const(at), size, kinds=s.BOOL), one) for at, one in enumerate(row)))
-    )
+    tests = containers.below(b, containers.length(b, items), len(row))
+    return b.allocate(Items("list", tuple(zip(tests, row, strict=True))))
 
 
 def _comparisons(count: int) -> Iterator[tuple[int, int]]:

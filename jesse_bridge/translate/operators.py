@@ -32,7 +32,7 @@ def truth(b: Builder, value: Value) -> Scalar:
             return s.TRUE
         if isinstance(one, Items):
             return s.some(*(there for there, _ in one.entries))
-        if isinstance(one, Table | Kept | Span):
+        if isinstance(one, Table | Kept | Span | Series):
             return s.truth(containers.length(b, one))
         return s.TRUE
 
@@ -44,7 +44,7 @@ def number(b: Builder, value: Value) -> Scalar:
     scalar = b.scalar(value)
     if scalar.kinds & s.NOTHING:
         b.guard(s.truth(s.equal(scalar, s.NONE)), TypeError, "None is used as a number")
-        return s.without_none(scalar)
+        return s.NAN if (rest := s.without_none(scalar)).expr is s.NONE.expr else rest  # NaN only on a dead path
     return scalar
 
 
@@ -69,8 +69,8 @@ def finite(b: Builder, value: Value) -> Scalar:
 def _surely_finite(scalar: Scalar) -> bool:
     def harmless(node: Any) -> bool:
         if isinstance(node, Apply):
-            by_constant = node.operator in _DIVISIONS and getattr(node.operands[1], "value", 0)
-            return node.operator in ("add", "sub", "mul", "neg", "abs", "int") or bool(by_constant)
+            by_constant = node.operator in _DIVISIONS and bool(getattr(node.operands[1], "value", False))
+            return node.operator in ("add", "sub", "mul", "neg", "abs", "int") or by_constant
         if isinstance(node, Const):
             return isinstance(node.value, int | float) and abs(node.value) < 1e100
         return isinstance(node, Candle | Param) or node is Property("time")
@@ -100,6 +100,9 @@ def formatted_text(b: Builder) -> Opaque:
 
 
 def _on_scalars(b: Builder, name: str, x: Scalar, y: Scalar) -> Value:
+    kinds = x.kinds | y.kinds
+    if s.WallTime in kinds and (dt.datetime in kinds or (s.WallTime in x.kinds & y.kinds and len(b.project.zones) > 1)):
+        raise Blocked("Times in different zones are compared.", "Compare timestamps, or their time() or hour.")
     if name in ("eq", "ne"):
         return combine(name, _as_date(x, y), _as_date(y, x))
     x, y = number(b, x), number(b, y)

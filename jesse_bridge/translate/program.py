@@ -1,19 +1,31 @@
 """From a strategy's source to a whole program, or to the reasons why there is none."""
 
+import ast
 from collections.abc import Callable
 from typing import TypeVar
 
 from fastcore.tree import HOOKS, Block, Fail, Parameter, Program, Return, walk
 from jesse_bridge.bundles import unpack
-from jesse_bridge.translate import attributes, calls, declarations, jesse_objects, library, operators, trade_record
+from jesse_bridge.translate import (
+    attributes,
+    calls,
+    declarations,
+    jesse_objects,
+    library,
+    operators,
+    orders,
+    trade_record,
+)
+from jesse_bridge.translate import scalars as s
 from jesse_bridge.translate.blockers import Blocked, Blocker, Raised, TooLarge
 from jesse_bridge.translate.builder import Builder, Env
 from jesse_bridge.translate.memory import Memory
 from jesse_bridge.translate.modules import Project
 from jesse_bridge.translate.tidying import tidied
-from jesse_bridge.translate.values import STRATEGY, Class, Function, Handle, Kept, Module, Opaque, Table, Value
+from jesse_bridge.translate.values import STRATEGY, Class, Function, Handle, Kept, Module, Opaque, Ref, Table, Value
 
 T = TypeVar("T")
+UNEXPECTED = "This line could not be followed"
 _MAX_PASSES = 20
 _MAX_BLOCKERS = 20
 _QUESTIONS = ("should_long", "should_short", "should_cancel_entry", "filters")
@@ -38,6 +50,8 @@ def translate(source: str, timeframe: str | None = None) -> Program | tuple[Bloc
         b.blockers = {
             Blocker(b.line, reason, "Shorten its loops, or replace them with ta.* and NumPy functions of slices."): None
         }
+    except Exception as error:  # code that makes no sense can reach a translation in a form that it does not expect
+        b.blockers = {Blocker(b.line, f"{UNEXPECTED} ({type(error).__name__}).", "Check it, or simplify it."): None}
     else:
         if not b.blockers:
             return program
@@ -51,6 +65,7 @@ def _translate(b: Builder, source: str) -> Program:
     cls = _strategy_class(_ahead_of_time(b, lambda: b.project.main(b)), bundle.name)
     b.line = cls.line
     _refuse_overrides(b, cls)
+    b.last_module_ref = b.number()
     loaded, found_on_loading = dict(b.env), dict(b.blockers)
     for _ in range(_MAX_PASSES):
         b.env, b.blockers, b.hook, b.last_constant_ref = dict(loaded), dict(found_on_loading), None, -1
@@ -84,10 +99,10 @@ def _strategy_class(module: Module, preferred: str) -> Class:
     names = module.scope.names or {}
     found = {name: one for name, one in names.items() if isinstance(one, Class) and STRATEGY in one.ancestors}
     own = [cls for cls in found.values() if cls.module is module.scope]
-    # A class that could not be followed may be the one that Jesse would run.
-    for name, value in names.items():
-        if isinstance(value, Opaque) and name in module.scope.classes and (name == preferred or preferred not in found):
-            if not own or name == preferred or (value.line or 0) > (own[-1].line or 0):
+    for name in module.scope.strategy_classes:  # a class that could not be followed may be the one that Jesse would run
+        if isinstance(value := names.get(name), Opaque):
+            is_last = not own or (value.line or 0) > (own[-1].line or 0)
+            if name == preferred or (preferred not in found and is_last):
                 raise value.refusal()
     if not found:
         raise Blocked("The code defines no strategy.", "Define a class that extends jesse.strategies.Strategy.")
@@ -101,6 +116,14 @@ def _refuse_overrides(b: Builder, cls: Class) -> None:
     for owner in cls.lineage:
         for name, member in owner.members.items():
             hidden = name in jesse_objects.INSTANCE_NAMES | {"vars"} and getattr(member, "role", "") != "property"
+            if name == "leverage" and not _is_fixed(member):
+                b.report(
+                    Blocked(
+                        "Jesse's margin follows this leverage, which varies.",
+                        "Give it another name.",
+                        getattr(member, "line", owner.line),
+                    )
+                )
             if name in jesse_objects.RELIED_ON | jesse_objects.PRIVATE_NAMES and not hidden:
                 reason = f"'{name}' replaces a member of Strategy that Jesse itself relies on."
                 b.report(Blocked(reason, "Give it another name.", getattr(member, "line", owner.line)))
@@ -112,14 +135,25 @@ def _refuse_overrides(b: Builder, cls: Class) -> None:
                 )
 
 
+def _is_fixed(member: Value) -> bool:
+    """Say whether a member is a constant, or a property that only returns one."""
+    if not isinstance(member, Function):
+        return s.is_const(member)
+    statements = [one for one in member.body if not isinstance(one, ast.Expr)]
+    return len(statements) == 1 and isinstance(getattr(statements[0], "value", None), ast.Constant)
+
+
 def _construct(b: Builder, strategy: Kept, cls: Class) -> tuple[Parameter, ...]:
     for name in dict.fromkeys(name for owner in cls.lineage for name in owner.members):
         member = cls.find(name)
         if member and not isinstance(member, Function) and name not in jesse_objects.INSTANCE_NAMES:
             b.memory.write(b, (name,), member)
     trade_record.start(b)
+    b.memory.write(b, ("trade",), s.NONE)
     for name in ("vars", "shared_vars", "hp"):
         b.memory.write(b, (name,), Table({}))
+    for ref in [key for key in b.env if isinstance(key, Ref) and ("changes", key) in b.memory.marks]:
+        b.memory.write(b, (f"@module{ref.number}",), ref)
     calls.call(b, attributes.get_attribute(b, strategy, "__init__"), [], {})
     return declarations.read(b, strategy)
 
@@ -136,8 +170,11 @@ def _hooks(b: Builder, strategy: Kept, cls: Class) -> dict[str, Block]:
         if not (methods or keeps_record):
             continue
         b.hook, b.block, b.memory.paths_lost = hook, [], False
-        b.env = constructed | jesse_objects.unread_orders() | (from_before if hook in _AFTER_BEFORE else {})
+        b.env = constructed | orders.unread() | (from_before if hook in _AFTER_BEFORE else {})
         try:
+            if hook.startswith("go_") and cls.find("leverage"):  # Jesse's margin and liquidation would follow it
+                own = b.scalar(attributes.get_attribute(b, strategy, "leverage"))
+                b.assume(s.truth(s.equal(own, jesse_objects.read(b, "leverage"))), "self.leverage to be the run's")
             if keeps_record:
                 trade_record.catch_up(b)
             for name in methods:

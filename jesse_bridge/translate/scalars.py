@@ -24,6 +24,10 @@ class Member:
     """The kind of an enum's member, which the tree holds as text."""
 
 
+class WallTime(dt.datetime):
+    """The kind of a time in a zone other than UTC, which the tree holds as that zone's clocks show it."""
+
+
 class DateText(str):
     """The kind of a date written as YYYY-MM-DD. The tree holds it, like every time and duration, as milliseconds."""
 
@@ -34,12 +38,13 @@ NOTHING = frozenset[type]({NoneType})
 BOOLS, NUMPY = BOOL | NP_BOOL, NP_BOOL | NP_INT | NP_FLOAT
 WHOLE = BOOLS | INT | NP_INT
 NUMBERS = WHOLE | FLOAT | NP_FLOAT
-TIMES = frozenset[type]({dt.datetime, dt.date, dt.time, dt.timedelta, DateText})
+TIMES = frozenset[type]({dt.datetime, dt.date, dt.time, dt.timedelta, DateText, WallTime})
 
 SAMPLES: dict[type, Any] = {
     **{kind: kind(1) for kind in NUMBERS},
     **{NoneType: None, str: "a", Member: Member(), DateText: DateText("a"), dt.timedelta: dt.timedelta(1)},
     **{dt.datetime: dt.datetime(2020, 1, 1), dt.date: dt.date(2020, 1, 1), dt.time: dt.time(1)},
+    WallTime: WallTime(2020, 1, 1),
 }
 _PYTHON: dict[str, Callable[..., Any]] = {
     **{name: getattr(operator, name) for name in ("add", "sub", "mul", "floordiv", "mod", "pow", "neg", "abs")},

@@ -6,9 +6,19 @@ from collections.abc import Callable
 from functools import partial
 
 from fastcore.tree import Local
-from jesse_bridge.translate import attributes, calls, containers, definitions, expressions, flow, loops, operators
+from jesse_bridge.translate import (
+    attributes,
+    calls,
+    changes,
+    containers,
+    definitions,
+    expressions,
+    flow,
+    loops,
+    operators,
+)
 from jesse_bridge.translate import scalars as s
-from jesse_bridge.translate.blockers import Blocked, Raised
+from jesse_bridge.translate.blockers import Blocked, Raised, UnknownEffect
 from jesse_bridge.translate.builder import Builder, Catch
 from jesse_bridge.translate.flow import Exit, onward
 from jesse_bridge.translate.syntax import assigned_names
@@ -130,7 +140,7 @@ def _deferred(b: Builder, node: ast.expr) -> Value:
         with b.using(tentative=True):
             return expressions.evaluate(b, node)
     except Blocked as blocked:
-        if b.tentative:
+        if b.tentative or isinstance(blocked, UnknownEffect):
             raise
         return Opaque(blocked.reason, blocked.rewrite, blocked.line or b.line or line)
 
@@ -160,7 +170,7 @@ def _set_item(b: Builder, owner: Value, key: Value, value: Value) -> None:
         popped = attributes.get_attribute(b, owner, "pop")
         b.split(popped, lambda method: calls.call(b, method, [key], {}))
     else:
-        containers.set_item(b, owner, key, value)
+        changes.set_item(b, owner, key, value)
 
 
 def _unpacked(b: Builder, value: Value, parts: list[ast.expr]) -> list[Value]:
@@ -195,7 +205,7 @@ def _augment(b: Builder, node: ast.AugAssign) -> None:
         )
     elif isinstance(target, ast.Subscript):
         owner, key = expressions.evaluate(b, target.value), expressions.evaluate(b, target.slice)
-        old, write = containers.item(b, owner, key), partial(containers.set_item, b, owner, key)
+        old, write = containers.item(b, owner, key), partial(changes.set_item, b, owner, key)
     else:
         old, write = expressions.evaluate(b, target), partial(assign, b, target)
     operand = expressions.evaluate(b, node.value)
@@ -243,24 +253,34 @@ def _try(b: Builder, node: ast.Try) -> list[Exit]:
     with b.using(catches=[*b.catches, *reversed(catches)]):
         exits = run_block(b, node.body)
 
-    def handle(handler: ast.ExceptHandler) -> list[Exit]:
-        # How far the body got is not known here, so neither is anything that it may have changed.
+    def handle(catch: Catch, handler: ast.ExceptHandler) -> list[Exit]:
+        # Which of the places raised is not known here, so only what they all agree on is.
         unsure = b.opaque("This was being set when an exception was caught.", "Set it again in the except clause.")
-        changed = {key for one in exits for key, value in before.items() if one.env.get(key) is not value}
-        b.env = loops.forgotten(b, before, changed if exits else set(before), unsure)
-        for name in filter(None, (*assigned_names(node.body), handler.name)):
-            bind(b, name, unsure)
+        b.env = {}
+        for key in dict.fromkeys(key for env in catch.raised_from for key in env):
+            first, *others = (env.get(key) for env in catch.raised_from)
+            if first and all(other is first for other in others):
+                b.env[key] = first
+            elif isinstance(key, Ref) or key[0] not in ("fact", "kept", "replaced"):  # type: ignore[index]
+                b.env[key] = unsure
+        b.memory.paths_lost = True
+        if handler.name:
+            bind(
+                b,
+                handler.name,
+                b.opaque("A decision depends on a caught exception.", "Catch each type in its own clause."),
+            )
         return run_block(b, handler.body)
 
     def finish(remaining: list[tuple[Catch, ast.ExceptHandler]]) -> list[Exit]:
         if not remaining:
             return flow.chain(b, [lambda: exits, lambda: run_block(b, node.orelse)])
         catch, handler = remaining[0]
-        return flow.fork(b, catch.flag, lambda: handle(handler), lambda: finish(remaining[1:]))
+        return flow.fork(b, catch.flag, lambda: handle(catch, handler), lambda: finish(remaining[1:]))
 
     b.env = dict(before)
     try:
-        return finish([pair for pair in zip(catches, node.handlers, strict=True) if pair[0].used])
+        return finish([pair for pair in zip(catches, node.handlers, strict=True) if pair[0].raised_from])
     except Raised:
         return []
 

@@ -86,6 +86,7 @@ class Series(Value):
     limit: Scalar | None = None
     rolling: bool = True  # element(k) is what element(0) was k bars ago
     is_candles: bool = False
+    is_list: bool = False  # as [candle[2] for candle in self.candles] is
     noun = "an array"
 
 
@@ -123,6 +124,7 @@ class Opaque(Value):
     reason: str = ""
     rewrite: str = SIMPLIFY
     line: int | None = None
+    is_live: bool = False  # a part of Jesse, whose methods may change the run
 
     def refusal(self) -> Blocked:
         return Blocked(self.reason, self.rewrite, self.line)
@@ -161,7 +163,7 @@ class Scope:
     function: Function | None = None
     receiver: Value | None = None  # the first argument, for super()
     captured: bool = False
-    classes: set[str] = field(default_factory=set)  # the names that class statements have bound
+    strategy_classes: list[str] = field(default_factory=list)  # the names of classes that may extend Strategy
     star_imports: list[Value] = field(default_factory=list)
 
 

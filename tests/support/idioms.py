@@ -7,6 +7,7 @@ import math
 import statistics
 from collections import deque, namedtuple
 from datetime import datetime, time, timedelta, timezone
+from zoneinfo import ZoneInfo
 
 import arrow
 import numpy as np
@@ -16,6 +17,7 @@ from jesse import utils
 from jesse.strategies import Strategy, cached
 
 Point = namedtuple("Point", "x y")
+LOG, TOTALS = [], {{"ups": 0}}
 WEIGHTS = {{"near": 3, "far": 1}}
 
 
@@ -91,6 +93,11 @@ IDIOMS = {
     "a fitted line": "np.polyfit(np.arange(n), c[-n:], 1)[0] + np.corrcoef(c[-12:], v[-12:])[0, 1]",
     "weights": "np.average(c[-4:], weights=[1, 2, 3, 4]) + np.dot(c[-n:], v[-n:]) / v[-n:].sum()",
     "an index from argmin": "h[-15:][np.argmin(l[-15:])] + np.argmax([c[-1], o[-1], c[-3]])",
+    "a column as a list": """
+        closes = [candle[2] for candle in self.candles]
+        return closes[-2] + sum(closes[-n:]) + ta.sma(np.array(closes), 4) if closes else 0
+    """,
+    "a roll": "(c - np.roll(c, 1))[-n:].max() + np.roll(h[-4:], 1)[0]",
     "a step": "c[-9::2].sum() + c[-6:][::-1][1]",
     "nan-aware reductions": "np.nanmax(np.where(c > o, c, np.nan)[-3:]) + np.nanmean(np.where(c > o, v, np.nan)[-4:])",
     "builtin max of a series": "max(np.where(c > o, c, np.nan)[-3:])",
@@ -243,6 +250,19 @@ IDIOMS = {
         self.seen = self.seen[-3:]
         return sum(entry["price"] for entry in self.seen if entry["up"])
     """,
+    "containers of the module": """
+        LOG.append((self.time, self.close))
+        TOTALS["ups"] += up
+        return TOTALS["ups"] + len(LOG) + LOG[-1][1]
+    """,
+    "flags in a kept list": """
+        if self.index % 10 == 0:
+            self.vars["hit"] = [False] * 3
+        for place, level in enumerate(self.LEVELS):
+            if not self.vars["hit"][place] and self.close - self.open > 500 * level:
+                self.vars["hit"][place] = True
+        return sum(self.vars["hit"]) + 5 * self.vars["hit"][-1]
+    """,
     "a deque": """
         if up:
             self.recent.append(self.volume)
@@ -269,6 +289,11 @@ IDIOMS = {
         since = (now - now.replace(hour=0, minute=0)).total_seconds()
         return (time(9, 30) <= now.time() < time(16)) + 2 * new_day + since + arrow.get(self.time / 1000).weekday()
     """,
+    "time zones": """
+        utc = datetime.fromtimestamp(self.time / 1000, timezone.utc) + timedelta(days=46, hours=12)
+        york, delhi = utc.astimezone(ZoneInfo("America/New_York")), timezone(timedelta(hours=5, minutes=30))
+        return york.hour + york.day / 7 + datetime.fromtimestamp(self.time / 1000, tz=delhi).minute
+    """,
     "the timeframe": "ta.sma(self.candles, 1440 // jh.timeframe_to_one_minutes(self.timeframe) + 2)",
     # The account
     "the account": "self.balance + self.available_margin * self.fee_rate + self.portfolio_value + self.trades_count",
@@ -277,6 +302,11 @@ IDIOMS = {
             return self.metrics.get("current_streak", 9) + self.metrics["win_rate"]
         names = "win_rate current_streak winning_streak losing_streak expectancy net_profit_percentage gross_loss fee"
         return sum(self.metrics[name] for name in names.split()) + self.metrics["ratio_avg_win_loss"]
+    """,
+    "Jesse's counters, set by hand": """
+        if self.index % 4 == 0:
+            self.last_trade_index, self.trades_count = -5, self.trades_count + 10
+        return self.last_trade_index + self.trades_count / 7
     """,
     "recent trades": """
         before_last = self.trades[-2].exit_price if len(self.trades) > 1 else 0
