@@ -80,7 +80,7 @@ def place(figure: Figure, chart: Chart, x: float, top: float, width: float) -> N
         return (x + left) / across, 1 - (top + chart.height - below) / down, wide / across, tall / down
 
     ax = figure.add_axes(fractions(0, 0, width, chart.height))
-    for axis, steps in ((ax.xaxis, width // 90), (ax.yaxis, chart.height // 50)):
+    for axis, steps in ((ax.xaxis, width // 90), (ax.yaxis, chart.height // 44)):
         axis.set_major_locator(ticker.MaxNLocator(max(3, int(steps)), steps=[1, 2, 5, 10]))
         axis.set_major_formatter(partial(_tick, axis))
     chart.draw(ax)

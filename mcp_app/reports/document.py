@@ -48,6 +48,7 @@ class Table:
     caption: str = ""
     prose: Sequence[int] = ()
     folded: bool = False
+    widths: Sequence[int] = ()  # of the columns, in percent; by default they fit their content
 
 
 @dataclass(frozen=True)

@@ -29,8 +29,17 @@ def counted(value: int, noun: str) -> str:
     return f"{value:,} {noun}{'s' * (value != 1)}"
 
 
+def amount(value: Any, digits: int = 2, sign: str = "") -> str:
+    """Short enough for a phone's column, however large."""
+    if not known(value) or abs(value) < 1000:
+        return number(value, digits, sign)
+    if abs(value) < 1e5:
+        return number(value, 0, sign)
+    return sign * (value > 0) + compact(float(f"{value:.3g}"))
+
+
 def percent(value: Any, sign: str = "") -> str:
-    return f"{number(value, 1 if abs(value) < 1000 else 0, sign)}%" if known(value) else DASH
+    return f"{amount(value, 1, sign)}%" if known(value) else DASH
 
 
 def change(value: Any) -> str:
@@ -61,7 +70,7 @@ def compact(value: float) -> str:
     for size, suffix in ((1e9, "B"), (1e6, "M"), (1e3, "k")):
         if size <= abs(value) < _LONGEST:
             return precise(value / size) + suffix
-    return precise(value)
+    return precise(value) if abs(value) < _LONGEST else f"{value:.0e}".replace("-", "−")
 
 
 def parameters(values: Mapping[str, Any] | None) -> str:

@@ -112,3 +112,9 @@ def test_an_undefined_figure_is_a_dash_and_a_small_risk_is_not_zero():
     assert {show(value) for show in shows for value in (None, np.nan, np.inf)} == {"–"}
     assert [formats.share(value) for value in (0, 0.0002, 0.9996, 1)] == ["0.0%", "<0.1%", ">99.9%", "100.0%"]
     assert [formats.number(value) for value in (-0.001, -1234.5, 3e15)] == ["0.00", "−1,234.50", "3.00e+15"]
+    assert [formats.change(value) for value in (0, 12.34, -4321.5, 1_234_567)] == [
+        "0.0%",
+        "+12.3%",
+        "−4,322%",
+        "+1.23M%",
+    ]

@@ -90,7 +90,7 @@ def answers(lab):
     routes = [{"strategy": "DemoTrend", "symbol": symbol, "timeframe": "1h"} for symbol in ("SYNA-USD", "SYNB-USD")]
     runs = [{"name": name, "hyperparameters": {"slow": 30 + index}} for index, name in enumerate(RUN_NAMES)]
     backtest = make("backtest", **RUN, **DATES)
-    make("backtest", "routes", exchange="Synthetic", routes=routes, leverage=2, **DATES)
+    make("backtest", "routes", exchange="Synthetic", routes=routes, leverage=2, starting_balance=1e9, **DATES)
     make("backtest", "idle", **MARKET, strategy=LONG_NAME, start_date="2024-01-11", end_date="2024-01-11")
     make("backtest_batch", **RUN, **DATES, runs=[*runs, {"name": "lost", "symbol": "NONE-USD"}])
     make("walk_forward", **RUN, **DATES, **SEARCH, training_days=30, testing_days=15)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from mcp_app.reports.document import Facts, Finding, KeyFigure, Table, Tone
-from mcp_app.reports.formats import change, count, known, number, percent, precise, share, tone_of, words
+from mcp_app.reports.formats import amount, change, count, known, number, percent, precise, share, tone_of, words
 from mcp_app.reports.source import Source
 
 Metrics = Mapping[str, Any]
@@ -15,16 +15,16 @@ METRICS: dict[str, tuple[str, Callable[[Any], str]]] = {
     "annual_return": ("Annual return", change),
     "sharpe_ratio": ("Sharpe", number),
     "sortino_ratio": ("Sortino", number),
-    "calmar_ratio": ("Calmar", number),
+    "calmar_ratio": ("Calmar", amount),
     "max_drawdown": ("Max drawdown", percent),
     "max_drawdown_intrabar": ("Intraday drawdown", percent),
     "total_trades": ("Trades", count),
     "win_rate": ("Win rate", share),
     "profit_factor": ("Profit factor", number),
-    "expectancy": ("Mean trade", number),
-    "largest_losing_trade": ("Worst trade", number),
+    "expectancy": ("Mean trade", amount),
+    "largest_losing_trade": ("Worst trade", amount),
     "losing_streak": ("Losing streak", count),
-    "fee": ("Fees paid", count),
+    "fee": ("Fees paid", amount),
 }
 LEVELS = ("5th", "50th", "95th")
 BRIEF = ("net_profit_percentage", "sharpe_ratio", "max_drawdown", "total_trades")

@@ -108,7 +108,7 @@ def walk_forward(source: Source) -> Body:
     rows = [
         [
             f"{index}. {fold['testing_start']} to {fold['testing_end']}",
-            " ".join([parameters(fold["best_parameters"]), fold.get("note", "")]),
+            "\n".join([parameters(fold["best_parameters"]), fold.get("note", "")]).strip(),
             number(training[index - 1]),
             *common.brief(fold["testing_metrics"]),
         ]

@@ -78,7 +78,7 @@ def _value(name: str, value: Any) -> str:
             return change(value)
         if name == "cost_margin":
             return _basis_points(value)
-        return probability(value) if 0 < value < 0.001 else number(value, 3 if abs(value) < 1 else 1)
+        return probability(value) if 0 < value < 0.001 else number(value, 3 if abs(value) <= 1 else 1)
     return "" if value is None else precise(value)
 
 
