@@ -11,7 +11,7 @@ from fastcore._streams import seed_bits
 from fastcore.checks import Floats, Ints
 from fastcore.errors import InvalidInput
 from fastcore.statistics._bootstrap import chunks
-from fastcore.statistics._panels import finite_panel, varies
+from fastcore.statistics._panels import finite_panel, unit_columns, varies
 from fastcore.threads import map_chunks
 
 _DRAWS = 1_000
@@ -34,11 +34,9 @@ def effective_trials(returns: ArrayLike, seed: int = 0) -> float:
     from scipy.special import log_ndtr
 
     panel = finite_panel("returns", returns, 3)
-    panel = panel[:, varies(panel)]
-    if panel.shape[1] < 2:
+    scores = unit_columns(panel)
+    if (varied := scores.shape[1]) < 2:
         return 1.0
-    panel -= panel.mean(axis=0)
-    scores = (panel / np.linalg.norm(panel, axis=0)).astype(np.float32)
     random = np.random.default_rng(int(seed_bits(seed)))
     ranges = [
         np.ptp(random.standard_normal((stop - start, len(scores)), dtype=np.float32) @ scores, axis=1)
@@ -52,9 +50,9 @@ def effective_trials(returns: ArrayLike, seed: int = 0) -> float:
     def excess(trials: float) -> float:
         return float(middles @ np.diff(np.exp(trials * log_below))) - best
 
-    if excess(1) >= 0 or excess(panel.shape[1]) <= 0:
-        return 1.0 if excess(1) >= 0 else float(panel.shape[1])
-    return float(brentq(excess, 1, panel.shape[1]))
+    if excess(1) >= 0 or excess(varied) <= 0:
+        return 1.0 if excess(1) >= 0 else float(varied)
+    return float(brentq(excess, 1, varied))
 
 
 def backtest_overfitting(returns: ArrayLike, parts: int = 16, cores: int | None = None) -> Overfitting:

@@ -24,3 +24,10 @@ def finite_panel(name: str, values: ArrayLike, min_periods: int) -> Floats:
 def varies(panel: Floats) -> NDArray[np.bool_]:
     """Mark the columns whose returns differ by more than rounding. The others have no Sharpe ratio."""
     return np.ptp(panel, axis=0) > 1e-13
+
+
+def unit_columns(panel: Floats) -> NDArray[np.float32]:
+    """Centre and scale the columns that vary. Normal draws times these have the columns' own correlations."""
+    centred = panel[:, varies(panel)]
+    centred -= centred.mean(axis=0)
+    return (centred / np.linalg.norm(centred, axis=0)).astype(np.float32)

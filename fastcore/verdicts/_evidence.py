@@ -9,7 +9,7 @@ from scipy.special import log_ndtr, stdtr
 
 from fastcore.checks import finite_vector
 from fastcore.statistics import bootstrap_means, moments
-from fastcore.statistics._panels import finite_panel, varies
+from fastcore.statistics._panels import finite_panel, unit_columns
 
 _DRAWS = 2_000
 _TAIL = 0.05
@@ -86,11 +86,9 @@ def independent_trials(returns: ArrayLike) -> float:
     alike. The hurdle is simulated from normal variables with the columns' own correlations.
     """
     panel = finite_panel("returns", returns, 1)
-    panel = panel[:, varies(panel)]
-    if panel.shape[1] < 2:
+    scores = unit_columns(panel)
+    if (varied := scores.shape[1]) < 2:
         return 1.0
-    panel -= panel.mean(axis=0)
-    scores = (panel / np.linalg.norm(panel, axis=0)).astype(np.float32)
     drawn = np.random.default_rng(0).standard_normal((_DRAWS, len(scores)), dtype=np.float32) @ scores
     hurdle = np.quantile(np.concatenate([drawn.max(axis=1), -drawn.min(axis=1)]), 1 - _TAIL)
-    return float(np.clip(math.log1p(-_TAIL) / log_ndtr(hurdle), 1, panel.shape[1]))
+    return float(np.clip(math.log1p(-_TAIL) / log_ndtr(hurdle), 1, varied))
