@@ -172,11 +172,12 @@ class _Board:
             if step.fills or step.reasoning or step.calls or step.cut_short
         ]
         if rows:
-            caption = "Equity is as the step opened." + " Steps with nothing to show are left out." * (
-                len(rows) < len(standing.steps) - 1
-            )
+            caption = "Equity is as the step opened."
+            if len(rows) < len(standing.steps) - 1:
+                caption += " Steps with nothing to show are left out."
             header = "Step", "Equity", "Trades", "Reasoning"
-            yield Table(f"{name}: {counted(len(rows), 'decision')}", header, rows, caption, prose=[2, 3], folded=True)
+            title = f"{name}: {counted(len(rows), 'decision')}"
+            yield Table(title, header, rows, caption, prose=[2, 3], folded=True, widths=[13, 12, 26, 49])
         if lines := list(self._calls(standing.steps)):
             yield Log(f"{name}: tool calls, thinking and retries", lines)
 
