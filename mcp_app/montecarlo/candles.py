@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastcore.checks import Ints
-from fastcore.engine import PreparedMarket, Simulation, prepare_market
+from fastcore.engine import PreparedMarket, Simulation
 from fastcore.errors import CodedError
 from jesse_bridge.jobs import BacktestJob, BacktestOutcome
 from mcp_app.backtests import Backtest, run_backtest
@@ -60,7 +60,7 @@ class _Study:
         expected = compiled and compiled.simulate(self.run)
         if not compiled:
             jesse.reserve(self.run, count + (self.args.result_id is None), "Lower num_scenarios")
-        elif self._needs_workers(compiled):
+        elif compiled.needs_workers(self.run):
             advice = "Jesse computes one of its indicators for every scenario. Lower num_scenarios"
             jesse.reserve(self.run, count, advice)
         self.call.progress.stage("Backtesting the original in Jesse")
@@ -74,17 +74,6 @@ class _Study:
         else:
             self._on_jesse(tally, range(count))
         return original, tally
-
-    def _needs_workers(self, compiled: CompiledEngine) -> bool:
-        """Whether an indicator has no kernel, which makes each scenario about as slow as a run in Jesse."""
-        job = self.run.job
-        timeframes = [timeframe for _, timeframe in job.data_routes]
-        kernels_only = prepare_market(job.markets[0], job.routes[0].timeframe, job.account, timeframes)
-        try:
-            compiled.simulator.run(kernels_only, job.hyperparameters)
-        except CodedError as error:
-            return error.code == "not_compilable"
-        return False
 
     def _job(self, index: int) -> BacktestJob:
         return replace(self.run.job, markets=self.paths.markets(index))
