@@ -45,12 +45,13 @@ class WorkerColumns:
         sequential: bool = False,
         back: int = 0,
         drop: int = 0,
+        last: int = 0,
     ) -> dict[str, Floats]:
         if has_kernel(name, arguments, back > 0):
-            return indicator_columns(name, arguments, bars, window, sequential, back, drop)
+            return indicator_columns(name, arguments, bars, window, sequential, back, drop, last)
         if not isinstance(bars, Bars | FormingBars):
             bars = Bars(bars)
-        request = _request(name, arguments, window, sequential, back, drop)
+        request = _request(name, arguments, window, sequential, back, drop) | {"last": last}
         key = self._digest(bars) + json.dumps(request, sort_keys=True)
         with self._lock:
             turn = self._in_flight.setdefault(key, threading.Lock())

@@ -228,13 +228,11 @@ class Columns:
             else:
                 seen = FormingBars(closed, _as_candles(seen.newest, self._at(call.source, points, values)), seen.index)
             window = window if call.name == "ma" else 0  # the others trim only candles, not a series
-        if last := call.last and _count(call.last, values):
-            window = max(last - back, 1) if sequential else min(window or last, last)
-            sequential = False
+        last = _count(call.last, values) if call.last else 0
         if self._provider is indicator_columns and not has_kernel(call.name, arguments, sequential and back > 0):
             raise not_compilable(f"{call.name} has no kernel for these arguments, and no worker was given")
         offsets = (back, 0) if sequential else (0, back)
-        return self._provider(call.name, arguments, seen, window, sequential, *offsets)
+        return self._provider(call.name, arguments, seen, window, sequential, *offsets, last)
 
 
 @lru_cache(maxsize=4096)

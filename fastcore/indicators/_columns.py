@@ -79,23 +79,27 @@ def indicator_columns(
     sequential: bool = False,
     back: int = 0,
     drop: int = 0,
+    last: int = 0,
 ) -> dict[str, Floats]:
     """Return, for each output, what Jesse's indicator answers at each bar. Treat the arrays as read-only.
 
     ``window`` is Jesse's ``warm_up_candles``: how many trailing bars the indicator is given, or 0 for all. With
     ``sequential`` it is given all, and ``back`` picks the element ``[-1 - back]``. ``drop`` passes ``candles[:-drop]``.
+    ``last``, unless it is 0, passes only so many of the newest bars, as ``candles[-last:]`` does.
     NaN stands for Jesse's NaN or None, and for the errors that it raises on too few bars.
     """
     checked = _checked(name, arguments)
     if not has_kernel(name, arguments, back > 0):
         raise InvalidInput(f"There is no kernel for {name} with {dict(arguments)}. Compute it in a Jesse worker.")
-    if min(window, back, drop) < 0 or (back and not sequential):
-        raise InvalidInput("window, back and drop cannot be negative, and back needs sequential=True.")
+    if min(window, back, drop, last) < 0 or (back and not sequential):
+        raise InvalidInput("window, back, drop and last cannot be negative, and back needs sequential=True.")
     signature = SIGNATURES[name]
     if sequential:
         if signature.sequential is None:
             raise InvalidInput(f"{name} has no sequential form. Use drop to read an earlier value.")
-        window = 0
+        window = last and max(last - back, 1)
+    elif last:
+        window = min(window or last, last)
     if not isinstance(bars, (Bars, FormingBars)):
         bars = Bars(bars)
     lag = back + drop

@@ -13,7 +13,7 @@ from jesse_bridge.translate.counting import total
 from jesse_bridge.translate.values import CONSTANT, Kept, Opaque, Scalar, Series, Value
 
 # Facts of the installed Jesse, which tests check.
-REVISED = frozenset({"dx", "er", "mab", "minmax", "squeeze_momentum"})  # later bars change their earlier values
+REVISED = frozenset({"dx", "er", "mab", "minmax", "rma", "smma", "squeeze_momentum"})  # later bars change their past
 OUTPUT_KINDS: dict[tuple[str, int | None], frozenset[type]] = {  # where a single value is not NumPy's float
     **dict.fromkeys((("ichimoku_cloud", None), ("srsi", None), ("hull_suit", None)), s.FLOAT),
     **{("ttm_trend", None): s.NP_BOOL, ("ttm_squeeze", None): s.BOOL},
@@ -32,7 +32,7 @@ TAKE_A_SERIES = frozenset({
     "stddev", "supersmoother", "supersmoother_3_pole", "swma", "t3", "tema", "trendflex", "trima", "vidya", "vlma",
     "vpwma", "wilders", "wma", "zlema",
 })  # fmt: skip
-_VOLUME_WEIGHTED = 24  # the matype of vwma
+_SMOOTHED, _VOLUME_WEIGHTED = 23, 24  # the matypes of smma and vwma
 
 
 def call(b: Builder, name: str, positional: list[Value], keywords: dict[str, Value]) -> Value:
@@ -128,13 +128,12 @@ def _outputs(b: Builder, name: str, arguments: dict[str, Scalar], series: Series
     signature = SIGNATURES[name]
     by_keyword = tuple((key, arguments[key].expr) for key in signature.parameters if key in arguments)
     source = None if series.is_candles else b.scalar(series.element(s.ZERO))
-    causal = series.limit is None and name not in REVISED
+    smoothed = any(
+        "matype" in key and b.bounds(one)[0] <= _SMOOTHED <= b.bounds(one)[1] for key, one in arguments.items()
+    )
+    causal = series.limit is None and name not in REVISED and not smoothed
     if source:
         by_keyword = tuple(pair for pair in by_keyword if pair[0] != "source_type")
-    if sequential and series.limit and name in REVISED:
-        raise Blocked(f"ta.{name}() revises its past values, and is given a slice.", "Pass the whole of self.candles.")
-    if source and name == "ma" and not sequential:  # alone among these, it trims a series to the warm-up's length
-        raise Blocked("ta.ma() of a series is translated only when sequential.", "Add sequential=True and take [-1].")
 
     def output(place: int) -> Value:
         field = signature.outputs[place]

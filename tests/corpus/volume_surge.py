@@ -8,7 +8,7 @@ from jesse.strategies import Strategy
 class VolumeSurge(Strategy):
     @property
     def surge(self):
-        return self.volume > 1.5 * ta.sma(self.candles[:, 5], 20)
+        return self.volume > 1.2 * ta.sma(self.candles[:, 5], 20)
 
     @property
     def lean(self):

@@ -19,21 +19,41 @@ HEADER = "import random\nimport pandas as pd\nfrom datetime import datetime"
 # The blocked line, a word of the reason, a phrase of the rewrite, and the line as that rewrite has it.
 REWRITES = [
     ("x = np.mean(self.candles[:, 2])", "whole history", "[-50:]", "x = np.mean(self.candles[:, 2][-50:])"),
-    ("x = pd.Series(self.candles[:, 2]).rolling(20).mean().iloc[-1]", "pandas", "np.mean", "x = np.mean(self.candles[-20:, 2])"),
-    ("x = ta.sma(self.candles, int(self.volume))", "changes", "10 if", "x = ta.sma(self.candles, 10 if self.volume > 5 else 20)"),
+    (
+        "x = pd.Series(self.candles[:, 2]).rolling(20).mean().iloc[-1]",
+        "pandas",
+        "np.mean",
+        "x = np.mean(self.candles[-20:, 2])",
+    ),
+    (
+        "x = ta.sma(self.candles, int(self.volume))",
+        "changes",
+        "10 if",
+        "x = ta.sma(self.candles, 10 if self.volume > 5 else 20)",
+    ),
     ("x = datetime.now().hour", "now", "self.time", "x = datetime.utcfromtimestamp(self.time / 1000).hour"),
     ("x = random.random()", "random", "market", "x = self.volume"),
-    ("x = self.get_candles(self.exchange, 'ETH-USDT', '4h')[-1][2]", "market", "self.symbol", "x = self.get_candles(self.exchange, self.symbol, '4h')[-1][2]"),
+    (
+        "x = self.get_candles(self.exchange, 'ETH-USDT', '4h')[-1][2]",
+        "market",
+        "self.symbol",
+        "x = self.get_candles(self.exchange, self.symbol, '4h')[-1][2]",
+    ),
     ("x = self.capital", "capital", "self.balance", "x = self.balance"),
     ("x = len(self.entry_orders)", "entry_orders", "has_long", "x = self.has_long_entry_orders"),
     ("x = self.metrics.get('sharpe_ratio', 0)", "sharpe_ratio", "win_rate", "x = self.metrics['win_rate']"),
     ("x = sum(t.pnl for t in self.trades)", "closed trades", "[-10:]", "x = sum(t.pnl for t in self.trades[-10:])"),
     ("x = ta.emma(self.candles)", "'ema'", "get_indicators", "x = ta.ema(self.candles)"),
     ("x = ta.vwma(self.candles, source_type='high')", "overwrites", "source_type", "x = ta.vwma(self.candles)"),
-    ("x = (self.balance > 0) + (self.balance > 1)", "1 or to 2", "int(a)", "x = int(self.balance > 0) + int(self.balance > 1)"),
+    (
+        "x = (self.balance > 0) + (self.balance > 1)",
+        "1 or to 2",
+        "int(a)",
+        "x = int(self.balance > 0) + int(self.balance > 1)",
+    ),
     ("self.index = x = 0", "Jesse's own", "another name", "self.bar = x = 0"),
     ("x = 1; unused = self.broker.cancel_all_orders()", "broker", "liquidate", "x = 1; self.liquidate()"),
-]  # fmt: skip
+]
 
 
 def deciding_on(line):

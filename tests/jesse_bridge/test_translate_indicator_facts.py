@@ -26,9 +26,10 @@ def agree(ours, theirs):
 
 def test_which_indicators_revise_their_past():
     def revises(name):
-        whole = outputs(name, BARS, sequential=True)
-        for end in range(340, 360):
-            earlier = outputs(name, BARS[:end], sequential=True)
+        options = {"sequential": True} | ({"period": 30} if "period" in SIGNATURES[name].parameters else {})
+        whole = outputs(name, BARS, **options)
+        for end in (150, *range(340, 360)):
+            earlier = outputs(name, BARS[:end], **options)
             if not agree(
                 {at: one[end - 40 : end] for at, one in whole.items()}, {at: one[-40:] for at, one in earlier.items()}
             ):

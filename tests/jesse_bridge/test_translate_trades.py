@@ -133,7 +133,8 @@ def __init__(self):
     super().__init__()
     self.hp = {"period": 50, "edge": 0.01}
 def hyperparameters(self):
-    return [dict(name="period", type=int, min=2, max=30, default=9), dict(name="edge", type=float, min=0, max=0.002, default=0)]
+    period = dict(name="period", type=int, min=2, max=30, default=9)
+    return [period, dict(name="edge", type=float, min=0, max=0.002, default=0)]
 def dna(self):
     return "=Z"
 def should_long(self):
@@ -196,7 +197,7 @@ def test_the_cached_case_would_differ_without_the_cache():
 def test_modules_of_the_project_are_inlined_too(executor):
     modules = {
         "custom_indicators/__init__.py": "from .spread import spread",
-        "custom_indicators/spread.py": "def spread(candles, n=3):\n    return (candles[:, 3] - candles[:, 4])[-n:].mean()",
+        "custom_indicators/spread.py": "def spread(bars, n=3):\n    return (bars[:, 3] - bars[:, 4])[-n:].mean()",
         "strategies/Sample/levels.py": "WIDE = 250",
     }
     header = "import custom_indicators as cta\nfrom .levels import *"

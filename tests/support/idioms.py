@@ -106,6 +106,8 @@ IDIOMS = {
     "windowed is not sequential": "(ta.ema(self.candles, 150) - ta.ema(self.candles, 150, 'close', True)[-1])",
     "an indicator of a slice": "ta.ema(self.candles[-50:], 30) + ta.rsi(self.candles[-40:-2], n)",
     "sequential on a slice": "ta.ema(self.candles[-50:-1], 30, sequential=True)[-3]",
+    "a slice as long as the period": "ta.ema(self.candles[-30:], 30, sequential=True)[-3] + ta.cmo(self.candles[-20:])",
+    "a revised indicator of a slice": "np.mean(ta.rma(self.candles[-40:], 20, sequential=True)[-2:])",
     "an indicator of a series": "ta.ema((h + l) / 2, 100) + ta.stddev(v, n) + ta.sma(c[:-1], 5)",
     "an average of an indicator": "utils.signal_line(ta.atr(self.candles, n, sequential=True), 5)[-2]",
     "a period chosen by the market": "ta.sma(self.candles, (5 if up else n) * 2)",

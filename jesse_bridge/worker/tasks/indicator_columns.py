@@ -25,7 +25,7 @@ def run(payload: dict[str, Any], arrays: dict[str, Floats]) -> tuple[dict[str, A
             continue
         candles[position] = newest[step]
         try:
-            answer = indicator(candles[: position + 1 - drop], **payload["arguments"])
+            answer = indicator(candles[: position + 1 - drop][-payload["last"] :], **payload["arguments"])
             values = [answer if output == "value" else getattr(answer, output) for output in outputs]
             if payload["arguments"].get("sequential"):
                 values = [series[-1 - back] for series in values]
