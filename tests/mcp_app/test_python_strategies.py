@@ -23,9 +23,8 @@ def test_following_a_blockers_rewrite_moves_a_search_to_the_compiled_engine(demo
 
 
 def test_a_search_over_categories_and_a_second_timeframe_is_compiled(demo_client):
-    code = CORPUS["categorical_choice"].replace(
-        "function(self.candles,", "function(self.get_candles(self.exchange, self.symbol, '2h'),"
-    )
+    larger = "self.get_candles(self.exchange, self.symbol, '2h' if self.timeframe == '1h' else '1D')"
+    code = CORPUS["categorical_choice"].replace("function(self.candles,", f"function({larger},")
     found = demo_client.ok("optimize", strategy=code, data_routes=[{"symbol": "SYN-USD", "timeframe": "2h"}], **SEARCH)
     assert found["engine"] == "compiled" and found["verification"]["matched"] == found["verification"]["checked"] > 0
     assert found["best_parameters"]["kind"] in ("sma", "ema", "wma")
