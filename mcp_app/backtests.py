@@ -82,6 +82,22 @@ def overfitting_warning(app: App, training: Mapping[str, Any], testing: Mapping[
     return None
 
 
+def drawdown_doubts(metrics: Mapping[str, Any], where: str = "") -> list[str]:
+    """Say what a run's daily figures hide. ``where`` names its period, as in " in testing"."""
+    daily, intrabar = metrics["max_drawdown"], metrics["max_drawdown_intrabar"]
+    if intrabar <= -100:
+        ruin = f"Equity fell to zero or below{where}."
+        return [f"{ruin} An exchange would have liquidated the account, but Jesse trades on."]
+    if hides_dips(daily, intrabar):
+        sampled = f"Jesse's max_drawdown{where} ({daily:.1f}%) samples once a day."
+        return [f"{sampled} Minute by minute it was {intrabar:.1f}%."]
+    return []
+
+
+def hides_dips(sampled: float, intrabar: float) -> bool:
+    return intrabar < 1.5 * sampled - 5
+
+
 def saved_outcome(app: App, result: Result) -> BacktestOutcome:
     """Rebuild what Jesse answered from a saved backtest."""
     trades, equity, times, logs, jesse = (
@@ -160,16 +176,7 @@ def _doubts(app: App, run: Run, outcome: BacktestOutcome, metrics: dict, out_of_
         doubts += [f"Only {count} trades: fewer than {fewest} say little about a strategy.", *outcome.hints]
     elif later < fewest:
         doubts.append(f"Only {later} trades out of sample: fewer than {fewest} say little about that period.")
-    daily, intrabar = metrics["max_drawdown"], metrics["max_drawdown_intrabar"]
-    if intrabar <= -100:
-        doubts.append(
-            "Equity fell to zero or below. An exchange would have liquidated the account, but Jesse trades on."
-        )
-    elif intrabar < 1.5 * daily - 5:
-        doubts.append(
-            f"Jesse's max_drawdown ({daily:.1f}%) samples once a day. Minute by minute it was {intrabar:.1f}%."
-        )
-    return doubts
+    return doubts + drawdown_doubts(metrics)
 
 
 def _buy_and_hold(run: Run, split_ms: int) -> dict[str, float]:

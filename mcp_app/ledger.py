@@ -59,6 +59,7 @@ class TrialContext:
     start_ms: int
     end_ms: int
     trial_count: int
+    key: str  # its runs' trial_key
 
 
 def parameters_key(parameters: Mapping[str, Any]) -> str:
@@ -108,7 +109,7 @@ class Ledger:
             "(:{0} IS NULL OR EXISTS (SELECT 1 FROM json_each({0}) WHERE value IN (SELECT value FROM json_each(:{0}))))"
         )
         rows = self._records.read(
-            "SELECT id, nodes, markets, timeframe, start_ms, end_ms, trial_count FROM trial_contexts"
+            "SELECT id, nodes, markets, timeframe, start_ms, end_ms, trial_count, key FROM trial_contexts"
             f" WHERE {overlaps.format('nodes')} AND {overlaps.format('markets')} ORDER BY id",
             {
                 "nodes": None if nodes is None else json.dumps(list(self._families.members(nodes))),

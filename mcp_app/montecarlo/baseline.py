@@ -3,6 +3,7 @@
 from fastcore.errors import InvalidInput, LimitExceeded
 from mcp_app.app import App
 from mcp_app.arguments import RunArguments
+from mcp_app.backtests import hides_dips
 from mcp_app.results import Result
 from mcp_app.runs import Run, plan_run
 from mcp_app.tools.monte_carlo import ScenarioArguments
@@ -39,7 +40,7 @@ def common_warnings(args: ScenarioArguments) -> list[str]:
 
 def hidden_dips(sampled: float, intrabar: float) -> list[str]:
     """Warn if the original fell much further between the samples that scenarios are measured on."""
-    if intrabar >= 1.5 * sampled - 5:
+    if not hides_dips(sampled, intrabar):
         return []
     return [
         f"The original's drawdown is {sampled:.1f}% as measured here, but {intrabar:.1f}% minute by minute. "

@@ -232,7 +232,7 @@ def program_of(run: Run) -> Program:
     job = run.job
     if len(job.markets) > 1:
         raise CodedError("not_compilable", "Runs with several routes or symbols need Jesse.")
-    compilation = compile_strategy(run.strategies[0])
+    compilation = compile_strategy(run.strategies[0], job.routes[0].timeframe)
     if compilation.program is None:
         blockers = [{"line": blocker.line, "reason": blocker.reason} for blocker in compilation.blockers[:5]]
         message = f"Line {blockers[0]['line']}: {blockers[0]['reason']} strategy_validate shows a rewrite."

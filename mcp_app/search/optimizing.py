@@ -12,7 +12,7 @@ from fastcore.search import Searched, Space, importance, stability
 from fastcore.times import iso_date
 from jesse_bridge.defaults import dna_of
 from jesse_bridge.jobs import BacktestOutcome
-from mcp_app.backtests import full_metrics, overfitting_warning
+from mcp_app.backtests import drawdown_doubts, full_metrics, overfitting_warning
 from mcp_app.registry import Call
 from mcp_app.runs import Run, plan_run
 from mcp_app.search.engines import Engines, value_of
@@ -46,14 +46,14 @@ def optimize(call: Call, args: OptimizeArguments) -> dict[str, Any]:
         return searched, outcomes
 
     searched, outcomes = engines.attempt(search_and_confirm)
+    if testing:
+        shown = searched.ranking[: args.top]
+        with app.records.write():
+            for trial, outcome in zip(shown, outcomes[len(shown) :], strict=True):
+                searcher.count_test(testing.with_parameters(searched.parameters(trial)), outcome)
     summary, sections = _summarise(call, args, training, testing, searched, outcomes)
     summary = {**engines.describe(), **summary, "warnings": [*engines.warnings(), *summary["warnings"]]}
-    subject = replace(training.subject, end_ms=periods[-1].end_ms)
-    with app.records.write():
-        result_id = app.results.save("optimize", subject, summary, sections)
-        resumed = searcher.finish()
-    counts = app.ledger.counts(training)
-    return {"result_id": result_id, **summary, "trials": counts, "warnings": [*summary["warnings"], *resumed]}
+    return searcher.conclude(training, replace(training.subject, end_ms=periods[-1].end_ms), summary, sections)
 
 
 def require_same_score(
@@ -162,11 +162,14 @@ def _summarise(
 
 def _doubts(call: Call, searched: Searched, training: dict, testing: dict | None, near: dict | None) -> list[str]:
     fewest = call.app.settings.safety.min_trades_warning
-    doubts = [
-        f"The winner made only {metrics['total']} trades in {period}."
-        for period, metrics in (("training", training), ("testing", testing))
-        if metrics and metrics["total"] < fewest
-    ]
+    doubts = []
+    for period, metrics in (("training", training), ("testing", testing)):
+        if metrics:
+            doubts += drawdown_doubts(metrics, f" in {period}")
+            if metrics["total"] < fewest:
+                doubts.append(f"The winner made only {metrics['total']} trades in {period}.")
+    if failed := np.count_nonzero(searched.scores.trades < 0):
+        doubts.append(f"{failed:,} of {len(searched.points):,} trials failed, so they could not win.")
     if training["net_profit"] <= 0:
         doubts.append("Even the winner lost money in training.")
     elif near and near["neighbours_median_sharpe"] < near["best_sharpe"] / 2:

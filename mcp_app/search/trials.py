@@ -1,20 +1,23 @@
 """Runs one search on the current engine, counting its trials and saving them so that it can resume."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import astuple
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from fastcore.errors import InvalidInput, LimitExceeded, did_you_mean
+from fastcore.errors import CodedError, InvalidInput, LimitExceeded, did_you_mean
 from fastcore.search import Scores, Searched, Space, fitness, planned_trials, search
+from jesse_bridge.jobs import BacktestOutcome
 from jesse_bridge.strategies import declared_hyperparameters
 from mcp_app.app import App
 from mcp_app.arguments import SearchArguments
+from mcp_app.backtests import trial_of
 from mcp_app.ledger import Trial
 from mcp_app.registry import Call
+from mcp_app.results import Subject
 from mcp_app.runs import Run, digest
 from mcp_app.search.engines import Engine, Engines, spoken
 
@@ -98,7 +101,7 @@ class Searcher:
         self._args = args
         self._tool = tool
         self._keys: list[str] = []
-        self._records = call.app.records
+        self._records, self._results, self._ledger = call.app.records, call.app.results, call.app.ledger
         self._records.ensure(_SCHEMA)
         self.resumed = 0
 
@@ -145,6 +148,20 @@ class Searcher:
         finally:
             save()
 
+    def count_test(self, run: Run, outcome: BacktestOutcome | CodedError) -> None:
+        """A run on a testing period is a trial too, or trying one period after another would cost nothing."""
+        trial = Trial(run.job.hyperparameters or {}) if isinstance(outcome, CodedError) else trial_of(outcome)
+        self._ledger.record(run, [trial], tool=self._tool, engine="jesse")
+
+    def conclude(
+        self, run: Run, subject: Subject, summary: dict[str, Any], sections: Mapping[str, Any]
+    ) -> dict[str, Any]:
+        """Save the result in place of the checkpoints, and return the tool's answer."""
+        with self._records.write():
+            result_id = self._results.save(self._tool, subject, summary, sections)
+            warnings = [*summary["warnings"], *self.finish()]
+        return {"result_id": result_id, **summary, "trials": self._ledger.counts(run), "warnings": warnings}
+
     def finish(self) -> list[str]:
         """Drop the checkpoints of a call whose result is safe, and say if it resumed."""
         with self._records.write() as db:
@@ -167,9 +184,8 @@ class Searcher:
         parameters = (trial for trials, _ in batches for trial in trials)
         trials = map(Trial, parameters, scores.sharpe.tolist(), scores.total_return.tolist(), counts)
         row = key, end - len(counts), np.column_stack(astuple(scores)).astype(np.float64).tobytes()
-        ledger = self._call.app.ledger
         with self._records.write() as db:
-            ledger.record(run, trials, tool=self._tool, engine=engine.name, seed=self._args.seed)
+            self._ledger.record(run, trials, tool=self._tool, engine=engine.name, seed=self._args.seed)
             db.execute("INSERT OR REPLACE INTO search_checkpoints VALUES (?, ?, ?)", row)
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from fastcore.search import Fold, walk_forward_folds
 from fastcore.times import DAY_MS, iso_date
 from jesse_bridge.defaults import dna_of
 from jesse_bridge.jobs import BacktestOutcome
-from mcp_app.backtests import full_metrics
+from mcp_app.backtests import drawdown_doubts, full_metrics
 from mcp_app.envelope import page_of
 from mcp_app.registry import Call
 from mcp_app.results import headline
@@ -62,6 +63,7 @@ def walk_forward(call: Call, args: WalkForwardArguments) -> dict[str, Any]:
         runs = [run.with_parameters(best) for run in (training, planned(fold.testing_start, fold.testing_end))]
         trained, tested = engines.confirm(runs)
         require_same_score(engines, training, searched.scores.objective[searched.ranking[0]], args.objective, trained)
+        searcher.count_test(runs[1], tested)
         if isinstance(trained, CodedError) or isinstance(tested, CodedError):
             refusal = trained if isinstance(trained, CodedError) else tested
             return _Walked(
@@ -79,11 +81,7 @@ def walk_forward(call: Call, args: WalkForwardArguments) -> dict[str, Any]:
     summary, sections = _summarise(call, whole, walked, last_day)
     summary = {**engines.describe(), **summary, "seed": args.seed, "search": search_settings(args, space)}
     summary["warnings"] = [*engines.warnings(), *summary["warnings"]]
-    with app.records.write():
-        result_id = app.results.save("walk_forward", whole.subject, summary, sections)
-        resumed = searcher.finish()
-    counts = app.ledger.counts(whole)
-    return {"result_id": result_id, **summary, "trials": counts, "warnings": [*summary["warnings"], *resumed]}
+    return searcher.conclude(whole, whole.subject, summary, sections)
 
 
 def judged(best: dict[str, Any], training: dict[str, Any], testing: dict[str, Any]) -> dict[str, Any]:
@@ -114,7 +112,7 @@ def _dates(fold: Fold) -> dict[str, Any]:
 
 
 def _summarise(call: Call, whole: Run, walked: list[_Walked], last_day: int) -> tuple[dict[str, Any], dict[str, Any]]:
-    rows = [one.row for one in walked]
+    rows, safety = [one.row for one in walked], call.app.settings.safety
     trades, equity, times = _joined(walked, whole.job.account.starting_balance)
     before, after = (_mean_sharpe(rows, period) for period in ("training_metrics", "testing_metrics"))
     overfitting = float(np.clip(1 - after / before, 0, 1)) if before > 0 else math.nan
@@ -128,7 +126,7 @@ def _summarise(call: Call, whole: Run, walked: list[_Walked], last_day: int) -> 
             "overfitting_score": overfitting,
         },
         "out_of_sample_metrics": compute_metrics(trades, equity, times, whole.job.account.annualization),
-        "overfitting_warning": overfitting > call.app.settings.safety.overfitting_threshold,
+        "overfitting_warning": overfitting > safety.overfitting_threshold,
         "recommended_parameters": recommended,
         "recommended_dna": recommended and dna_of(recommended),
         "folds": len(rows),
@@ -138,7 +136,11 @@ def _summarise(call: Call, whole: Run, walked: list[_Walked], last_day: int) -> 
         "warnings": list(whole.warnings),
     }
     unused_days = (last_day - walked[-1].fold.testing_end) // DAY_MS
+    skips = any(one.fold.testing_end < following.fold.testing_start for one, following in pairwise(walked))
     notes = {
+        "The testing periods, joined, lost money: do not trade recommended_parameters.": equity[-1] < equity[0],
+        f"Only {len(trades)} trades in all the testing periods.": len(trades) < safety.min_trades_warning,
+        "step_days exceeds testing_days, so the days between testing periods are not traded.": skips,
         "overfitting_score is null: training had no positive Sharpe to lose.": math.isnan(overfitting),
         f"Only {len(rows)} folds: too few to say much about consistency.": len(rows) < 4,
         f"The last {unused_days} days fill no whole fold and are unused.": unused_days,
@@ -146,7 +148,7 @@ def _summarise(call: Call, whole: Run, walked: list[_Walked], last_day: int) -> 
         f"`periods` shows {len(shown)} of {len(rows)} folds; result_get pages them all.": page["next_offset"],
         "recommended_parameters are the latest fold's fit. No testing period chose them.": recommended,
     }
-    summary["warnings"] += [note for note, applies in notes.items() if applies]
+    summary["warnings"] += [*_deepest_dip(rows), *(note for note, applies in notes.items() if applies)]
     columns = {name: getattr(trades, name).tolist() for name in _TRADE_COLUMNS}
     joined_trades = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
     return summary, {
@@ -155,6 +157,17 @@ def _summarise(call: Call, whole: Run, walked: list[_Walked], last_day: int) -> 
         "equity_times": times.astype(np.int64),
         "joined_trades": joined_trades,
     }
+
+
+def _deepest_dip(rows: list[dict[str, Any]]) -> list[str]:
+    """The joined equity is daily, so only a fold's own figures can show a fall within a day."""
+    doubts = [
+        (row["testing_metrics"]["max_drawdown_intrabar"], doubt)
+        for row in rows
+        if row["testing_metrics"]
+        for doubt in drawdown_doubts(row["testing_metrics"], f" in testing from {row['testing_start']}")
+    ]
+    return [min(doubts)[1]] if doubts else []
 
 
 def _mean_sharpe(rows: list[dict[str, Any]], period: str) -> float:

@@ -126,6 +126,7 @@ def _gather(call: Call, case: Case) -> _Dossier:
     family = app.ledger.contexts(run.nodes)
     own = {context.id for context in family}
     strangers = [context for context in app.ledger.contexts(markets=run.market_names) if context.id not in own]
+    family = _without_own_tests(case, family)
     count, others = count_attempts(call, family), count_attempts(call, strangers) if strangers else None
     annualization = run.job.account.annualization
     evidence = Evidence(
@@ -157,6 +158,13 @@ def _gather(call: Call, case: Case) -> _Dossier:
             sections["trial_sharpes"] = plain(binned["sharpe"])
     subject = replace(case.result.subject, inputs=run.subject.inputs)
     return _Dossier(evidence, context_checks(case, count), facts, subject, sections)
+
+
+def _without_own_tests(case: Case, family: list[TrialContext]) -> list[TrialContext]:
+    """A search's own testing runs chose nothing, so they are no further tries at its result. Any other search's are."""
+    tests = {"optimize": case.runs[1:], "walk_forward": case.runs}.get(case.result.kind, [])
+    keys, shown = {run.trial_key for run in tests}, len(case.result.summary.get("top_candidates", ())) or 1
+    return [context for context in family if context.key not in keys or context.trial_count > shown]
 
 
 def _doubts(case: Case, family: Sequence[TrialContext], count: Count) -> list[str]:

@@ -117,10 +117,7 @@ def edge_test(call: Call, args: EdgeArguments) -> dict[str, Any]:
     engines, searcher = Engines(call, run, args.engine, args.cpu_cores), Searcher(call, args, "edge_test")
     test = _Test(call, args, run, plan, resampler, engines, searcher)
     summary, sections = test.summarise(*engines.attempt(test.search_everywhere))
-    with app.records.write():
-        result_id = app.results.save("edge_test", run.subject, summary, sections)
-        searcher.finish()
-    return {"result_id": result_id, **summary, "trials": app.ledger.counts(run)}
+    return searcher.conclude(run, run.subject, summary, sections)
 
 
 @dataclass(frozen=True)

@@ -34,7 +34,7 @@ def test_both_engines_find_the_same_winners(demo_client, sampler, trials, object
     assert (jesse["engine"], jesse["verification"], jesse["trials_completed"]) == ("jesse", None, trials)
     assert ranking(compiled) == [(one["parameters"], one["fitness"]) for one in jesse["top_candidates"]]
     assert compiled["testing_metrics"] == jesse["testing_metrics"]
-    assert compiled["trials"]["family"] == jesse["trials"]["family"] == jesse["distinct_trials"]
+    assert compiled["trials"]["family"] == jesse["trials"]["family"] == jesse["distinct_trials"] + SEARCH["top"]
 
 
 def test_the_winner_is_jesses_run_and_testing_and_cores_do_not_move_the_ranking(demo_client):
@@ -46,7 +46,7 @@ def test_the_winner_is_jesses_run_and_testing_and_cores_do_not_move_the_ranking(
     assert ranking(found) == [(one["parameters"], one["fitness"]) for one in other["top_candidates"]]
     run = demo_client.ok("backtest", **MARKET, **TRAINING, hyperparameters=found["best_parameters"])
     metrics = run["metrics"]
-    assert metrics == found["training_metrics"] and run["trials"]["family"] == 600
+    assert metrics == found["training_metrics"] and run["trials"]["family"] == 600 + 2 + 2  # and both testing periods
     weight = min(1, math.log10(metrics["total"]) / 2)
     assert found["fitness_score"] == pytest.approx(weight * (metrics["sharpe_ratio"] + 0.5) / 5.5)
     assert set(found["parameter_importance"]) == {"fast", "slow"}
@@ -78,7 +78,10 @@ def test_an_applied_winner_trades_as_found_in_plain_jesse_and_keeps_its_family(
     warmup, candles = ({"SYN-USD": app.candles.read(series, *bounds[at : at + 2])} for at in (0, 1))
     plain = direct_jesse.backtest([(code, "SYN-USD", "1h")], candles, warmup)["metrics"]
     assert plain["net_profit"] == found["training_metrics"]["net_profit"]
-    assert demo_client.ok("backtest", **MARKET | {"strategy": name}, **TRAINING)["trials"]["family"] >= found["distinct_trials"]
+    assert (
+        demo_client.ok("backtest", **MARKET | {"strategy": name}, **TRAINING)["trials"]["family"]
+        >= found["distinct_trials"]
+    )
 
 
 @pytest.mark.parametrize(
@@ -99,7 +102,8 @@ def test_dna_carries_the_values_that_defaults_cannot(code):
 def test_failed_trials_are_counted_and_never_win(demo_client):
     greedy = RULES | {"qty": "size_to_qty(balance * (5 if fast > 20 else 0.5), close)"}
     found = demo_client.ok("optimize", **SEARCH | {"strategy": greedy}, sampler="random", max_trials=50)
-    assert 10 < found["trials_failed"] < 50 == found["trials"]["family"]
+    assert 10 < found["trials_failed"] < 50 == found["trials"]["family"] - SEARCH["top"]
+    assert f"{found['trials_failed']} of 50 trials failed" in " ".join(found["warnings"])
     assert found["best_parameters"]["fast"] <= 20
     error = demo_client.fails("optimize", **SEARCH | {"strategy": greedy}, hyperparameters={"fast": 30}, max_trials=5)
     assert error["code"] == "strategy_error" and "margin" in error["message"]
@@ -151,7 +155,7 @@ def test_a_bad_search_names_its_cause(demo_client, changes, words):
 
 def test_each_fold_is_its_own_optimize_and_the_tests_compound(demo_client):
     walked = demo_client.ok("walk_forward", **WALK, sampler="random", max_trials=40)
-    assert walked["verification"] == {"checked": 6, "matched": 6} and walked["trials"]["family"] == 120
+    assert walked["verification"] == {"checked": 6, "matched": 6} and walked["trials"]["family"] == 3 * (40 + 1)
     assert [fold["testing_start"] for fold in walked["periods"]] == ["2024-03-02", "2024-03-17", "2024-04-01"]
     fold = walked["periods"][1]
     dates = {name: fold[name] for name in ("training_start", "training_end", "testing_start", "testing_end")}
@@ -180,6 +184,15 @@ def test_a_fold_sees_nothing_after_its_end_and_overlaps_count_once(demo_client, 
     assert {fold["training_start"] for fold in after["periods"]} == {"2024-02-01"}
     times = demo_client.ok("result_get", result_id=after["result_id"], section="equity_times", limit=500)["items"]
     assert len(times) == len(set(times)) == 10 + 10 + 10 + 15 + 1
+
+
+def test_a_search_warns_of_ruin_that_daily_figures_hide(demo_client):
+    held = {"parameters": {"size": {"type": "int", "min": 60, "max": 61, "default": 60}}}
+    held |= {"long": {"entry": "close > 0"}, "qty": "size_to_qty(size * balance, close)"}
+    reckless = {"strategy": held, "leverage": 100, "objective": "total_return", "fee": 0}
+    for tool, arguments in (("optimize", SEARCH), ("walk_forward", WALK)):
+        warnings = demo_client.ok(tool, **arguments | reckless)["warnings"]
+        assert any(one.startswith("Equity fell to zero or below in t") for one in warnings), warnings
 
 
 def test_two_losses_make_a_failed_fold_not_an_efficient_one():

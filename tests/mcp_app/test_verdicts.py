@@ -47,8 +47,8 @@ def test_a_planted_edge_is_supported_until_the_searches_outweigh_it(demo_client)
     demo_client.ok("optimize", **TREND | {"strategy": renamed}, **PERIODS, max_trials=200)
     demo_client.ok("optimize", **TREND | {"strategy": BREAKOUT}, **PERIODS, max_trials=50)
     later = demo_client.ok("verdict", result_id=first["result_id"])
-    assert (later["judged_result_id"], later["trials_counted"]) == (backtest["result_id"], 201)
-    assert later["trials"] == {"family_on_market": 201, "family": 201, "market": 251, "regenerated": 201}
+    assert (later["judged_result_id"], later["trials_counted"]) == (backtest["result_id"], 202)
+    assert later["trials"] == {"family_on_market": 202, "family": 202, "market": 253, "regenerated": 202}
     assert 2 < later["effective_trials"] < 50
     p_values = [checks_of(one)[name]["value"] for one, name in ((first, "significance"), (later, "significance"))]
     assert p_values[1] == approx(1 - (1 - p_values[0]) ** later["effective_trials"], rel=0.02)
@@ -76,6 +76,14 @@ def test_a_sample_of_a_large_search_never_counts_for_less_than_all_of_it(demo_cl
     sampled = demo_client.ok("verdict", result_id=search["result_id"])
     assert (sampled["trials_counted"], sampled["trials"]["regenerated"]) == (400, 100)
     assert whole["effective_trials"] < sampled["effective_trials"] < 400
+
+
+def test_each_further_testing_period_counts_against_a_search(demo_client):
+    def counted(testing_end):
+        search = demo_client.ok("optimize", **TREND, **PERIODS | {"testing_end": testing_end}, max_trials=10)
+        return demo_client.ok("verdict", result_id=search["result_id"])["trials_counted"]
+
+    assert [counted(day) for day in ("2024-05-20", "2024-05-20", "2024-05-31")] == [10, 10, 11]
 
 
 def test_a_walk_forward_is_judged_on_its_joined_testing_periods(demo_client):
