@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import threading
+import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -21,6 +23,8 @@ if TYPE_CHECKING:
     from mcp_app.results import Results
 
 T = TypeVar("T")
+
+_SAVING_SECONDS = 0.5
 
 
 class App:
@@ -40,19 +44,27 @@ class App:
         self._borrowed_executor = executor
         self._services: dict[Any, Any] = {}
         self._building: dict[Any, threading.Lock] = {}
-        self._loaded: tuple[bytes | None, Settings] | None = None
+        self._loaded: tuple[bytes, Settings] | None = None
 
     @property
     def settings(self) -> Settings:
         """The settings in force. An edit to the file applies at once; a broken file fails every call."""
-        try:
-            text = self.config_file.read_bytes()
-        except OSError:
-            text = None
+        text, deadline = self._config_text(), time.monotonic() + _SAVING_SECONDS
+        # An editor empties or moves the file as it saves, and the defaults have no seal and no permissions.
+        while not text and self._loaded and self._loaded[0] and time.monotonic() < deadline:
+            time.sleep(0.01)
+            text = self._config_text()
         if self._loaded is None or self._loaded[0] != text:
             settings = load_settings(self.workspace, self.config_file)
             self._loaded = text, settings.model_copy(update={"desks": settings.desks | self._own_desks})
         return self._loaded[1]
+
+    def permits(self, tool: str) -> bool:
+        """Whether the operator's ``permissions``, or this desk's own, include a tool."""
+        settings = self.settings
+        desk = settings.desks.get(self.desk) if self.desk else None
+        allowed = desk.permissions if desk and desk.permissions is not None else settings.permissions
+        return allowed is None or tool in allowed
 
     @property
     def cutoff_ms(self) -> int | None:
@@ -61,7 +73,10 @@ class App:
         return date_ms(sealed_from) if sealed_from else None
 
     def service(self, build: Callable[[App], T]) -> T:
-        """Return this app's one ``build(app)``. It is closed with the app if it has a ``close``."""
+        """Return this app's one ``build(app)``. Its ``stop`` and ``close``, if it has them, end it with the app.
+
+        Get a service before you open a transaction: another thread may be building it, and waiting to write.
+        """
         if build not in self._services:
             with self._building.setdefault(build, threading.Lock()):
                 if build not in self._services:
@@ -117,10 +132,19 @@ class App:
         return self.service(Families)
 
     def close(self) -> None:
-        for build in reversed(list(self._services)):
-            if close := getattr(self._services[build], "close", None):
-                close()
-        self._services.clear()
+        """Stop the work under way first. Otherwise it would meet closed workers, and save that as its own failure."""
+        with ExitStack() as ending:  # runs last to first, and goes on if one fails
+            ending.callback(self._services.clear)
+            for step in ("close", "stop"):
+                for service in list(self._services.values()):
+                    if end := getattr(service, step, None):
+                        ending.callback(end)
+
+    def _config_text(self) -> bytes:
+        try:
+            return self.config_file.read_bytes()
+        except OSError:
+            return b""
 
 
 def _records(app: App) -> Records:

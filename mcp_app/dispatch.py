@@ -103,10 +103,7 @@ class Dispatcher:
         raise NotFound(f"This server has no tool '{name[:60]}'.{did_you_mean(name, self.tools)}")
 
     def _check_permission(self, name: str) -> None:
-        settings = self.app.settings
-        desk = settings.desks.get(self.app.desk) if self.app.desk else None
-        allowed = desk.permissions if desk and desk.permissions is not None else settings.permissions
-        if allowed is not None and name not in allowed:
+        if not self.app.permits(name):
             raise _denied(name, "the operator's `permissions` setting does not include it")
 
     def _run(self, tool: Tool, args: Arguments, progress: Progress) -> Answer:
@@ -124,7 +121,8 @@ class Dispatcher:
     async def _in_thread(self, work: Callable[[Call], T]) -> T:
         call = Call(self.app)
         try:
-            return await anyio.to_thread.run_sync(work, call, abandon_on_cancel=True)
+            # Forty calls that wait would use up the shared limiter, which job_cancel and stdio itself need.
+            return await anyio.to_thread.run_sync(work, call, abandon_on_cancel=True, limiter=anyio.CapacityLimiter(1))
         except anyio.get_cancelled_exc_class():
             call.progress.cancel()
             raise
@@ -168,10 +166,9 @@ class Dispatcher:
     def _call_key(self, tool: Tool, args: Arguments) -> str:
         """Calls are the same if their arguments are, and the strategies that they name have not been edited."""
         values = args.model_dump(mode="json", exclude={"wait_seconds"})
-        settings = self.app.settings
-        folder = settings.path(settings.jesse.strategies_path)
-        files = [folder / text / "__init__.py" for text in _texts(values) if text.isidentifier() and len(text) < 60]
-        edits = [file.stat().st_mtime_ns for file in files if file.is_file()]
+        files = self.app.strategies
+        folders = [files.path(name).parent for name in map(str.strip, _texts(values)) if files.exists(name)]
+        edits = [file.stat().st_mtime_ns for folder in folders for file in sorted(folder.glob("*.py"))]
         identity = json.dumps([tool.name, values, edits, self.app.cutoff_ms], sort_keys=True)
         return hashlib.sha256(identity.encode()).hexdigest()
 

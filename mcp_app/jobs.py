@@ -65,6 +65,7 @@ class Jobs:
         self._records = app.records
         self._records.ensure(_SCHEMA)
         self._running: dict[str, Job] = {}
+        self._unsaved: set[Job] = set()  # ended, though the records still say that they run
         self._lock = threading.RLock()
         self._closing = threading.Event()
         # The system frees this lock when the process dies, which is how others know that its jobs were interrupted.
@@ -119,7 +120,7 @@ class Jobs:
                 if row["status"] != "running" or not self._is_alive(row["owner"]):
                     db.execute("DELETE FROM jobs WHERE id = ?", (row["id"],))
 
-    def close(self) -> None:
+    def stop(self) -> None:
         self._closing.set()
         jobs = list(self._running.values())
         for job in jobs:
@@ -131,8 +132,8 @@ class Jobs:
 
     def _run(self, job: Job, work: Callable[[Progress], Answer]) -> None:
         job.answer = work(job.progress)
-        if job.saved:
-            self._save_if_possible(job)
+        if job.saved and not self._save_if_possible(job):
+            self._unsaved.add(job)
         with self._lock:
             del self._running[job.id]
         job.finished.set()
@@ -171,12 +172,17 @@ class Jobs:
                 (job.id, job.tool, job.call_key, self._owner, status, progress, result, job.cutoff_ms, created_ms),
             )
 
-    def _save_if_possible(self, job: Job) -> None:
-        with contextlib.suppress(sqlite3.Error, OSError):  # on a full disk, those who wait still get their answer
+    def _save_if_possible(self, job: Job) -> bool:
+        try:
             self._save(job)
+        except (sqlite3.Error, OSError):  # on a full disk, those who wait still get their answer
+            return False
+        return True
 
     def _publish_forever(self) -> None:
         while not self._closing.wait(_TICK_SECONDS):
+            for job in filter(self._save_if_possible, list(self._unsaved)):
+                self._unsaved.discard(job)
             for job in list(self._running.values()):
                 if time.time() - job.created > 1 or job.saved:
                     self._save_if_possible(job)

@@ -78,12 +78,13 @@ def debug_strategy(call: Call, args: DebugArguments) -> str:
     from mcp_app.tools.strategies import ValidateArguments, strategy_validate
 
     strategy = call.app.strategies.read(args.strategy_name)
-    validation = strategy_validate(call, ValidateArguments.model_validate({"name": args.strategy_name}))
+    named = ValidateArguments.model_validate({"name": args.strategy_name})
+    validation = call.app.permits("strategy_validate") and strategy_validate(call, named)  # it runs the code
     evidence = {
         "Its code": _quoted(strategy.code, "python"),
         "The rules that the code was written from; edit these": strategy.rules
         and _quoted(to_json(strategy.rules), "json"),
-        "Its validation": _quoted(to_json(success(validation).envelope["data"]), "json"),
+        "Its validation": validation and _quoted(to_json(success(validation).envelope["data"]), "json"),
         "The error": args.error_message and _quoted(args.error_message),
         "The unexpected behaviour": args.unexpected_behavior and _quoted(args.unexpected_behavior),
     }

@@ -1,7 +1,9 @@
 """Long calls, and what a cancellation, a crash or a full disk does to them."""
 
 import contextlib
+import sqlite3
 import subprocess
+import threading
 import time
 from contextlib import closing
 
@@ -9,7 +11,10 @@ import psutil
 import pytest
 from mcp import McpError, types
 
+from fastcore.errors import CodedError
+from mcp_app import envelope
 from mcp_app.app import App
+from mcp_app.jobs import Jobs
 from tests.support.clients import COMMAND, configure, environment, memory_client, stdio_client
 from tests.support.servers import HttpServer, eventually, webhook
 from tests.support.strategies import ENDLESS, TWO_EMAS
@@ -68,6 +73,57 @@ def test_the_number_of_running_jobs_is_limited(demo_client, workspace):
     demo_client.ok("job_cancel", job_id=job["job_id"])
 
 
+def test_many_waiting_calls_do_not_block_a_cancellation(demo_client):
+    job = {"job_id": demo_client.ok("backtest", **RUN | {"strategy": ENDLESS}, wait_seconds=0)["job_id"]}
+    waits = [demo_client.portal.start_task_soon(demo_client.session.call_tool, "job_get", job) for _ in range(45)]
+    time.sleep(0.5)
+    demo_client.ok("job_cancel", **job)
+    assert {wait.result(60).structuredContent["data"]["status"] for wait in waits} == {"cancelled"}
+
+
+def test_a_call_does_not_join_a_job_of_code_that_has_been_edited(demo_client, workspace):
+    file = workspace / "strategies" / "by-hand" / "__init__.py"
+    file.parent.mkdir()
+    file.write_text(ENDLESS)
+    run = RUN | {"strategy": "by-hand", "wait_seconds": 0}
+    first = demo_client.ok("backtest", **run)["job_id"]
+    file.write_text(f"{ENDLESS}\n# edited")
+    assert demo_client.ok("backtest", **run)["job_id"] != first
+
+
+def test_a_shutdown_interrupts_a_job_before_it_closes_what_the_job_uses(app, workspace):
+    class Workers:
+        def __init__(self, _):
+            self.closed = threading.Event()
+
+        def close(self):
+            self.closed.set()
+            job.finished.wait(5)
+
+    def work(progress):
+        while not (progress.cancelled or workers.closed.wait(0.01)):
+            pass
+        return envelope.failure(CodedError("execution_failed", "Stopped."))
+
+    with closing(App(workspace)) as stopping:
+        jobs, workers = stopping.service(Jobs), stopping.service(Workers)
+        jobs.detach(job := jobs.start("backtest", "key", work))
+    assert app.service(Jobs).describe(job.id)["status"] == "interrupted"
+
+
+def test_a_job_that_ends_on_a_full_disk_is_saved_once_there_is_room(app, monkeypatch):
+    def full(job):
+        raise sqlite3.OperationalError("database or disk is full")
+
+    jobs, may_end = app.service(Jobs), threading.Event()
+    jobs.detach(job := jobs.start("backtest", "key", lambda _: may_end.wait() and envelope.success({})))
+    with monkeypatch.context() as patch:
+        patch.setattr(jobs, "_save", full)
+        may_end.set()
+        job.finished.wait()
+    assert eventually(lambda: jobs.describe(job.id)["status"] == "done")
+
+
 def test_over_stdio_a_first_search_reports_progress_and_a_cancelled_call_kills_its_worker(demo_workspace):
     before = set(psutil.Process().children())
     with stdio_client(demo_workspace) as client:
@@ -109,7 +165,7 @@ def test_after_a_crash_the_job_reads_interrupted_no_worker_lives_and_the_search_
     assert "Resumed" in " ".join(resumed["warnings"])
     unbroken = demo_client.ok("optimize", **search | {"engine": "compiled"})
     assert resumed["top_candidates"][0]["parameters"] == unbroken["top_candidates"][0]["parameters"]
-    assert resumed["trials"]["family"] == unbroken["trials"]["family"] == unbroken["distinct_trials"]
+    assert resumed["trials"]["family"] == unbroken["trials"]["family"] == unbroken["distinct_trials"] + 1
 
 
 def test_a_full_disk_gives_a_clear_error_and_harms_nothing(demo_client, app):

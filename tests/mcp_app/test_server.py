@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import threading
 
 import numpy as np
 import pytest
@@ -184,3 +185,21 @@ def test_call_prints_the_envelope_and_fails_with_1(workspace, arguments, status)
 def test_serve_refuses_bad_flags_before_it_listens(workspace, flags, words):
     finished = run_command(workspace, "serve", *flags)
     assert finished.returncode == 1 and words in finished.stderr and "Traceback" not in finished.stderr
+
+
+def test_the_seal_holds_while_an_editor_rewrites_the_settings(app, workspace):
+    configure(workspace, safety={"holdout_start": "2024-06-01"})
+    sealed, text = app.cutoff_ms, app.config_file.read_text()
+    app.config_file.write_text("")
+    saving = threading.Timer(0.05, app.config_file.write_text, [text])
+    saving.start()
+    assert app.cutoff_ms == sealed is not None
+    saving.join()
+    app.config_file.unlink()
+    assert app.cutoff_ms is None
+
+
+def test_a_prompt_runs_no_tool_that_is_denied(demo_client, workspace):
+    configure(workspace, permissions=["strategy_read"])
+    text = demo_client.request("get_prompt", "debug_strategy", {"strategy_name": "DemoTrend"}).messages[0].content.text
+    assert "Its code" in text and "Its validation" not in text
