@@ -120,11 +120,8 @@ def _grouped(labels: list[Any], profits: Floats, order: list[str]) -> dict[str, 
 
 
 def _advice(record: Record, summary: dict[str, Any], risk: dict[str, Any], habits: dict[str, Any]) -> Iterator[str]:
-    count, gain, drawdown = (
-        summary["total_trades"],
-        record.metric("net_profit_percentage"),
-        record.metric("max_drawdown"),
-    )
+    count, gain = summary["total_trades"], record.metric("net_profit_percentage")
+    drawdown = np.fmin(record.metric("max_drawdown"), record.metric("max_drawdown_intrabar"))
     profit, fees = record.metric("net_profit"), record.metric("fee")
     if count == 0:
         yield "It made 0 trades. The backtest's warnings say why that may be; mend that first."
@@ -139,8 +136,11 @@ def _advice(record: Record, summary: dict[str, Any], risk: dict[str, Any], habit
         yield f"Fees ({fees:,.0f}) exceed net profit ({profit:,.0f}), so slippage could erase it. Run strategy_audit."
     if (rest := habits["profit_without_best_5"]) is not None and rest < 0 < profit:
         yield f"Without its five best trades it loses {-rest:,.0f}. Run monte_carlo_trades with method='bootstrap'."
-    if drawdown < -20:
-        yield f"The drawdown is {drawdown:.1f}%. Positions {20 / -drawdown:.0%} of this size would bring it near -20%."
+    if drawdown <= -100:
+        yield f"The drawdown is {drawdown:.1f}%, which is ruin. Run it again with far smaller positions."
+    elif drawdown < -20:
+        share = math.log(0.8) / math.log1p(drawdown / 100)  # losses compound: a quarter of the size turns -80% to -33%
+        yield f"The drawdown is {drawdown:.1f}%. Positions {share:.0%} of this size would have brought it near -20%."
     sides = habits["by_side"]
     for weak, strong in (("long", "short"), ("short", "long")):
         if len(sides) == 2 and sides[weak]["profit"] < 0 < sides[strong]["profit"]:

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 
@@ -24,7 +26,16 @@ def test_given_figures_are_analysed_as_worked_out_on_paper(client):
     assert (habits["profit_factor"], habits["avg_trade_duration"]) == (2, 7200)
     assert (habits["best_days"][0]["day"], habits["worst_days"][0]["day"]) == (2, 1)
     assert habits["by_entry_weekday"]["Thursday"] == {"trades": 1, "profit": -20}  # 1 January 1970
-    assert all(figure in " ".join(data["recommendations"]) for figure in ("6 trades", "-40.0%", "50%"))
+    assert all(figure in " ".join(data["recommendations"]) for figure in ("6 trades", "-40.0%", "44%"))
+
+
+def test_the_advised_size_would_have_held_the_deepest_drawdown_to_a_fifth(client):
+    losses = np.full(80, -0.02)
+    metrics = {"max_drawdown": -30, "max_drawdown_intrabar": 100 * (np.prod(1 + losses) - 1)}
+    [advice] = client.ok("analyze_results", metrics=metrics)["recommendations"]
+    share = int(re.search(r"Positions (\d+)%", advice)[1]) / 100
+    assert np.prod(1 + share * losses) == pytest.approx(0.8, abs=0.005)
+    assert "ruin" in client.ok("analyze_results", metrics={"max_drawdown": -120})["recommendations"][0]
 
 
 def test_what_cannot_be_computed_is_null_with_a_reason(client):
