@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from fastcore.errors import InvalidInput
+from fastcore.errors import InvalidInput, LimitExceeded
 from mcp_app.arguments import DateArguments, RunArguments
 from mcp_app.backtests import run_backtest
 from mcp_app.envelope import error_fields, invalid_arguments
@@ -31,6 +31,9 @@ def run_batch(call: Call, shared: dict[str, Any], runs: Sequence[dict[str, Any]]
     names = [str(run.get("name") or f"run_{number}")[:60] for number, run in enumerate(runs, 1)]
     if repeated := [name for name in names if names.count(name) > 1]:
         raise InvalidInput(f"Two runs are named '{repeated[0]}'. Give each its own name.")
+    if len(runs) > (most := call.app.settings.limits.max_jesse_runs):
+        message = f"This needs {len(runs)} Jesse runs, and max_jesse_runs is {most}. Send fewer."
+        raise LimitExceeded(message, limit=most, jesse_runs=len(runs))
     planned: list[Subject] = []
 
     def attempt(name: str, own: dict[str, Any]) -> dict[str, Any]:

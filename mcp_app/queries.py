@@ -34,7 +34,7 @@ _TRADES: dict[str, Any] = {
 def query(app: App, sql: str, max_rows: int, max_bytes: int, progress: Progress | None = None) -> QueryResult:
     # Unpacking every saved trade is slow, so a view is filled only for a query that may read it.
     computed = re.search(r"\bquery(_table)?\b", sql, re.IGNORECASE)
-    wanted = [name for name in ("results", "trades") if computed or name in sql.lower()]
+    wanted = [name for name in ("results", "trades") if computed or re.search(rf"\b{name}\b", sql.lower())]
     timeout, allow_weak = app.settings.limits.query_timeout_seconds, app.settings.safety.allow_weak_isolation
     return run_query(sql, _catalog(app, wanted), max_rows, max_bytes, timeout, progress, allow_weak)
 

@@ -9,7 +9,7 @@ from filelock import Timeout
 from fastcore.errors import Cancelled, CodedError, InvalidInput, LimitExceeded
 from fastcore.market import Account
 from fastcore.progress import Progress
-from fastcore.times import iso_date
+from fastcore.times import DAY_MS, date_ms, iso_date
 from jesse_bridge.strategies import Strategy
 from jesse_bridge.strategies.dry_run import Conditions
 from jesse_bridge.strategies.validation import validate
@@ -59,6 +59,9 @@ def start(call: Call, args: StartArguments) -> dict[str, Any]:
     tested = plan_run(app, RunArguments(**run), *testing, strategies=[strategy])
     run |= {"exchange": tested.job.exchange, "fee": tested.job.account.fee}  # later settings must not change the rules
     testing[1] = iso_date(tested.end_ms - 1)
+    if (days := (tested.end_ms - date_ms(training[0])) // DAY_MS) > (longest := app.settings.limits.max_backtest_days):
+        message = f"The final verdict runs over both periods, {days} days, and max_backtest_days is {longest}."
+        raise LimitExceeded(f"{message} Shorten them.", limit=longest)
     targets = args.targets.model_dump(exclude_none=True)
     if "max_drawdown" in targets:
         targets["max_drawdown"] = -abs(targets["max_drawdown"])

@@ -180,3 +180,8 @@ def test_results_are_listed_read_and_hidden_by_a_later_seal(demo_client, workspa
     assert demo_client.ok("results_list")["total"] == 1
     assert demo_client.ok("backtest", **RUN)["assumptions"]["end_date"] == "2024-02-14"
     assert demo_client.fails("backtest", **RUN | {"start_date": "2024-02-15"})["code"] == "sealed"
+
+
+def test_a_batch_keeps_to_max_jesse_runs(demo_client, workspace):
+    configure(workspace, limits={"max_jesse_runs": 1})
+    assert demo_client.fails("backtest_batch", runs=[{}, {}])["code"] == "limit_exceeded"

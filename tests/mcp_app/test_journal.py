@@ -124,6 +124,7 @@ def test_a_slow_step_times_out_and_met_targets_end_the_loop(demo_client, workspa
     [
         ({"testing_period": "2024-03-20:2024-04-10"}, "must start after"),
         ({"training_period": "2024-02-01"}, "not a period"),
+        ({"training_period": "2021-04-01:2024-03-20"}, "runs over both periods"),
         ({"max_iterations": 51}, "50 at most"),
         ({"targets": {"min_sharp": 1}}, "Did you mean 'min_sharpe'"),
     ],
