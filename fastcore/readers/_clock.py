@@ -1,22 +1,28 @@
 """Times as people write them, to UTC milliseconds."""
 
-import re
 from dataclasses import dataclass
-from functools import cache
-from zoneinfo import available_timezones
 
 import numpy as np
 import polars as pl
 
 from fastcore.checks import Floats
-from fastcore.errors import InvalidInput, did_you_mean
+from fastcore.errors import InvalidInput
 from fastcore.readers._numbers import parse_numbers
 from fastcore.readers._options import ReadOptions
+from fastcore.readers._zones import as_datetimes, checked_zone, epoch_ms, find_zone, to_utc
 from fastcore.times import DAY_MS, MINUTE_MS, timeframe_minutes
 
-_MONTHS = {name: str(i + 1) for i, name in enumerate("jan feb mar apr may jun jul aug sep oct nov dec".split())}  # noqa: SIM905
-_ZONE_HOURS = {"z": 0, "utc": 0, "gmt": 0, "est": -5, "edt": -4, "cdt": -5, "pst": -8, "pdt": -7, "cet": 1, "cest": 2,
-               "eet": 2, "eest": 3, "msk": 3, "jst": 9, "kst": 9, "hkt": 8, "sgt": 8}  # fmt: skip
+_MONTH_NAMES = ("jan ene gen", "feb fev", "mar mrz mrt maa", "apr abr avr", "may mai mag mei", "jun giu", "jul lug",
+                "aug ago aou", "sep set", "oct okt ott out", "nov", "dec dez dic")  # fmt: skip
+_MONTHS = {name: str(month) for month, names in enumerate(_MONTH_NAMES, 1) for name in names.split()}
+# Forms with words in them, brought to one that _WRITTEN reads.
+_REWRITES = {
+    r"\p{M}": "",
+    " de ": " ",
+    "jui([nl])": "ju${1}",
+    r"([a-z]{3}) +(\d\d?) (\d\d:\d\d:\d\d(?: \S+)?) (\d{4})$": "${1} ${2} ${4} ${3}",
+    r"([-+]\d{4}) [a-z]+$": "${1}",
+}
 _QUICK_FORMATS = [
     f"{date}{clock}"
     for date in ("%Y-%m-%d ", "%Y-%m-%dT", "%Y.%m.%d ", "%Y/%m/%d ")
@@ -43,47 +49,21 @@ class Times:
     reading: str
 
 
-@cache
-def _zone_names() -> dict[str, str]:
-    return {
-        name.lower(): name for name in available_timezones() if "/" in name and not name.startswith(("posix", "right"))
-    }
-
-
-def _zone(text: str) -> str | int | None:
-    """Return an IANA name, or a fixed offset in ms."""
-    name = text.strip().lower()
-    if name in _ZONE_HOURS:
-        return _ZONE_HOURS[name] * 60 * MINUTE_MS
-    if offset := re.fullmatch(r"(?:utc|gmt)? ?([-+])(0?\d|1[0-4])(?::?([0-5]\d))?", name):
-        return (int(offset[2]) * 60 + int(offset[3] or 0)) * MINUTE_MS * (-1 if offset[1] == "-" else 1)
-    return _zone_names().get(name)
-
-
-def checked_zone(text: str) -> str | int:
-    if (zone := _zone(text)) is None:
-        raise InvalidInput(
-            f"'{text[:60]}' is not a timezone.{did_you_mean(text, _zone_names().values())} "
-            "Give a name such as America/New_York, or an offset such as UTC+3."
-        )
-    return zone
-
-
 def parse_times(
     name: str, column: pl.Series, clock: pl.Series | None, options: ReadOptions, stated: str | None
 ) -> Times:
     """Read a column of times, or one of dates beside one of clock times. ``stated`` is the file's own timezone."""
     if clock is not None:
-        column = _date_text(column) + " " + _clock_text(clock).fill_null("00:00")
+        column = _date_text(name, column) + " " + _clock_text(clock).fill_null("00:00")
     zones: pl.Series | None = None
     if column.dtype == pl.Date or column.dtype == pl.Datetime:
         reading, zone = "dates and times", getattr(column.dtype, "time_zone", None)
         if zone:
-            instants, wall = _floats(column), _floats(column.dt.replace_time_zone(None))
+            instants, wall = epoch_ms(column), epoch_ms(column.dt.replace_time_zone(None))
             return _as_dates(wall, reading, options) or Times(instants, f"{reading} in {zone}")
-        wall = _floats(column)
+        wall = epoch_ms(column)
     elif (numbers := _as_numbers(name, column)) is not None:
-        wall, reading, is_utc = _from_numbers(numbers)
+        wall, reading, is_utc = _from_numbers(name, numbers)
         if is_utc:
             return Times(wall, reading)
     else:
@@ -92,12 +72,20 @@ def parse_times(
         return dates
     default = stated if stated and options.timezone == "UTC" else options.timezone
     if zones is None or zones.null_count() == len(zones):
-        return Times(_to_utc(wall, checked_zone(default)), f"{reading} in {default}")
+        return Times(to_utc(wall, checked_zone(default)), f"{reading} in {default}")
     ms = np.full(len(wall), np.nan)
     groups = zones.fill_null(default).to_frame("zone").with_row_index().group_by("zone").agg("index")
     for text, rows in zip(groups["zone"], groups["index"], strict=True):
-        if (found := _zone(text)) is not None:
-            ms[rows.to_numpy()] = _to_utc(wall[rows.to_numpy()], found)
+        found = find_zone(text)
+        if found is None and len(text) <= 4 and text.isalpha():
+            if default != "UTC":
+                found = checked_zone(default)
+            elif 2 * len(rows) > len(wall):
+                raise InvalidInput(
+                    f"{name}: '{text.upper()}' does not name one zone. Pass timezone, such as Asia/Kolkata."
+                )
+        if found is not None:
+            ms[rows.to_numpy()] = to_utc(wall[rows.to_numpy()], found)
     return Times(ms, f"{reading} with their own zone")
 
 
@@ -107,10 +95,6 @@ def _as_dates(wall: Floats, reading: str, options: ReadOptions) -> Times | None:
     if intraday or (wall[:64] % DAY_MS > 0).any() or (wall % DAY_MS > 0).any():
         return None
     return Times(wall, f"{reading}, each day at 00:00 UTC")
-
-
-def _floats(times: pl.Series) -> Floats:
-    return times.dt.epoch("ms").cast(pl.Float64).fill_null(np.nan).to_numpy()
 
 
 def _as_numbers(name: str, column: pl.Series) -> Floats | None:
@@ -124,7 +108,7 @@ def _as_numbers(name: str, column: pl.Series) -> Floats | None:
     return column.cast(pl.Float64).to_numpy()
 
 
-def _from_numbers(values: Floats) -> tuple[Floats, str, bool]:
+def _from_numbers(name: str, values: Floats) -> tuple[Floats, str, bool]:
     sample = np.abs(values[:: max(len(values) // 500, 1)])
     typical = np.median(sample[np.isfinite(sample)]) if np.isfinite(sample).any() else 0
     if 1e4 <= typical < 1e5:
@@ -135,7 +119,9 @@ def _from_numbers(values: Floats) -> tuple[Floats, str, bool]:
             text = pl.Series(values).cast(pl.Int64, strict=False).cast(pl.String)
             parsed = text.str.to_datetime(layout, time_unit="ms", strict=False)
             if parsed.null_count() < 0.2 * len(parsed):
-                return _floats(parsed), f"dates as {digits} digits", False
+                return epoch_ms(parsed), f"dates as {digits} digits", False
+    if 1e5 <= typical < 1e6 and (short := _from_six_digits(name, values)):
+        return *short, False
     # Each row is judged alone, because archives change their unit from one day to the next.
     extremes = np.searchsorted(_UNIT_BOUNDS, [np.fmin.reduce(values), np.fmax.reduce(values)], side="right")
     is_uniform = extremes[0] == extremes[1] > 0
@@ -145,6 +131,22 @@ def _from_numbers(values: Floats) -> tuple[Floats, str, bool]:
     return np.rint(ms, out=ms), reading, True
 
 
+def _from_six_digits(name: str, values: Floats) -> tuple[Floats, str] | None:
+    """Read ``240115`` in the order that puts the dates closest together."""
+    text = pl.Series(values).cast(pl.Int64, strict=False).cast(pl.String).str.zfill(6)
+    layouts = {"YYMMDD": "%y%m%d", "DDMMYY": "%d%m%y", "MMDDYY": "%m%d%y"}
+    read = {label: epoch_ms(text.str.to_date(layout, strict=False)) for label, layout in layouts.items()}
+    faults = {label: np.isnan(ms).mean() for label, ms in read.items()}
+    fits = sorted(
+        (faults[label], np.nanmax(ms) - np.nanmin(ms), label) for label, ms in read.items() if faults[label] < 0.2
+    )
+    if len(fits) > 1 and fits[0][:2] == fits[1][:2]:
+        raise InvalidInput(
+            f"{name}: '{text.drop_nulls()[0]}' could be {fits[0][2]} or {fits[1][2]}. Save the dates as YYYYMMDD."
+        )
+    return (read[fits[0][2]], f"dates as {fits[0][2]}") if fits else None
+
+
 def _from_text(name: str, text: pl.Series, date_order: str | None) -> tuple[Floats, pl.Series | None, str]:
     first = text.head(1)
     for layout in _QUICK_FORMATS if first.str.contains(r"^\d{4}").all() else ():
@@ -152,7 +154,7 @@ def _from_text(name: str, text: pl.Series, date_order: str | None) -> tuple[Floa
             parsed = text.str.to_datetime(layout, time_unit="ms", strict=False, cache=False)
             if parsed.null_count() == text.null_count():
                 zones = pl.repeat("utc", len(text), eager=True) if layout.endswith(("Z", "+00:00")) else None
-                return _floats(parsed), zones, "dates and times"
+                return epoch_ms(parsed), zones, "dates and times"
             break
     if len(text) > 2000 and first.str.contains(r"^[\d/.-]{8,10}[ T]\d").all():
         # A year of minutes has few distinct dates and clock times, so each is read once.
@@ -170,7 +172,12 @@ def _from_text(name: str, text: pl.Series, date_order: str | None) -> tuple[Floa
 
 
 def _from_written(name: str, text: pl.Series, date_order: str | None) -> tuple[Floats, pl.Series, str]:
-    parts = text.str.normalize("NFKC").str.strip_chars().str.to_lowercase().str.extract_groups(_WRITTEN).struct.unnest()
+    tidy = text.str.normalize("NFKD").str.strip_chars().str.to_lowercase()
+    tidy = tidy.str.replace(r"^(\d{8})-(\d\d:\d\d:)", "${1} ${2}")
+    if tidy.str.contains("[a-z]{2}").any():
+        for form, plain in _REWRITES.items():
+            tidy = tidy.str.replace_all(form, plain)
+    parts = tidy.str.extract_groups(_WRITTEN).struct.unnest()
     day_first, reading = _day_comes_first(name, text, parts, date_order)
     day, month = ("a", "b") if day_first else ("b", "a")
     year = pl.coalesce("y1", "y2", "y3", "y4", "y5").cast(pl.Int32, strict=False)
@@ -204,37 +211,17 @@ def _day_comes_first(name: str, text: pl.Series, parts: pl.DataFrame, date_order
     return day_first, "day-first dates" if day_first else "month-first dates"
 
 
-def _to_utc(wall: Floats, zone: str | int) -> Floats:
-    if isinstance(zone, int):
-        return wall - zone
-    local = pl.Series(np.where(np.abs(wall) < 1e13, wall, np.nan)).cast(pl.Int64, strict=False).cast(pl.Datetime("ms"))
-    # When clocks go back an hour is written twice; the order of the rows tells the two apart.
-    descending = np.nansum(np.sign(np.diff(wall))) < 0
-    earlier, later = (
-        _floats(local.dt.replace_time_zone(zone, ambiguous=choice, non_existent="null"))
-        for choice in ("earliest", "latest")
-    )
-    twice = np.flatnonzero(earlier < later)[:: -1 if descending else 1]
-    ms, repeated = earlier.copy(), False
-    for before, row in zip(twice, twice[1:], strict=False):  # noqa: RUF007
-        repeated = abs(wall[row] - wall[before]) < DAY_MS and (repeated or wall[row] <= wall[before])
-        if repeated:
-            ms[row] = later[row]
-    return ms
-
-
-def _date_text(column: pl.Series) -> pl.Series:
+def _date_text(name: str, column: pl.Series) -> pl.Series:
     if column.dtype.is_numeric():
-        wall = _from_numbers(column.cast(pl.Float64).fill_null(np.nan).to_numpy())[0]
-        column = (
-            pl.Series(np.where(np.abs(wall) < 1e13, wall, np.nan)).cast(pl.Int64, strict=False).cast(pl.Datetime("ms"))
-        )
+        column = as_datetimes(_from_numbers(name, column.cast(pl.Float64).fill_null(np.nan).to_numpy())[0])
     return column.dt.strftime("%Y-%m-%d") if column.dtype == pl.Datetime else column.cast(pl.String).str.strip_chars()
 
 
 def _clock_text(column: pl.Series) -> pl.Series:
     if column.dtype in (pl.Time, pl.Datetime):
         return column.dt.strftime("%H:%M:%S")
+    if column.dtype.is_float() and (column.drop_nulls() < 1).all():  # a spreadsheet's fraction of a day
+        return as_datetimes(np.rint(column.fill_null(np.nan).to_numpy() * 86_400) * 1000).dt.strftime("%H:%M:%S")
     if column.dtype.is_numeric():  # 930 or 93000, which have lost their leading zeros
         digits = column.cast(pl.Int64, strict=False)
         is_hours = (digits <= 24).all() and len(digits) > 25  # more rows than a day's first minutes could be

@@ -16,12 +16,12 @@ from fastcore.errors import InvalidInput, LimitExceeded
 from fastcore.market import TIME
 from fastcore.progress import Progress
 from fastcore.readers._archives import Unpacker, is_archive
-from fastcore.readers._clock import checked_zone
 from fastcore.readers._formats import read_tables
 from fastcore.readers._headers import NoCandles
 from fastcore.readers._naming import symbol_in_name
 from fastcore.readers._options import ReadOptions
 from fastcore.readers._rows import ParsedTable, Piece, Tally
+from fastcore.readers._zones import checked_zone
 from fastcore.times import iso_time
 
 _EXAMPLES = 5

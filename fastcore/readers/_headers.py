@@ -15,21 +15,26 @@ HEAD_ROWS = 200
 
 # Within a role, earlier names win.
 _NAMES = {
-    "timestamp": "timestamp opentime opentimestamp unix unixtimestamp unixtime epoch mts ts t starttime start "
+    "timestamp": "timestamp opentime opentimestamp unix unixtimestamp unixtime epoch mts ts t starttime start begin "
     "timeperiodstart periodstart windowstart tsevent datetime gmttime utctime timeopen opentimeutc localtime",
-    "date": "date tradedate day dtyyyymmdd datum fecha data tarih дата 日期 交易日期 日付け 日付 날짜",
+    "date": "date tradedate day dtyyyymmdd datum fecha data tarih tanggal ngày дата "
+    "日期 交易日期 日付け 日付 날짜 일자",
     "time": "time hour zeit uhrzeit heure hora время 时间",
-    "open": "open o openprice priceopen opening openingprice buyprice first eroffnung eroffnungskurs erster ouverture "
-    "ouv apertura abertura откр открытие 开盘 开盘价 始値 시가",
-    "high": "high h highprice pricehigh highest highestprice max hoch tageshoch plushaut haut maximo maxima massimo "
-    "макс максимум 最高 最高价 高 高値 고가",
-    "low": "low l lowprice pricelow lowest lowestprice min tief tagestief plusbas bas minimo minima мин минимум "
-    "最低 最低价 低 安値 저가",
-    "close": "close c closeprice priceclose closing closingprice closelast sellprice last lastprice schluss "
-    "schlusskurs zuletzt cloture dernier cierre ultimo fechamento chiusura закрытие цена 收盘 收盘价 終値 종가 "
-    "price settle adjclose adjustedclose",
-    "volume": "volume basevolume tickvol tickvolume vol v volumen объем 成交量 交易量 出来高 거래량 sharestraded qty",
-    "symbol": "symbol ticker pair instrument instrumentid tscode code coin s market asset name 股票代码 代码",
+    "open": "open o openprice priceopen opening openingprice openprc buyprice first eroffnung eroffnungskurs eroffn "
+    "erster ouverture ouv apertura abertura otwarcie öppen açılış pembukaan mở откр открытие 开盘 开盘价 開盤 開盤價 "
+    "開市 始値 시가",
+    "high": "high h highprice pricehigh highest highestprice askhi max hoch tageshoch plushaut haut maximo maxima "
+    "massimo hoog högst najwyzszy yüksek tertinggi cao макс максимум 最高 最高价 最高價 高 高値 고가",
+    "low": "low l lowprice pricelow lowest lowestprice bidlo min tief tagestief plusbas bas minimo minima laag lägst "
+    "najnizszy düşük terendah thấp мин минимум 最低 最低价 最低價 低 安値 저가",
+    "close": "close c closeprice priceclose closing closingprice closelast sellprice last lastprice latest schluss "
+    "schlusskurs zuletzt cloture dernier cierre ultimo fechamento chiusura slot laatste senaste zamkniecie ostatnio "
+    "kapanış şimdi terakhir lầncuối закрытие цена 收盘 收盘价 收盤 收盤價 收市 終値 종가 price prc settle adjclose "
+    "adjustedclose",
+    "volume": "volume basevolume tickvol tickvolume vol v stuecke stück volumen wolumen wol hacim hac kl объем 成交量 "
+    "交易量 出来高 거래량 sharestraded numberofshares noofshares totaltradedquantity tottrdqty qty quantity",
+    "symbol": "symbol ticker pair instrument instrumentname instid instrumentid tscode code coin s market asset name "
+    "股票代码 代码",
     "timeframe": "timeframe interval",
 }
 _NUMBER_CELL = re.compile(r"[^\w\s]?\s*[-+]?\d[\d\s.,']*([eE][-+]?\d+)?\s*\w{0,5}\W?")
@@ -81,7 +86,10 @@ def role_of(name: str) -> tuple[str, int] | None:
     """Return a column name's role and its rank among that role's names. A unit in brackets is ignored."""
     if name == "T":  # beside "t" it is a closing time or a ticker
         return "timestamp", 99
-    return _ROLES.get("".join(words(name))) or _ROLES.get("".join(words(re.sub(r"\s*[(\[].*", "", name[:200]))))
+    parts = words(name)
+    if len(parts) > 4 and parts[0] == parts[1] and parts[0] in PRICES:  # a web page's heading, with its tooltip
+        return parts[0], 99
+    return _ROLES.get("".join(parts)) or _ROLES.get("".join(words(re.sub(r"\s*[(\[].*", "", name[:200]))))
 
 
 def qualified_role(name: str) -> tuple[str, str] | None:
@@ -125,7 +133,7 @@ def find_head(rows: Sequence[Sequence[str]]) -> Head | None:
         )
         if is_header and sum(bool(_NUMBER_CELL.fullmatch(cell.strip())) for cell in rows[first - 1]) < 2:
             return Head([cell.strip() for cell in rows[first - 1]], first)
-        if first and [cell for cell in rows[first - 1] if cell][:5] == list("01234"):
+        if first and [cell for cell in rows[first - 1] if cell not in ("", "Unnamed: 0")][:5] == list("01234"):
             return Head(None, first)  # pandas numbers the columns that have no names
         faulty = first and sum(bool(_NUMBER_CELL.fullmatch(cell.strip())) for cell in rows[first - 1]) >= 4
         return Head(None, first - 1 if faulty else first)

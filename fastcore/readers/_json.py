@@ -10,9 +10,21 @@ from typing import Any
 import polars as pl
 
 from fastcore.errors import InvalidInput
-from fastcore.readers._headers import HEAD_ROWS, NoCandles, Table, find_head, names_prices, numbered, role_of, words
+from fastcore.readers._headers import (
+    HEAD_ROWS,
+    PRICES,
+    NoCandles,
+    Table,
+    find_head,
+    names_prices,
+    numbered,
+    qualified_role,
+    role_of,
+    words,
+)
 
 _OPENING = re.compile(rb"\s*(?:(?:```|//)[^\n]*\n\s*)*(?=[\[{]\s*[\[{\"\d\]}])")
+_TIME_KEY = re.compile(r"\d[\d\W]{4}|\d+$")
 _MAX_DEPTH, _MAX_KEYS = 8, 500
 
 
@@ -114,9 +126,13 @@ def _in_object(node: dict[str, Any], context: _Context) -> Iterator[Table]:
         yield context.table(
             ["index", *objects], [keys, *([each.get(key) for key in keys] for each in objects.values())]
         )
-    elif any(re.match(r"\d[\d\W]{4}|\d+$", key) and _is_candle(value) for key, value in objects.items()):
+    elif any(_TIME_KEY.match(key) and _is_candle(value) for key, value in objects.items()):
         header, columns = _columns(list(objects.values()))
         yield context.table(["index", *header], [[key.partition("\0")[0] for key in objects], *columns])
+    elif lists and all(
+        _TIME_KEY.match(key) and row and not isinstance(row[0], list | dict) for key, row in lists.items()
+    ):
+        yield from _in_list([[key.partition("\0")[0], *row] for key, row in lists.items()], context)
     elif _is_candle(node) and context.depth == 1:
         yield context.table(*_columns([node]))
     else:
@@ -141,17 +157,20 @@ def _is_candle(record: dict[str, Any]) -> bool:
     return names_prices([key for key, value in record.items() if not isinstance(value, list | dict)])
 
 
-def _flat(record: dict[str, Any]) -> dict[str, Any]:
+def _flat(record: dict[str, Any], depth: int = 0) -> dict[str, Any]:
     """Lift the fields of nested objects: ``{"mid": {"o": 1}}`` becomes ``{"mid open": 1}``."""
     flat = {}
     for key, value in record.items():
+        while isinstance(value, dict) and len(value) == 1 and next(iter(value)).startswith("$"):  # MongoDB's types
+            (value,) = value.values()
         if not isinstance(value, dict):
             flat[key] = value
-            continue
-        for inner, cell in value.items():
-            role = role_of(inner) if len(value) < 30 else None
-            if role:
-                flat[f"{key} {role[0]}" if role[0] in ("open", "high", "low", "close") else inner] = cell
+        elif len(value) < 30 and depth < 2:
+            for inner, cell in _flat(value, depth + 1).items():
+                if role := role_of(inner):
+                    flat[f"{key} {role[0]}" if role[0] in PRICES else inner] = cell
+                elif depth == 0 and qualified_role(inner) and inner not in value:
+                    flat[inner] = cell
     return flat
 
 

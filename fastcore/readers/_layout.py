@@ -1,6 +1,7 @@
 """Decides which column holds what: from the caller, from the header, or else from the values."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import permutations
 
 import numpy as np
@@ -22,14 +23,33 @@ _NOT_VOLUME = {"taker", "buy", "sell", "ma", "sma", "ema", "avg", "average", "qu
 _HOW = "Pass columns: the roles in file order, such as ['timestamp', 'open', 'high', 'low', 'close', 'volume']"
 
 
+def join_time_parts(table: Table) -> None:
+    """Write the whole date into a column of days, and the whole clock time into one of hours."""
+    found = {"".join(words(name)): str(column) for column, name in enumerate((table.header or [])[: table.width])}
+
+    def whole(name: str) -> pl.Expr:
+        return pl.col(found[name]).cast(pl.Float64, strict=False).cast(pl.Int64, strict=False).cast(pl.String)
+
+    def counts_to(name: str, most: int) -> bool:
+        cells = table.frame[found[name]] if name in found else None
+        return cells is not None and cells.dtype.is_numeric() and ((cells <= most) & (cells % 1 == 0)).all()
+
+    if "year" in found and counts_to("month", 12) and counts_to("day", 31):
+        date = pl.concat_str(whole("year"), whole("month"), whole("day"), separator="-")
+        table.frame = table.frame.with_columns(date.alias(found["day"]))
+    if counts_to("hour", 24):
+        minute = whole("minute").str.zfill(2) if counts_to("minute", 59) else pl.lit("00")
+        table.frame = table.frame.with_columns(pl.concat_str(whole("hour"), minute, separator=":").alias(found["hour"]))
+
+
 def find_layout(table: Table, options: ReadOptions) -> Layout:
     sample = _Sample(table, options)
     given = _given(table, options.columns) if options.columns else {}
     if options.columns and not isinstance(options.columns, Mapping):
         layout = given
     else:
-        named = _named(table, sample, given)
-        taken = {column for role, column in given.items()}
+        named = _named(table, sample, given, options.symbol)
+        taken = set(given.values())
         layout = {role: column for role, column in named.items() if column not in taken} | given
     if "timestamp" not in layout:
         layout |= sample.time_columns(set(layout.values()))
@@ -59,15 +79,17 @@ class _Sample:
 
     def times(self, column: int, clock: int | None = None) -> Floats:
         beside = None if clock is None else self.frame[str(clock)]
+        options = ReadOptions(timezone="UTC+0")  # doubts about the zone and the order of dates are raised later
         try:
-            return parse_times("", self.frame[str(column)], beside, ReadOptions(), None).ms
+            return parse_times(self.table.name, self.frame[str(column)], beside, options, None).ms
         except InvalidInput:
-            return parse_times("", self.frame[str(column)], beside, ReadOptions(date_order="day_first"), None).ms
+            options = replace(options, date_order="day_first")
+            return parse_times(self.table.name, self.frame[str(column)], beside, options, None).ms
 
     def is_clock(self, column: int, beside: int) -> bool:
         cells = self.frame[str(column)].drop_nulls()
-        if cells.dtype.is_numeric():  # 093000, if it tells apart rows that share a date
-            is_clock = (cells % 100 == 0) | ((cells % 1 == 0) & (cells % 100 < 60) & (cells <= 2400))
+        if cells.dtype.is_numeric():  # 093000 or a fraction of a day, if it tells apart rows that share a date
+            is_clock = (cells < 1) | (cells % 100 == 0) | ((cells % 1 == 0) & (cells % 100 < 60) & (cells <= 2400))
             return is_clock.all() and self.distinct_times(beside, column) > 1.5 * self.distinct_times(beside)
         if cells.dtype == pl.Datetime:
             return bool((cells.dt.year() <= 1900).all())  # a spreadsheet's time of day
@@ -84,9 +106,20 @@ class _Sample:
         whole = np.isin(times % MINUTE_MS, (0, 59_000, 59_999))
         return len(np.unique(times[whole])) or min(len(times), 1)
 
+    def is_row_number(self, column: int) -> bool:
+        """Whether the column counts rows beside the times. From 10,000 on, a count passes for serial dates."""
+        cells = self.frame[str(column)].head(1000)
+        counts = cells.dtype.is_numeric() and (cells.diff().abs() == 1).all()
+        if not counts or column + 1 == self.table.width:
+            return False
+        beside = self.frame[str(column + 1)]
+        could_be_price = beside.dtype.is_numeric() and (beside < 1e7).any()
+        return not could_be_price and self.distinct_times(column + 1) > 0.9 * self.frame.height
+
     def time_columns(self, taken: set[int]) -> Layout:
         for column in (column for column in range(min(self.table.width, 12)) if column not in taken):
-            if 2 * np.isfinite(self.times(column)).sum() >= max(self.frame[str(column)].count(), 1):
+            is_time = 2 * np.isfinite(self.times(column)).sum() >= max(self.frame[str(column)].count(), 1)
+            if is_time and not self.is_row_number(column):
                 has_clock = column + 1 < self.table.width and self.is_clock(column + 1, beside=column)
                 return {"timestamp": column} | ({"time": column + 1} if has_clock else {})
         raise NoCandles(f"{self.table.name} has no column of dates or times that can be read. {_HOW}.")
@@ -104,13 +137,9 @@ def _given(table: Table, columns: Sequence[str] | Mapping[str, str | int]) -> La
             )
         if role and role[0] not in layout:
             text = str(place).strip().casefold()
-            index = (
-                header.index(text)
-                if text in header and isinstance(place, str)
-                else int(text)
-                if text.isdecimal()
-                else -1
-            )
+            index = int(text) if text.isdecimal() else -1
+            if isinstance(place, str) and text in header:
+                index = header.index(text)
             if not 0 <= index < table.width:
                 raise InvalidInput(
                     f"columns: {table.name} has no column '{text[:40]}' for {role[0]}.{did_you_mean(text, header)} "
@@ -124,37 +153,33 @@ def _given(table: Table, columns: Sequence[str] | Mapping[str, str | int]) -> La
     return layout
 
 
-def _named(table: Table, sample: _Sample, given: Layout) -> Layout:
+def _named(table: Table, sample: _Sample, given: Layout, symbol: str | None) -> Layout:
     header = (table.header or [])[: table.width]
     ranked: dict[str, list[int]] = {}
     for _, column, role in sorted((found[1], i, found[0]) for i, name in enumerate(header) if (found := role_of(name))):
         ranked.setdefault(role, []).append(column)
     layout = {role: ranked[role][0] for role in (*PRICES, "symbol", "timeframe") if role in ranked}
     if not set(PRICES) <= set(layout) | set(given):
-        layout |= _qualified(table, header)
+        layout |= _qualified(table, header, layout, symbol)
     is_vague = "symbol" in layout and words(header[layout["symbol"]]) in (["s"], ["market"], ["asset"], ["name"])
     if is_vague and not sample.holds_tickers(layout["symbol"]):
         del layout["symbol"]
     if "timestamp" not in given:
         layout |= _best_time(sample, ranked)
-    volumes = ranked.get("volume", []) + [
-        column
-        for column, name in enumerate(header)
-        if column not in ranked.get("volume", ())
-        and any(word.startswith("volume") or word == "vol" for word in words(name))
-        and not _NOT_VOLUME & set(words(name))
-    ]
-    if volumes and "close" in layout | given:
-        layout["volume"] = _base_volume(sample, volumes[:4], (layout | given)["close"])
+    if "close" in layout | given:
+        layout |= _volume(sample, header, ranked.get("volume", []), (layout | given)["close"])
     return layout
 
 
-def _qualified(table: Table, header: list[str]) -> Layout:
+def _qualified(table: Table, header: list[str], plain: Layout, symbol: str | None) -> Layout:
+    """Find prices whose names share a qualifier, such as ``bid`` or a ticker."""
     groups: dict[str, Layout] = {}
     for column, name in enumerate(header):
         if found := qualified_role(name):
             groups.setdefault(found[1], {})[found[0]] = column
-    complete = {rest: group for rest, group in groups.items() if len(group) == len(PRICES)}
+    complete = {rest: group for rest, group in groups.items() if len(group) >= 3 and set(PRICES) <= {*group, *plain}}
+    if symbol and (wanted := complete.get(" ".join(words(symbol)))):
+        return wanted
     if len(complete) > 1:
         example = {role: header[column] for role, column in next(iter(complete.values())).items()}
         raise InvalidInput(
@@ -177,13 +202,29 @@ def _best_time(sample: _Sample, ranked: dict[str, list[int]]) -> Layout:
     return next(choice for choice, count in zip(choices, counts, strict=True) if count >= 0.9 * max(counts))
 
 
-def _base_volume(sample: _Sample, volumes: list[int], close: int) -> int:
+def _volume(sample: _Sample, header: list[str], named: list[int], close: int) -> Layout:
+    names = [set(words(name)) for name in header]
+    volumes = named + [
+        column
+        for column, name in enumerate(names)
+        if column not in named
+        and any(word.startswith("volume") or word == "vol" for word in name)
+        and not _NOT_VOLUME & name
+    ]
+    qualifier = names[close] - {"close"} if close < len(names) else set()
+    volumes = [column for column in volumes if qualifier <= names[column]] or volumes
+    # Some exchanges call the quote volume "volume", and the base volume one of these.
+    misnamed = [column for column, name in enumerate(names) if name in ({"amount"}, {"quote", "volume"})]
+    return {"volume": _base_volume(sample, volumes[:4], misnamed[:2], close)} if volumes else {}
+
+
+def _base_volume(sample: _Sample, volumes: list[int], misnamed: list[int], close: int) -> int:
     """Of two volumes, the one in base units gives the other when multiplied by the price."""
-    if len(volumes) == 1:
+    if len(volumes + misnamed) == 1:
         return volumes[0]
-    price, values = sample.numbers(close), {column: sample.numbers(column) for column in volumes}
+    price, values = sample.numbers(close), {column: sample.numbers(column) for column in volumes + misnamed}
     traded = [column for column in volumes if (values[column] > 0).any()] or volumes
-    for base, quote in permutations(traded, 2):
+    for base, quote in permutations(traded + misnamed, 2):
         usable = (values[base] > 0) & (price > 0)
         if (
             usable.any()

@@ -1,6 +1,7 @@
 """Works out a table's symbol and timeframe when nobody states them."""
 
 import re
+from itertools import pairwise
 from pathlib import PurePosixPath
 
 import numpy as np
@@ -10,21 +11,10 @@ from fastcore.checks import Ints
 from fastcore.errors import InvalidInput
 from fastcore.times import TIMEFRAMES, timeframe_minutes
 
-_NOT_TICKERS = {
-    "DAT",
-    "DATA",
-    "ASCII",
-    "OHLC",
-    "OHLCV",
-    "OHLCVT",
-    "CSV",
-    "UTC",
-    "DAILY",
-    "NASDAQ",
-    "NYSE",
-    "AMEX",
-    "BATS",
-}
+_NOT_TICKERS = {"DAT", "DATA", "ASCII", "OHLC", "OHLCV", "OHLCVT", "CSV", "UTC", "DAILY", "NASDAQ", "NYSE", "AMEX",
+                "BATS"}  # fmt: skip
+# Names that put the symbol in a known place: TradingView's "NSE_TCS, 60", Stooq's "aapl.us.txt" and Yahoo's "BRK-B".
+_NAME_FORMS = re.compile(r"[A-Z_]+_([A-Z0-9.!]+), \d|([a-z-]+\.(?:us|uk|de|jp|hk))\.txt$|([A-Z]{1,4}-[A-C])\.\w+$")
 _LONG_RUN = 24
 _DAY = 1440
 
@@ -41,13 +31,15 @@ def symbol_in_name(name: str) -> str | None:
     for part in reversed(PurePosixPath(name).parts[-3:]):
         tokens = [token for token in _tokens(part.rpartition("=")[2] if part.startswith("symbol=") else part) if token]
         tokens = [token for token in tokens if re.fullmatch(r"[\w^=.&]{1,24}", token, re.ASCII)]
-        for token in tokens:
+        for token in (re.sub(r"(?<=[A-Z]{6})([MHDW]?\d+|\.P)$", "", token) for token in tokens):  # EURUSD60, BTCUSDT.P
             if (token.isupper() or "usd" in token.lower()) and "-" in normalise_symbol(token):
                 return normalise_symbol(token)
-        for base, quote in reversed(list(zip(tokens, tokens[1:], strict=False))):  # noqa: RUF007
+        for base, quote in reversed(list(pairwise(tokens))):
             is_quote = normalise_symbol(f"XYZ{quote}") == f"XYZ-{quote.upper()}"
             if is_quote and base != quote and base.isupper() == quote.isupper() and not base.isdigit():
                 return normalise_symbol(f"{base}-{quote}")
+        if known := _NAME_FORMS.match(part):
+            return normalise_symbol("".join(known.groups("")))
         for token in tokens:
             is_ticker = re.fullmatch(r"\^?[A-Z]{1,5}(\.[A-Z]{1,2})?|[A-Z]{1,6}=[XF]|\d{4,6}\.[A-Z]{1,2}", token)
             if is_ticker and token not in _NOT_TICKERS:
@@ -75,13 +67,9 @@ def usual_spacing(steps: Ints) -> int:
         middle = np.median(days)
         if days.min() >= 26 and middle <= 33:
             return 30 * _DAY
-        return (
-            7 * _DAY
-            if middle == 7 and days.min() > 1
-            else 3 * _DAY
-            if (days % 3 == 0).all() and len(days) > 1
-            else _DAY
-        )
+        if middle == 7 and days.min() > 1:
+            return 7 * _DAY
+        return 3 * _DAY if (days % 3 == 0).all() and len(days) > 1 else _DAY
     within_day = steps[steps < _DAY - 120]
     values, counts = np.unique(within_day, return_counts=True)
     commonest = int(values[counts.argmax()])

@@ -16,10 +16,11 @@ from fastcore.errors import InvalidInput
 from fastcore.market import CLOSE, HIGH, LOW, OPEN, TIME, VOLUME
 from fastcore.readers._clock import parse_times
 from fastcore.readers._headers import PRICES, NoCandles, Table, words
-from fastcore.readers._layout import find_layout
+from fastcore.readers._layout import find_layout, join_time_parts
 from fastcore.readers._naming import changing_spacing, minutes_in_name, usual_spacing
 from fastcore.readers._numbers import parse_numbers
 from fastcore.readers._options import ReadOptions
+from fastcore.readers._zones import zone_in_heading
 from fastcore.times import DAY_MS, MINUTE_MS, TIMEFRAMES, timeframe_minutes, timeframe_name
 
 _COLUMNS = {"open": OPEN, "close": CLOSE, "high": HIGH, "low": LOW, "volume": VOLUME}
@@ -53,9 +54,13 @@ class ParsedTable:
         if not table.frame.height or not table.width:
             raise NoCandles(f"{table.name} has no rows of candles.")
         self.table, self._options, self._tally = table, options, tally
+        join_time_parts(table)
         self._layout = layout = find_layout(table, options)
         cells = {role: table.frame[str(column)] for role, column in layout.items()}
-        times = parse_times(table.name, cells["timestamp"], cells.get("time"), options, table.timezone)
+        names = dict(enumerate(table.header or ()))
+        stated = [zone_in_heading(names.get(layout[role], "")) for role in ("time", "timestamp") if role in layout]
+        zone = next(filter(None, [*stated, table.timezone]), None)
+        times = parse_times(table.name, cells["timestamp"], cells.get("time"), options, zone)
         numbers, commas = parse_numbers(
             table.name, {role: cells[role] for role in _COLUMNS if role in cells}, options.decimal
         )
@@ -69,7 +74,6 @@ class ParsedTable:
         self._no_volume = numbers["volume"].is_null().to_numpy() if "volume" in numbers else np.ones(len(rows), bool)
         self._candidates = self._holding_prices(cells, numbers)
         self._labels = {role: cells[role] for role in ("symbol", "timeframe") if role in cells}
-        names = dict(enumerate(table.header or ()))
         self.reading: dict[str, Any] = {
             "format": table.format,
             "header": table.header is not None,
@@ -124,8 +128,9 @@ class ParsedTable:
         rows = self._rows
         doubtful = np.flatnonzero(np.isnan(rows[:, :VOLUME] @ np.ones(VOLUME)))
         timed = ~np.isnan(rows[doubtful, TIME])
-        blank = np.all([numbers[role].gather(doubtful).is_null().to_numpy() for role in PRICES], axis=0)
-        no_prices = blank | (~timed & np.isnan(rows[doubtful, OPEN:VOLUME]).all(axis=1))
+        blanks = np.sum([numbers[role].gather(doubtful).is_null().to_numpy() for role in PRICES], axis=0)
+        # One cell may hold a remark, such as "0.24 Dividend".
+        no_prices = np.isnan(rows[doubtful, OPEN:VOLUME]).all(axis=1) & (~timed | (blanks >= 3))
         # A row such as "Total" has words where its time should be.
         text = cells["timestamp"].gather(doubtful).cast(pl.String)
         footer = (text.str.contains(r"^\D*\p{L}\D*$").fill_null(False).to_numpy()) & ~no_prices

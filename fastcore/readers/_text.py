@@ -19,6 +19,7 @@ from fastcore.readers._headers import (
     Table,
     find_head,
     is_data_row,
+    names_prices,
     numbered,
     role_of,
     tables_under,
@@ -31,7 +32,9 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+_REGIONAL = ("gb18030", "cp932", "cp949", "cp950", "cp1251", "cp1254")
 _PLAIN_NUMBER = re.compile(r"(-?\d+(\.\d*)?([eE][-+]?\d+)?)?", re.ASCII)
+_QUOTED_LINE = re.compile(rb'^"((?:[^"\n]|"")*+)"(?=\r?$)', re.M)
 _MAX_COLUMNS = 5000
 
 
@@ -41,7 +44,7 @@ def as_utf8(data: bytes) -> bytes:
     if not encoding and data[:200].count(0) > len(data[:200]) // 3:
         encoding = "utf-16-le" if data[0] else "utf-16-be"
     if not encoding and not data.isascii():
-        encoding = next(name for name in ("utf-8", "gb18030", "cp1252", "latin-1") if _reads_as(data, name))
+        encoding = next(name for name in ("utf-8", *_REGIONAL, "cp1252", "latin-1") if _reads_as(data, name))
     if encoding and encoding != "utf-8":
         data = data.decode(encoding, "replace").encode()
     data = data.removeprefix(codecs.BOM_UTF8)
@@ -55,10 +58,14 @@ def _reads_as(data: bytes, encoding: str) -> bool:
         text = data.decode(encoding)
     except UnicodeDecodeError:
         return False
-    return encoding != "gb18030" or "开盘" in text[:2000]  # much Western text is valid in it by chance
+    # Much Western text is valid in a regional encoding by chance, so it must also spell the names of prices.
+    return encoding not in _REGIONAL or names_prices(
+        [word for word in re.findall(r"\w+", text[:2000]) if not word.isascii()]
+    )
 
 
 def text_tables(name: str, data: bytes) -> list[Table]:
+    data = _without_line_quotes(data)
     lines = data[: 1 << 20].decode(errors="ignore").split("\n")[: 2 * HEAD_ROWS]
     separator, rows, head = _sniff(name, lines)
     sample = [row for row in rows[head.start :] if any(row)]
@@ -66,7 +73,7 @@ def text_tables(name: str, data: bytes) -> list[Table]:
     usual = widths.most_common(1)[0][0] if widths else 0
     header = head.header
     if header and usual == len(header) + 1 and all(row[-1] for row in sample if len(row) == usual):
-        header = ["", *header] if role_of(header[0]) and role_of(header[0]) == role_of("open") else header  # R's style
+        header = ["", *header] if role_of(header[0]) == role_of("open") else header  # R's style
     width = max(usual, len(header or ()))
     if width > _MAX_COLUMNS:
         raise InvalidInput(f"{name} has more than {_MAX_COLUMNS:,} columns. Save one candle a row.")
@@ -76,6 +83,14 @@ def text_tables(name: str, data: bytes) -> list[Table]:
         frame = _parse_quickly(data, separator, head.start, _types(sample, header, width))
     table.frame = _parse_carefully(table, data, separator, head.start, width) if frame is None else frame
     return tables_under(head, table)
+
+
+def _without_line_quotes(data: bytes) -> bytes:
+    """Undo what a spreadsheet does on saving a file whose separator it did not know: it quotes each line."""
+    lines = [line for line in data[:20_000].splitlines()[1:-1] if line.strip()]
+    if not lines or not all(_QUOTED_LINE.fullmatch(line) for line in lines):
+        return data
+    return _QUOTED_LINE.sub(lambda line: line[1].replace(b'""', b'"'), data)
 
 
 def _sniff(name: str, lines: list[str]) -> tuple[str, list[list[str]], Head]:

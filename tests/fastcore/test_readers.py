@@ -125,6 +125,31 @@ SPELLINGS = {
     "Stooq": as_text(
         HOURS, "<TICKER>,<PER>,<DATE>,<TIME>,<OPEN>,<HIGH>,<LOW>,<CLOSE>,<VOL>", stamped("BTCUSDT,60,%Y%m%d,%H%M%S")
     ),
+    "date in parts": as_text(HOURS, "Year,Month,Day,Hour,Minute,Open,High,Low,Close,Volume", stamped("%Y,%m,%d,%H,%M")),
+    "six digits": as_text(HOURS, "Date,Time,Open,High,Low,Close,Volume", stamped("%y%m%d,%H%M%S")),
+    "six digits, day first": as_text(HOURS, "Date,Time,Open,High,Low,Close,Volume", stamped("%d%m%y,%H%M%S")),
+    "serial date and clock": as_text(HOURS, None, lambda time: f"{time // DAY + 25569},{time % DAY / DAY:.8f}"),
+    "offset in the heading": as_text(
+        HOURS, "Time(UTC+8),Open,High,Low,Close,Volume", stamped("%Y-%m-%d %H:%M", timezone(timedelta(hours=8)))
+    ),
+    "zone in the heading": as_text(HOURS, "time_ET,open,high,low,close,volume", stamped("%Y-%m-%d %H:%M", NEW_YORK)),
+    "no zone in the heading": as_text(HOURS, "Date et heure,open,high,low,close,volume", stamped("%Y-%m-%d %H:%M")),
+    "dividend row": f"{CSV}2024-01-13 02:00,0.24 Dividend\n",
+    "year last": as_text(HOURS, time=stamped("%a %b %d %H:%M:%S %Z %Y", NEW_YORK)),
+    "offset and zone": as_text(HOURS, time=stamped("%Y-%m-%d %H:%M:%S %z %Z", NEW_YORK)),
+    "dash before the clock": as_text(HOURS, time=stamped("%Y%m%d-%H:%M:%S")),
+    "Spanish months": as_text(HOURS, time=stamped("%d de enero de %Y %H:%M")),
+    "Japanese": as_text(HOURS, "日付,終値,始値,高値,安値,出来高", order="cohlv").encode("cp932"),
+    "Turkish": as_text(HOURS, "Tarih,Şimdi,Açılış,Yüksek,Düşük,Hac.", order="cohlv").encode("cp1254"),
+    "each line quoted": "".join(f'"{line}"\r\n' for line in CSV.splitlines()),
+    "high row numbers": pd.DataFrame(HOURS, range(20_000, 20_040)).to_csv(),
+    "base volume as amount": FRAME.select(
+        pl.exclude("volume"), vol=pl.col("volume") * pl.col("close"), amount="volume"
+    ).write_csv(),
+    "JSON rows by time": json.dumps({t: [o, h, lo, c, v] for t, o, c, h, lo, v in FRAME.rows()}),
+    "JSON quotes by currency": json.dumps(
+        [{"time": {"$date": row.pop("timestamp")}, "quote": {"USD": row}} for row in FRAME.to_dicts()]
+    ),
     "rounded Unix column": as_text(HOURS, "unix,date,open,high,low,close,volume", stamped("1.705E+12,%Y-%m-%d %H:%M")),
     "quote volume first": FRAME.select(
         pl.exclude("volume"), volume=pl.col("volume") * pl.col("close"), volume_btc="volume"
@@ -174,6 +199,41 @@ def test_every_spelling_gives_the_same_candles(read, spelling):
     (candles,) = read(SPELLINGS[spelling]).candles
     assert (candles.symbol, candles.timeframe) == ("BTC-USDT", "1h")
     assert_array_equal(candles.rows, HOURS)
+
+
+@pytest.mark.parametrize(
+    "choice", [{"symbol": "MSFT"}, {"symbol": "X", "columns": {name: f"{name}_MSFT" for name in NAMES[1:5]}}]
+)
+def test_the_volume_belongs_to_the_chosen_prices(read, choice):
+    prices = pl.exclude("timestamp")
+    wide = FRAME.select("timestamp", (prices * 2).name.suffix("_AAPL"), prices.name.suffix("_MSFT"))
+    assert_array_equal(read(wide.write_csv(), "wide.csv", **choice).candles[0].rows, HOURS)
+
+
+def test_a_zone_with_several_meanings_needs_timezone(read):
+    text = as_text(HOURS, time=stamped("%Y-%m-%d %H:%M IST", ZoneInfo("Asia/Kolkata")))
+    with pytest.raises(InvalidInput, match=r"'IST'.*Pass timezone"):
+        read(text)
+    assert_array_equal(read(text, timezone="Asia/Kolkata").candles[0].rows, HOURS)
+
+
+def test_six_digits_that_fit_two_orders_are_refused(read):
+    with pytest.raises(InvalidInput, match="could be DDMMYY or YYMMDD"):
+        read(as_text(HOURS[5:20], "Date,Time,Open,High,Low,Close,Volume", stamped("%y%m%d,%H%M%S")))
+
+
+@pytest.mark.parametrize(
+    ("name", "symbol"),
+    [
+        ("EURUSD60.csv", "EUR-USD"),
+        ("BYBIT_BTCUSDT.P, 60.csv", "BTC-USDT"),
+        ("NSE_RELIANCE, 60.csv", "RELIANCE"),
+        ("aapl.us.txt", "AAPL.US"),
+        ("BRK-B.csv", "BRK-B"),
+    ],
+)
+def test_exported_names_give_their_symbol(read, name, symbol):
+    assert read(CSV, name).candles[0].symbol == symbol
 
 
 @pytest.mark.parametrize("layout", ["%Y%m%d", "%d/%m/%y", "%m/%d/%Y", "%d-%b-%y", "%Y-%m-%d 00:00:00-05:00"])
