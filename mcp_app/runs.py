@@ -11,7 +11,7 @@ from typing import Any
 from fastcore.candles import CandleView, load_markets, symbol_key
 from fastcore.errors import CodedError, InvalidInput, LimitExceeded
 from fastcore.market import Account
-from fastcore.rules import parse_rules
+from fastcore.rules import parse_rules, rule_warnings
 from fastcore.times import DAY_MS, date_ms, iso_date
 from fastcore.tree import other_timeframes
 from jesse_bridge.fingerprints import behaviour_hash
@@ -199,6 +199,8 @@ def plan_run(
     )
 
     fee = settings.jesse.default_fee if args.fee is None else args.fee
+    if fee >= 0.01:
+        warnings.append(f"fee is a fraction, so each fill pays {100 * fee:g}%. For {fee:g}%, give {fee / 100:g}.")
     account = Account(
         float(args.starting_balance),
         fee,
@@ -216,6 +218,7 @@ def plan_run(
         tuple(key for key in dict.fromkeys(keys) if key not in traded),
         args.hyperparameters or None,
     )
+    warnings += [doubt for strategy in strategies if strategy.rules for doubt in rule_warnings(strategy.rules)]
     return Run(job, strategies, loaded.start_ms, loaded.end_ms, (start_date, end_date), (*warnings, *loaded.warnings))
 
 

@@ -1,5 +1,6 @@
 """JSON rules: a strategy as data. The text is parsed, never executed."""
 
+from fastcore.rules._doubts import rule_warnings
 from fastcore.rules._lowering import parse_rules
 
-__all__ = ["parse_rules"]
+__all__ = ["parse_rules", "rule_warnings"]

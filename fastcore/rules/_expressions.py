@@ -98,7 +98,8 @@ class ExpressionReader:
                 node = ast.parse(text, mode="eval").body
         except SyntaxError as error:
             column = error.offset or len(text)
-            hint = " Write and, or, not and ==." if any(sign in text for sign in ("&&", "||", " = ", "!")) else ""
+            foreign = ("&&", "||", " = ", "!", " AND ", " OR ", "NOT ")
+            hint = " Write and, or, not and ==." if any(sign in text for sign in foreign) else ""
             raise invalid(place, f"{error.msg} at column {column} of {text[:200]!r}.{hint}", column=column) from None
         except (ValueError, RecursionError, MemoryError):
             raise invalid(place, "is not an expression, or is nested too deeply.") from None

@@ -6,6 +6,7 @@ from typing import Any
 
 from fastcore.errors import CodedError
 from fastcore.progress import Progress
+from fastcore.rules import rule_warnings
 from jesse_bridge.hyperparameters import checked_declarations
 from jesse_bridge.jobs import Executor, Task
 from jesse_bridge.strategies.declarations import literal_hyperparameters
@@ -45,6 +46,8 @@ def validate(
         report.errors.append(error.message)
         return report
     report.syntax_valid = True
+    if strategy.rules:
+        report.warnings += rule_warnings(strategy.rules)
     _load(report, strategy, executor, conditions, progress)
     account = conditions.account
     findings = lint(tree, report.hyperparameters, account.warm_up_candles, account.exchange_type == "spot")

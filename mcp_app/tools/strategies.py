@@ -100,9 +100,10 @@ def strategy_write(call: Call, args: WriteArguments) -> dict[str, Any]:
     "s":"ema(100)"},"long":{"entry":"crossed_above(f, s) and rsi(14) < 70","exit":"f < s or bars_held >= 48",
     "stop_loss":"entry_price - 2 * atr(14)"},"qty":"size_to_qty(0.5 * balance, close)"}
 
-    "short" is like "long"; a side may add take_profit, trailing_stop and price (a limit or stop entry). Expressions
-    are Python over parameters, indicators, open, high, low, close, volume, hour, weekday, balance, available_margin,
-    fee_rate, entry_price and bars_held, with abs, min, max, crossed_below, risk_to_qty, and x[n] for n bars ago.
+    "short" is like "long"; a side may add take_profit, trailing_stop and price (a limit or stop entry): all are prices,
+    not distances. Expressions are Python over parameters, indicators, open, high, low, close, volume, hour, weekday,
+    balance, available_margin, fee_rate, entry_price and bars_held, with abs, min, max, crossed_below, risk_to_qty, and
+    x[n] for n bars ago.
     Indicators are Jesse's without the candles (see get_indicators): bollinger_bands(20).upperband,
     ema(50, timeframe="4h").
     """

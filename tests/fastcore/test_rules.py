@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from fastcore.engine import Simulator, prepare_market
 from fastcore.errors import CodedError
 from fastcore.market import Account, Market
-from fastcore.rules import parse_rules
+from fastcore.rules import parse_rules, rule_warnings
 from fastcore.times import date_ms
 from fastcore.tree import other_timeframes
 from jesse_bridge.rules_source import write_source
@@ -151,3 +151,29 @@ def test_a_stop_that_the_price_has_already_passed_exits_at_once():
 def test_when_both_sides_signal_neither_enters():
     rules = {"long": {"entry": "hour >= 1"}, "short": {"entry": "hour <= 2 and hour > 0"}}
     assert hours_traded(rules, [100] * 6) == [(3, 5, 100)]
+
+
+@pytest.mark.parametrize(
+    ("side", "key", "text", "words"),
+    [
+        ("long", "stop_loss", 0.02, "a distance"),
+        ("long", "take_profit", "0.04 * entry_price", "a distance"),
+        ("long", "stop_loss", "entry_price * (1 - n)", "a distance"),
+        ("short", "trailing_stop", "2 * atr(14)", "a distance"),
+        ("short", "stop_loss", "entry_price - n * atr(14)", "lies below"),
+        ("short", "take_profit", "entry_price * 1.04", "lies above"),
+        ("long", "trailing_stop", "close + 5", "lies above"),
+        ("long", "entry", "rsi(14) > 50 and close > donchian(20).upperband", "same bar"),
+        ("short", "entry", "crossed_below(low, donchian(n).lowerband)", "same bar"),
+        ("long", "entry", "close > donchian(20).upperband[1]", None),
+        ("long", "entry", "high >= donchian(20).upperband or close < donchian(20).upperband", None),
+        ("long", "stop_loss", "entry_price * (1 - n / 100)", None),
+        ("short", "trailing_stop", "close + 2 * atr(14)", None),
+        ("long", "stop_loss", "low[1] + 0.1 * atr(14)", None),
+        ("long", "take_profit", "bollinger_bands(20).middleband", None),
+        ("long", "trailing_stop", "entry_price if close > 1.02 * entry_price else 0.01", None),
+    ],
+)
+def test_rules_that_cannot_mean_what_they_say_are_warned_of(side, key, text, words):
+    warnings = rule_warnings({"parameters": PERIOD, side: {"entry": "close > open", key: text}})
+    assert [f"{side}.{key}" in warning and words in warning for warning in warnings] == ([True] if words else [])

@@ -1,0 +1,82 @@
+"""Rules that are valid, but very likely not what their author meant."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from fastcore.errors import CodedError
+from fastcore.rules._document import read_document
+from fastcore.rules._expressions import ExpressionReader
+from fastcore.rules._lowering import parse_rules
+from fastcore.tree import Apply, Candle, Choose, Const, Expr, Indicator, Value, constant_value, map_children, walk
+
+_CLOSE = Candle("close")
+_PRICE = 1e6  # so large that a bare number cannot pass for a level
+_DISTANCES = ("atr", "trange", "stddev")
+_POSITION: dict[str, Expr] = {"entry_price": _CLOSE, "bars_held": Const(0)}
+
+
+def rule_warnings(rules: Mapping[str, Any] | str) -> list[str]:
+    """Name levels written as distances or on the wrong side, and breakouts that cannot happen.
+
+    Invalid rules raise as in ``parse_rules``.
+    """
+    parameters = {parameter.name: parameter for parameter in parse_rules(rules).parameters}
+    defaults = {name: parameter.default for name, parameter in parameters.items()}
+    document = read_document(rules)
+    warnings: list[str] = []
+    for side in ("long", "short"):
+        for key, text in document.get(side, {}).items():
+            place = f"{side}.{key}"
+            expr = ExpressionReader(parameters, document["indicators"]).read(place, text, None, _POSITION)
+            if key in ("stop_loss", "trailing_stop", "take_profit"):
+                is_below = (side == "long") != (key == "take_profit")
+                warnings += _level_doubts(place, _share_of_price(expr, defaults), is_below)
+            elif any(map(_outruns_own_channel, walk(expr))):
+                warnings.append(
+                    f"{place} waits for a price outside donchian's channel, which includes that same bar, so it never "
+                    "comes. Use the bar before: close > donchian(20).upperband[1]."
+                )
+    return warnings
+
+
+def _level_doubts(place: str, share: float | None, is_below: bool) -> Iterator[str]:
+    sign, factor = ("-", 0.98) if is_below else ("+", 1.02)
+    example = f'"entry_price * {factor}" or "entry_price {sign} 2 * atr(14)"'
+    if share is None:
+        return
+    if share < 0.25:
+        yield f"{place} is a price level, but this looks like a distance or a percentage. Write it like {example}."
+    elif share != 1 and (share < 1) != is_below:
+        where = "above" if is_below else "below"
+        yield f"{place} lies {where} the price, so the position exits at once. Write it like {example}."
+
+
+def _share_of_price(level: Expr, defaults: Mapping[str, Value]) -> float | None:
+    """Return a level over the price in a calm market, or None if it depends on more than price and volatility."""
+
+    def calm(expr: Any) -> Any:
+        if expr == _CLOSE:
+            return Const(_PRICE)
+        if isinstance(expr, Indicator) and expr.name in _DISTANCES:
+            return Const(_PRICE / 1000)
+        return map_children(expr, calm)
+
+    if any(isinstance(node, Choose) for node in walk(level)):
+        return None
+    try:
+        return float(constant_value(calm(level), defaults)) / _PRICE
+    except CodedError:
+        return None
+
+
+def _outruns_own_channel(node: object) -> bool:
+    match node:
+        case Apply("gt" | "lt" as name, operands):
+            higher, lower = operands if name == "gt" else operands[::-1]
+            return any(
+                price in map(Candle, ("open", "high", "low", "close"))
+                and isinstance(band, Indicator)
+                and (band.name, band.output, band.timeframe) == ("donchian", output, None)
+                for price, band, output in ((higher, lower, "upperband"), (lower, higher, "lowerband"))
+            )
+    return False
