@@ -23,7 +23,7 @@ StrategyText = Annotated[str, BeforeValidator(_as_text)]  # rules may arrive as 
 
 
 class Arguments(BaseModel):
-    """Refuses unknown names, reads null as "not given", and accepts objects and lists sent as JSON text."""
+    """Refuses unknown names, reads null as "not given", and accepts objects and lists as JSON text, or as "a, b"."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
@@ -37,20 +37,29 @@ class Arguments(BaseModel):
             if name not in cls.model_fields:
                 hint = did_you_mean(name, cls.model_fields) or f" Known: {', '.join(cls.model_fields) or 'none'}."
                 raise ValueError(f"Unknown argument '{name[:60]}'.{hint}")
-        values = {
-            name: _decoded(value) if _is_structured(cls.model_fields[name].annotation) else value
-            for name, value in given.items()
-        }
+        values = {name: _as_meant(value, cls.model_fields[name].annotation) for name, value in given.items()}
         return {name: value for name, value in values.items() if value is not None}
 
 
-def _is_structured(annotation: Any) -> bool:
-    origin = get_origin(annotation) or annotation
+def _as_meant(value: Any, annotation: Any) -> Any:
+    forms = _forms(annotation)
+    origins = [get_origin(form) or form for form in forms]
+    if not any(isinstance(origin, type) and issubclass(origin, dict | list | tuple | BaseModel) for origin in origins):
+        return value
+    value = _decoded(value)
+    takes_words = any(get_origin(form) is list and _forms(get_args(form)[0]) == [str] for form in forms)
+    if isinstance(value, str) and takes_words and str not in origins:
+        return [word.strip() for word in value.split(",")] if value.strip() else None
+    return value
+
+
+def _forms(annotation: Any) -> list[Any]:
+    origin = get_origin(annotation)
     if origin is Annotated:
-        return _is_structured(get_args(annotation)[0])
+        return _forms(get_args(annotation)[0])
     if origin in (Union, UnionType):
-        return any(map(_is_structured, get_args(annotation)))
-    return isinstance(origin, type) and issubclass(origin, dict | list | tuple | BaseModel)
+        return [form for member in get_args(annotation) for form in _forms(member)]
+    return [annotation]
 
 
 def _decoded(value: Any) -> Any:

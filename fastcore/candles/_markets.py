@@ -296,9 +296,15 @@ class _Loader:
         return f"To mend it, call candles_import with {json.dumps(_import_call(one, start, end))}."
 
     def _missing(self, one: Series, cause: str) -> CodedError:
+        spanning = [
+            other.exchange
+            for other in self.view.series(symbol=one.symbol)
+            if other.exchange != one.exchange and other.first <= self.start and other.end >= self.end
+        ]
+        hint = f" exchange={spanning[0]!r} has those dates." if spanning else ""
         return candles_missing(
             f"{one.symbol} on {one.exchange} {cause}. "
-            f"The cache runs from {iso_date(one.first)} to {iso_date(one.last)}.",
+            f"The cache runs from {iso_date(one.first)} to {iso_date(one.last)}.{hint}",
             _import_call(one, self._warm_up_start(one), self.end),
         )
 

@@ -142,7 +142,9 @@ class CandleView:
         if elsewhere := sorted({series.exchange for series in self.series(symbol=symbol)}):
             hint = f" It is cached on {', '.join(elsewhere[:5])}."
         else:
-            hint = did_you_mean(symbol, {series.symbol for series in cached})
+            symbols = {series.symbol for series in cached}
+            pairs = {name for name in symbols if name.startswith(f"{symbol}-")}
+            hint = f" Did you mean '{min(pairs)}'?" if pairs else did_you_mean(symbol, symbols)
         label = resolve_exchange(exchange or ((prefer or "Binance") if "-" in symbol else "Yahoo"), kind)
         cause = f"No candles of {symbol}{f' on {exchange}' if exchange else ''} are cached.{hint}"
         return candles_missing(cause, import_call(label, symbol, start_ms, end_ms))

@@ -79,6 +79,8 @@ class StrategyFiles:
 
     def resolve(self, name_or_text: str | dict[str, Any]) -> Strategy:
         """Take a saved strategy's name, Python text, or rules as JSON text."""
+        if isinstance(name_or_text, str):
+            name_or_text = _unfenced(name_or_text)
         if isinstance(name_or_text, dict) or name_or_text.lstrip().startswith("{"):
             return self.from_rules(name_or_text)
         text = name_or_text.strip()
@@ -92,6 +94,9 @@ class StrategyFiles:
     def from_code(self, code: str, name: str | None = None) -> Strategy:
         """Return what ``code`` would be if it were saved under ``name``, among that folder's other modules."""
         self._check_size(code)
+        code = _unfenced(code)
+        if code.lstrip().startswith("{"):
+            raise CodedError("invalid_strategy", "`code` takes Python, and this looks like JSON. Pass it as `rules`.")
         if name is not None and not self.exists(name):
             self.check_writable(name, overwrite=False)
         return Strategy(name, self._source(Bundle(unpack(code).code, name or INLINE_NAME)))
@@ -204,3 +209,9 @@ def _write_atomically(path: Path, text: str) -> None:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _unfenced(text: str) -> str:
+    """Models often send code inside its Markdown fence."""
+    opening, _, rest = text.strip().partition("\n")
+    return rest.removesuffix("```") if opening.startswith("```") and rest.endswith("\n```") else text

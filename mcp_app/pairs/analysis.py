@@ -72,7 +72,10 @@ def analyse(call: Call, args: AnalysisArguments) -> dict[str, Any]:
     second_opinion = _attempt("johansen", lambda: johansen(y, x, lags), warnings)
     stability = _attempt("stability", lambda: hedge_stability(y, x), warnings)
     if stability and not stability.holds:
-        warnings.append("A hedge fitted on the first 70% of the range did not hold in the rest.")
+        why = "its spread moved to another level"
+        if not stability.shifted:
+            why = f"its spread kept its level but did not clearly revert (p {stability.later_p_value:.2g})"
+        warnings.append(f"A hedge fitted on the first 70% of the range did not hold in the rest: {why}.")
     if end_ms - times[-1] > 7 * DAY_MS + timeframe_minutes(args.timeframe) * 120_000:
         warnings.append(f"The shared bars end on {iso_date(times[-1])}, so current_z_score is as of then.")
     passed = test.p_value < args.cointegration_cutoff

@@ -2,9 +2,9 @@
 
 import re
 import time
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 from fastcore.errors import InvalidInput, NotFound
 from fastcore.times import MINUTE_MS, iso_time
@@ -13,10 +13,6 @@ from mcp_app.envelope import PAGE_BYTES, page_of
 from mcp_app.registry import Call, resource, tool
 
 _LISTING_BYTES = 12_000
-
-
-def _split_names(value: Any) -> Any:
-    return [name.strip() for name in value.split(",")] if isinstance(value, str) else value
 
 
 class ImportArguments(LongArguments):
@@ -33,7 +29,7 @@ class ImportArguments(LongArguments):
     )
     timeframe: Timeframe | None = Field(None, description="Of the source's bars; detected in files")
     timezone: str = Field("UTC", max_length=64, description="For times that state none: America/New_York, UTC+3")
-    columns: Annotated[list[str] | dict[str, str | int] | None, BeforeValidator(_split_names)] = Field(
+    columns: list[str] | dict[str, str | int] | None = Field(
         None,
         description="Roles in file order (timestamp, open, high, low, close, volume, symbol; '-' skips one), "
         "or {role: header name or index from 0}",
@@ -118,7 +114,22 @@ def candles_query(call: Call, args: QueryArguments) -> dict[str, Any]:
 
     began = time.perf_counter()
     answer = query(call.app, args.sql, args.max_rows, PAGE_BYTES, call.progress)
-    return {**vars(answer), "execution_time_ms": round((time.perf_counter() - began) * 1000)}
+    warnings = [] if answer.rows and all(answer.rows[0]) else _misspelled_names(call, args.sql)
+    return {**vars(answer), "warnings": warnings, "execution_time_ms": round((time.perf_counter() - began) * 1000)}
+
+
+def _misspelled_names(call: Call, sql: str) -> list[str]:
+    """Other tools understand BTCUSDT and Binance. In SQL they match nothing, and an empty answer looks like a fact."""
+    warnings = []
+    for column, text in re.findall(r"\b(symbol|exchange)\s*=\s*'([^']{1,64})'", sql, re.IGNORECASE)[:5]:
+        column = column.lower()
+        try:
+            names = sorted({getattr(series, column) for series in call.app.candles.series(**{column: text})})
+        except InvalidInput:
+            continue
+        if names and text not in names:
+            warnings.append(f"SQL compares names exactly. Write {' or '.join(map(repr, names))} for {text!r}.")
+    return warnings
 
 
 @resource("candles://{exchange}/{symbol}", "candles", like="candles_available")

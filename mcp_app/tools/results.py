@@ -6,8 +6,10 @@ from pydantic import Field
 
 from fastcore.errors import NotFound
 from mcp_app.arguments import Page, ResultId
-from mcp_app.envelope import page_of
+from mcp_app.envelope import PAGE_BYTES, page_of
 from mcp_app.registry import Call, resource, tool
+
+_DEFAULT_PAGE_BYTES = 8000
 
 
 class ListArguments(Page):
@@ -52,7 +54,8 @@ def result_get(call: Call, args: GetArguments) -> dict[str, Any]:
     about = {"result_id": result.id, "section": args.section}
     if not isinstance(body, list):
         return {**about, "value": body}
-    items, page = page_of(body, args.offset, args.limit)
+    room = PAGE_BYTES if "limit" in args.model_fields_set else _DEFAULT_PAGE_BYTES
+    items, page = page_of(body, args.offset, args.limit, room)
     return {**about, "items": items, **page}
 
 

@@ -185,3 +185,16 @@ def test_the_commands_import_query_and_hand_the_views_to_a_shell(workspace):
     with duckdb.connect() as shell:
         shell.execute(run("sql", "--views"))
         assert shell.execute("SELECT max(timestamp) FROM bars('1D')").fetchone() == (ms("2024-02-01") - DAY,)
+
+
+def test_a_near_miss_names_what_is_cached(client, app):
+    app.store.add("Binance Spot", "ETH-USDT", "1h", walk(every(HOUR, "2024-01-01", 744)))
+    app.store.add("Binance Perpetual Futures", "ETH-USDT", "1h", walk(every(HOUR, "2024-03-01", 96)))
+    app.store.add("Yahoo", "META", "1h", walk(every(HOUR, "2024-03-01", 96)))
+    rules = {"long": {"entry": "close > open"}}
+    run = {"strategy": rules, "timeframe": "1h", "start_date": "2024-01-20", "end_date": "2024-01-25"}
+    assert "Did you mean 'ETH-USDT'?" in client.fails("backtest", symbol="ETH", **run)["message"]
+    assert "exchange='Binance Spot' has those dates" in client.fails("backtest", symbol="ETHUSDT", **run)["message"]
+    counted = client.ok("candles_query", sql="SELECT count(*) FROM candles WHERE symbol = 'ETHUSDT'")
+    assert counted["rows"] == [[0]]
+    assert "Write 'ETH-USDT' for 'ETHUSDT'" in counted["warnings"][0]

@@ -152,3 +152,19 @@ def test_a_parent_joins_the_family(client, app):
     client.ok("strategy_write", name="Variation", rules=RULES, parent="Crossover")
     assert app.families.names(app.strategies.read("Variation")) == ["Crossover", "Variation"]
     assert client.fails("strategy_write", name="Orphan", rules=RULES, parent="Nobody")["code"] == "strategy_not_found"
+
+
+def test_a_stop_given_as_a_fraction_is_warned_of_when_saved_and_when_run(demo_client):
+    rules = {"long": {"entry": "rsi(14) < 40", "exit": "bars_held > 5", "stop_loss": 0.02}}
+    saved = demo_client.ok("strategy_write", name="Loose", rules=rules)["validation"]
+    market = {"symbol": "SYN-USD", "timeframe": "1h", "start_date": "2024-02-01", "end_date": "2024-02-03"}
+    for answer in (saved, demo_client.ok("backtest", strategy=rules, **market)):
+        assert any("long.stop_loss is a price level" in warning for warning in answer["warnings"])
+
+
+def test_text_is_taken_as_models_send_it(client):
+    client.ok("strategy_write", name="Fenced", code=f"```python\n{CROSSOVER.strip()}\n```")
+    assert client.ok("strategy_read", name="Fenced")["code"].strip() == CROSSOVER.strip()
+    assert "`rules`" in client.fails("strategy_write", name="Json", code='{"long": {"entry": "True"}}')["message"]
+    client.ok("journal_note", strategy="Fenced", text="No edge.", tags="dead-end, trend")
+    assert client.ok("journal_get", strategy="Fenced")["notes"][0]["tags"] == ["dead-end", "trend"]
