@@ -32,7 +32,7 @@ from mcp_app.verdicts.permuting import SearchPlan, p_value_of, permuted_winners
 FIRST_DAY, WARM_UP_DAYS = "2020-12-22", 10
 ACCOUNT = Account(fee=0.0)  # a fee would make every trial lose on noise, and the first target easy
 # The strength of trend at which the best parameters have each true Sharpe ratio, set on seeds below FIRST_SEED.
-TRENDS = {0: 0.0, 3: 0.49, 2: 0.38, 1: 0.26}
+TRENDS = {0: 0.0, 1: 0.26, 2: 0.38, 3: 0.49}
 FIRST_SEED = 1_000_000
 RANK = partial(fitness, objective="sharpe")
 
