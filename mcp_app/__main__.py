@@ -32,6 +32,8 @@ def build_cli() -> typer.Typer:
             serve(context)
 
     for module in pkgutil.iter_modules(commands.__path__):
+        if module.name.startswith("_"):  # heavy, so left to the command that needs it
+            continue
         if register := getattr(importlib.import_module(f"{commands.__name__}.{module.name}"), "register", None):
             register(cli)
     return cli

@@ -21,7 +21,7 @@ def demo(
     keep: Annotated[bool, typer.Option("--keep", help="Run in the workspace, not in a throw-away one.")] = False,
 ) -> None:
     """Tour the product on a made-up market. It needs no network, account or key."""
-    from mcp_app.demo import run_demo
+    from mcp_app.commands._tour import run_demo
 
     if keep:
         return run_demo(open_app(context), output)
