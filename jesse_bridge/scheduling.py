@@ -1,5 +1,7 @@
 """Keep a few blocking calls in flight, and give back their answers in order."""
 
+import math
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
@@ -14,23 +16,23 @@ Answer = TypeVar("Answer")
 _LOOKAHEAD = 8  # answers that may wait behind a slow one, for each call in flight
 
 
-class _Scope(Progress):
-    """Cancelled along with its parent, or alone."""
+class Scope(Progress):
+    """Cancelled along with its parent, alone, or after ``seconds``. Its stages stay hidden from the parent."""
 
-    def __init__(self, parent: Progress | None) -> None:
+    def __init__(self, parent: Progress | None, seconds: float = math.inf) -> None:
         super().__init__()
-        self._parent = parent or Progress()
+        self._parent, self._end = parent or Progress(), time.monotonic() + seconds
 
     @property
     def cancelled(self) -> bool:
-        return super().cancelled or self._parent.cancelled
+        return super().cancelled or self._parent.cancelled or time.monotonic() > self._end
 
 
 def map_in_order(
     call: Callable[[Item, Progress], Answer], items: Iterable[Item], width: int, progress: Progress | None
 ) -> Iterator[Answer | CodedError]:
     """Yield each item's answer or failure. Cancelling raises; dropping the iterator cancels the calls in flight."""
-    scope = _Scope(progress)
+    scope = Scope(progress)
     remaining = iter(items)
     queue: deque[Future[Answer | CodedError]] = deque()
 

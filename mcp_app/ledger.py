@@ -120,9 +120,12 @@ class Ledger:
 
     def counts(self, run: Run) -> dict[str, int]:
         """The trials of this run's family on its market, of its family anywhere, and of anything on its market."""
-        family = self.contexts(run.nodes)
-        here = [context for context in family if set(context.markets) & set(run.market_names)]
-        groups = {"family_on_market": here, "family": family, "market": self.contexts(markets=run.market_names)}
+        return self.counts_of(run.nodes, run.market_names)
+
+    def counts_of(self, nodes: Sequence[str], markets: Sequence[str]) -> dict[str, int]:
+        family = self.contexts(nodes)
+        here = [context for context in family if set(context.markets) & set(markets)]
+        groups = {"family_on_market": here, "family": family, "market": self.contexts(markets=markets)}
         return {name: sum(context.trial_count for context in group) for name, group in groups.items()}
 
     def recipe(self, context: TrialContext) -> dict[str, Any]:

@@ -1,17 +1,17 @@
 """The generate_pinescript workflow."""
 
 import json
-import math
 from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
-from fastcore.errors import CodedError, InvalidInput, LimitExceeded, did_you_mean
+from fastcore.errors import CodedError, InvalidInput, LimitExceeded
 from fastcore.market import Account
 from fastcore.tree import Parameter, Program, Value
 from jesse_bridge.compiling import compile_strategy
 from jesse_bridge.pine import write_pine
 from mcp_app.app import App
+from mcp_app.hyperparameters import checked_values
 from mcp_app.tools.pine import PineArguments
 
 _MAX_BYTES = 28_000  # an answer may hold 30 KB, and half a script is of no use
@@ -49,26 +49,15 @@ def export_pine(app: App, args: PineArguments) -> dict[str, Any]:
 
 
 def _parameters(program: Program, given: Mapping[str, Any]) -> dict[str, Value]:
-    declared = {parameter.name: parameter for parameter in program.parameters}
-    for name in given:
-        if name not in declared:
-            hint = did_you_mean(name, declared) or f" It has: {', '.join(declared) or 'none'}."
-            raise InvalidInput(f"The strategy has no hyperparameter '{name[:60]}'.{hint}")
-    return program.defaults | {name: _as_declared(declared[name], value) for name, value in given.items()}
+    values = program.defaults | checked_values(given, (parameter.as_dict() for parameter in program.parameters))
+    choices = (parameter for parameter in program.parameters if parameter.type == "categorical")
+    return values | {parameter.name: _option(parameter, values[parameter.name]) for parameter in choices}
 
 
-def _as_declared(parameter: Parameter, value: Any) -> Value:
-    if parameter.type == "categorical":
-        for option in (*parameter.options, parameter.default):
-            if option == value or str(option) == value:
-                return option
-        wanted = f"one of {list(parameter.options)}"
-    else:
-        try:
-            number = float(value)
-        except (TypeError, ValueError, OverflowError):
-            number = math.nan
-        if abs(number) < 1e15 and (parameter.type == "float" or number.is_integer()):
-            return number if parameter.type == "float" else int(number)
-        wanted = "a finite number" if parameter.type == "float" else "a whole number"
+def _option(parameter: Parameter, value: Any) -> Value:
+    """A Pine input takes only the options that it lists."""
+    for option in (*parameter.options, parameter.default):
+        if option == value or str(option) == value:
+            return option
+    wanted = f"one of {list(parameter.options)}"
     raise InvalidInput(f"Hyperparameter '{parameter.name}' must be {wanted}, not {str(value)[:40]!r}.")

@@ -4,11 +4,11 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from mcp_app.arguments import RunArguments, SearchArguments
+from mcp_app.arguments import Arguments, RunArguments, SearchArguments
 from mcp_app.registry import DESK, TOOLSETS, Entry, inventory
 from mcp_app.schemas import input_schema
 
-_GROUPS = {"RUN": RunArguments, "SEARCH": SearchArguments}
+_GROUPS: dict[str, type[Arguments]] = {"RUN": RunArguments, "SEARCH": SearchArguments}
 _HEAD = """\
 # Tool reference
 

@@ -27,6 +27,7 @@ from mcp_app.arena.seat import Seat, Status
 from mcp_app.arena.standings import Standing, measure, periods_a_year, ranked, read_steps
 from mcp_app.desks.desk import Desk, open_desk
 from mcp_app.desks.feed import Feed
+from mcp_app.disk import write_whole
 from mcp_app.dispatch import Dispatcher
 from mcp_app.server.protocol import build_server
 from mcp_app.settings import DeskSettings, read_config
@@ -177,7 +178,7 @@ class _Entrant:
             if earlier and (account.step or account.owned):
                 was = earlier.get("basemodel") or earlier.get("is")
                 raise InvalidInput(f"Its folder holds the trades of {was}. Give it another signature.")
-            file.write_text(json.dumps(identity))
+            write_whole(file, json.dumps(identity).encode())
 
     def _judge_strategy(self, desk: Desk) -> None:
         account, needed = desk.account, self._competitor.warm_up_candles

@@ -14,6 +14,7 @@ from mcp_app.app import App
 from mcp_app.arena.config import CandleFile, Config
 from mcp_app.arena.seat import offered_tools
 from mcp_app.desks.feed import Feed
+from mcp_app.disk import write_whole
 from mcp_app.envelope import invalid_arguments
 from mcp_app.importing.files import import_files
 from mcp_app.registry import Call
@@ -56,9 +57,7 @@ def agree_terms(app: App, config: Config, announce: Callable[[str], None]) -> De
     if config.news_path and not config.news_path.exists():
         raise InvalidInput(f"news_path: there is no {config.news_path}.")
     if not earlier:
-        draft = file.with_suffix(".draft")
-        draft.write_text(json.dumps(terms, indent=2))
-        draft.replace(file)
+        write_whole(file, json.dumps(terms, indent=2).encode())
     return settings
 
 

@@ -2,9 +2,6 @@
 
 import json
 import os
-import shutil
-import tempfile
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -13,6 +10,7 @@ from fastcore.errors import InvalidInput
 from fastcore.times import DAY_MS, date_ms, iso_date
 from mcp_app.app import App
 from mcp_app.commands.common import open_app, print_table
+from mcp_app.disk import write_whole
 from mcp_app.settings import read_config
 
 
@@ -48,18 +46,8 @@ def _move(app: App, start: str | None, agreed: bool) -> None:
     settings = read_config(app.config_file)
     safety = {name: value for name, value in settings.get("safety", {}).items() if name != "holdout_start"}
     settings["safety"] = safety | ({"holdout_start": start} if start else {})
-    _replace(app.config_file.resolve(), json.dumps(settings, indent=2, ensure_ascii=False) + "\n")
-
-
-def _replace(file: Path, text: str) -> None:
-    """Running servers read this file on every call, so they must never see half of it."""
-    file.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=file.parent) as folder:
-        draft = Path(folder) / file.name
-        draft.write_text(text, encoding="utf-8")
-        if file.exists():
-            shutil.copymode(file, draft)
-        draft.replace(file)
+    app.config_file.parent.mkdir(parents=True, exist_ok=True)
+    write_whole(app.config_file.resolve(), f"{json.dumps(settings, indent=2, ensure_ascii=False)}\n".encode())
 
 
 def _show(app: App) -> None:

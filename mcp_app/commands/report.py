@@ -7,6 +7,7 @@ import typer
 
 from fastcore.errors import InvalidInput, NotFound
 from mcp_app.commands.common import open_app
+from mcp_app.disk import write_whole
 
 _FORMATS = ("html", "png")
 
@@ -31,7 +32,6 @@ def report(
         raise NotFound("There is no saved result yet. Make one with `jesse-mcp backtest`, or see `jesse-mcp demo`.")
 
     from mcp_app.reports.building import document_of, render, save
-    from mcp_app.reports.page import write_whole
 
     content = render(document_of(app, found[0]), chosen)
     if output:

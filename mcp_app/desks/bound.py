@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import TYPE_CHECKING, TypeVar
 
-from fastcore.errors import CodedError, InvalidInput, did_you_mean
+from fastcore.errors import CodedError, InvalidInput
 from fastcore.market import TIME, Account
 from fastcore.times import DAY_MS, MINUTE_MS, iso_time, timeframe_minutes
 from jesse_bridge.commanded_source import Command
@@ -17,6 +17,7 @@ from mcp_app.desks.book import Event, Fill
 from mcp_app.desks.desk import Answer, Refusal
 from mcp_app.desks.feed import Quotes, Tape
 from mcp_app.desks.instances import CompiledInstance, Instance, JesseInstance, Setup, Span
+from mcp_app.hyperparameters import checked_values
 
 if TYPE_CHECKING:
     from mcp_app.desks.desk import Desk
@@ -46,9 +47,7 @@ class BoundStrategy:
         """Start the strategy on these symbols. Its code is kept, so later edits to its file change nothing here."""
         desk, app = self._desk, self._desk.app
         strategy = app.strategies.resolve(name)
-        known = [declared["name"] for declared in declared_hyperparameters(strategy, app.executor)]
-        if unknown := [key for key in desk.settings.hyperparameters if key not in known]:
-            raise InvalidInput(f"The strategy has no hyperparameter '{unknown[0]}'.{did_you_mean(unknown[0], known)}")
+        checked_values(desk.settings.hyperparameters, declared_hyperparameters(strategy, app.executor))
         binding = {"strategy": vars(strategy), "terms": self.terms() | {"strategy": name}}
         finest = min(self._set_up(binding).timeframes, key=timeframe_minutes)
         if any(tape.series and timeframe_minutes(finest) % tape.series.minutes for tape in desk.feed.tapes.values()):

@@ -1,14 +1,10 @@
 """A document as one HTML page, which holds all that it shows and needs no script."""
 
 import base64
-import os
-import secrets
 from functools import cache
-from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
-from fastcore.errors import InvalidInput
 from mcp_app.reports.canvas import svg_of
 from mcp_app.reports.document import Chart, Document, in_rows
 
@@ -16,18 +12,6 @@ from mcp_app.reports.document import Chart, Document, in_rows
 def html_of(document: Document) -> bytes:
     # A log may hold half of a surrogate pair, which UTF-8 cannot.
     return _template().render(document=document, rows=in_rows(document.blocks)).encode(errors="replace")
-
-
-def write_whole(path: Path, content: bytes) -> None:
-    """Replace a file in one step, so that a browser never reads half of it."""
-    draft = path.parent / f".{secrets.token_hex(8)}.draft"
-    try:
-        draft.write_bytes(content)
-        draft.replace(path)
-    except OSError as error:
-        if os.path.exists(draft):
-            draft.unlink()
-        raise InvalidInput(f"Cannot write {path}: {error.strerror}. Use a file in a folder you can write to.") from None
 
 
 @cache

@@ -94,13 +94,10 @@ class Source:
     @cached_property
     def trials(self) -> dict[str, int] | None:
         """Today's counts, which include attempts made after this result."""
-        about, ledger = self.result.subject, self.app.ledger
         runs = [self, *self.members.values()]
         if not (nodes := [node for run in runs for node in run.result.subject.inputs.get("nodes", ())]):
             return None
-        markets = [symbol_key(symbol) for symbol in about.symbol.split(",")]
-        groups = {"family_on_market": (nodes, markets), "family": (nodes, None), "market": (None, markets)}
-        return {name: sum(one.trial_count for one in ledger.contexts(*group)) for name, group in groups.items()}
+        return self.app.ledger.counts_of(nodes, [symbol_key(name) for name in self.result.subject.symbol.split(",")])
 
     @cached_property
     def verdict(self) -> Result | None:

@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from fastcore.errors import CodedError, InvalidInput, LimitExceeded, did_you_mean
+from fastcore.errors import CodedError, InvalidInput, LimitExceeded
 from fastcore.search import Scores, Searched, Space, fitness, planned_trials, search
 from jesse_bridge.jobs import BacktestOutcome
 from jesse_bridge.strategies import declared_hyperparameters
 from mcp_app.app import App
 from mcp_app.arguments import SearchArguments
 from mcp_app.backtests import trial_of
+from mcp_app.hyperparameters import checked_values
 from mcp_app.ledger import Trial
 from mcp_app.registry import Call
 from mcp_app.results import Subject
@@ -40,12 +41,7 @@ def search_space(app: App, run: Run) -> Space:
     for strategy in run.strategies:
         for entry in declared_hyperparameters(strategy, app.executor):
             declared.setdefault(entry["name"], entry)
-    fixed = {}
-    for name, value in (run.job.hyperparameters or {}).items():
-        if name not in declared:
-            raise InvalidInput(f"The strategy has no hyperparameter '{name[:60]}'.{did_you_mean(name, declared)}")
-        fixed[name] = _as_declared(value, declared[name])
-    return Space(list(declared.values()), fixed)
+    return Space(list(declared.values()), checked_values(run.job.hyperparameters or {}, declared.values()))
 
 
 def require_something_to_search(space: Space) -> None:
@@ -187,17 +183,3 @@ class Searcher:
         with self._records.write() as db:
             self._ledger.record(run, trials, tool=self._tool, engine=engine.name, seed=self._args.seed)
             db.execute("INSERT OR REPLACE INTO search_checkpoints VALUES (?, ?, ?)", row)
-
-
-def _as_declared(value: Any, entry: dict[str, Any]) -> Any:
-    if entry["type"] == "categorical":
-        return value
-    try:
-        number = float(value)
-    except (TypeError, ValueError, OverflowError):
-        number = np.nan
-    if not np.isfinite(number) or (entry["type"] == "int" and not number.is_integer()):
-        raise InvalidInput(
-            f"Hyperparameter '{entry['name']}' must be of type {entry['type']}, not {str(value)[:40]!r}."
-        )
-    return int(number) if entry["type"] == "int" else number

@@ -6,10 +6,10 @@ from typing import Any
 
 from fastcore.errors import Cancelled, CodedError, InvalidInput
 from fastcore.metrics import daily_returns
-from fastcore.progress import Progress
 from fastcore.times import DAY_MS, iso_date
 from fastcore.verdicts import HoldoutLook, Performance, performance
 from jesse_bridge.backtests import run_backtest
+from jesse_bridge.scheduling import Scope
 from mcp_app.app import App
 from mcp_app.registry import Call
 from mcp_app.runs import Run, replay
@@ -18,18 +18,6 @@ from mcp_app.verdicts.looks import Look
 
 _FEWEST_DAYS = 3
 _MOST_STARTS = 3  # code can stall on a sealed price, so each cancelled start could tell a little of it
-
-
-class _Silent(Progress):
-    """Passes cancellation in and no progress out: which stage a run reached would say something of the candles."""
-
-    def __init__(self, outer: Progress) -> None:
-        super().__init__()
-        self._outer = outer
-
-    @property
-    def cancelled(self) -> bool:
-        return self._outer.cancelled
 
 
 def seal_of(app: App) -> int:
@@ -64,7 +52,8 @@ def earlier_trials(app: App, run: Run, start_ms: int) -> int:
 
 def run_sealed(call: Call, look: Look, start: int) -> HoldoutLook:
     """Trade the claimed code. Every failure is one and the same answer, and only a cancellation escapes."""
-    app, quiet = call.app, Call(call.app, _Silent(call.progress))
+    app = call.app
+    quiet = Call(app, Scope(call.progress))  # which stage a run reached would say something of the candles
     failed = HoldoutLook(look.number, None, earlier_trials=look.claim["earlier_trials"])
     if start > _MOST_STARTS:
         return failed
