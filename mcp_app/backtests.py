@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +14,9 @@ from fastcore.metrics import Trades, compute_metrics, intrabar_drawdown, period_
 from fastcore.times import DAY_MS, date_ms, iso_date
 from jesse_bridge import backtests as workers
 from jesse_bridge.jobs import BacktestOutcome
+from jesse_bridge.strategies.declarations import literal_hyperparameters
 from mcp_app.app import App
+from mcp_app.hyperparameters import range_warnings
 from mcp_app.ledger import Trial
 from mcp_app.registry import Call
 from mcp_app.results import Result
@@ -68,17 +71,21 @@ def full_metrics(run: Run, outcome: BacktestOutcome) -> dict[str, Any]:
     }
 
 
-def overfitting_warning(app: App, training: Mapping[str, Any], testing: Mapping[str, Any]) -> str | None:
+def overfitting_warning(
+    app: App,
+    training: Mapping[str, Any],
+    testing: Mapping[str, Any],
+    places: tuple[str, str] = ("in training", "in testing"),
+) -> str | None:
     """Say so if a positive training Sharpe falls in testing by more than the operator's threshold."""
     before, after = training.get("sharpe_ratio"), testing.get("sharpe_ratio")
     if before is None or not (0 < before < math.inf):
         return None
     if after is None or math.isnan(after):
-        return f"Possible overfitting: Sharpe is {before:.2f} in training, and testing has too little trading for one."
+        return f"Possible overfitting: Sharpe is {before:.2f} {places[0]}, with too little trading for one {places[1]}."
     if (fall := 1 - after / before) > app.settings.safety.overfitting_threshold:
-        return (
-            f"Possible overfitting: Sharpe falls {fall:.0%}, from {before:.2f} in training to {after:.2f} in testing."
-        )
+        by = f" {fall:.0%}," * (after >= 0)
+        return f"Possible overfitting: Sharpe falls{by} from {before:.2f} {places[0]} to {after:.2f} {places[1]}."
     return None
 
 
@@ -151,8 +158,12 @@ def _summarise(app: App, run: Run, outcome: BacktestOutcome, split_ms: int) -> d
         }
 
     metrics, in_sample, out_of_sample = full_metrics(run, outcome), period(None, split_ms), period(split_ms, None)
-    overfitting = overfitting_warning(app, in_sample, out_of_sample)
-    warnings = [*run.warnings, *_doubts(app, run, outcome, metrics, out_of_sample), *filter(None, [overfitting])]
+    overfitting = overfitting_warning(app, in_sample, out_of_sample, ("in sample", "out of sample"))
+    warnings = list(run.warnings)
+    with suppress(CodedError):  # Jesse runs some declarations that a search would refuse
+        declared = [entry for strategy in run.strategies for entry in literal_hyperparameters(strategy) or ()]
+        warnings += range_warnings(outcome.hyperparameters, declared)
+    warnings += [*_doubts(app, run, outcome, metrics, out_of_sample), *filter(None, [overfitting])]
     return {
         "engine": "jesse",
         "hyperparameters": outcome.hyperparameters,

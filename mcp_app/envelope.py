@@ -70,10 +70,14 @@ def success(data: Mapping[str, Any], max_bytes: int = MAX_BYTES) -> Answer:
     """Wrap a tool's data. Its ``_image`` (bytes, or a list of them) travels beside the envelope."""
     data = dict(data)
     images = data.pop("_image", ())
-    undefined: dict[str, None] = {}
-    data = plain(data, undefined)
+    undefined: dict[str, list[str]] = {}  # each name, and the fields of the data that hold it
+    for key in list(data):
+        names: dict[str, None] = {}
+        data[key] = plain(data[key], names, key)
+        for name in names:
+            undefined.setdefault(name, []).append(key)
     warnings = list(dict.fromkeys(data.get("warnings") or ()))
-    if unexplained := [name for name in undefined if not any(name in warning for warning in warnings)]:
+    if unexplained := {name: keys for name, keys in undefined.items() if not any(name in one for one in warnings)}:
         warnings.append(_undefined_warning(unexplained))
     if warnings:
         data["warnings"] = warnings
@@ -132,8 +136,12 @@ def page_of(items: Sequence[Any], offset: int, limit: int, max_bytes: int = PAGE
     return shown, {"total": len(items), "offset": offset, "next_offset": stop if stop < len(items) else None}
 
 
-def _undefined_warning(names: list[str]) -> str:
-    known = [f"{name} ({_WHY_UNDEFINED[name]})" for name in names if name in _WHY_UNDEFINED]
+def _undefined_warning(names: dict[str, list[str]]) -> str:
+    known = [
+        f"{name} ({_WHY_UNDEFINED[name]})" + f" in {' and '.join(keys[:4])}" * (keys != [name])
+        for name, keys in names.items()
+        if name in _WHY_UNDEFINED
+    ]
     others = [name for name in names if name not in _WHY_UNDEFINED]
     if others:
         known.append(f"{', '.join(others[:12])}{'…' * (len(others) > 12)} (nothing to average, or a zero divisor)")

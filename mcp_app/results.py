@@ -122,7 +122,10 @@ class Results:
         if not found:
             raise NotFound(f"There is no result '{result_id[:64]}'. results_list shows the saved ones.")
         if kinds and found[0].kind not in kinds:
-            raise InvalidInput(f"'{result_id}' is a result of {found[0].kind}. Give one of {' or '.join(kinds)}.")
+            advice = f"Give one of {' or '.join(kinds)}."
+            if found[0].kind in ("optimize", "walk_forward"):
+                advice += " To make one of its winner, call apply_optimization and then backtest."
+            raise InvalidInput(f"'{result_id}' is a result of {found[0].kind}. {advice}")
         return found[0]
 
     def cached(self, cache_key: str) -> list[Result]:

@@ -1,15 +1,14 @@
 """The iteration loop. The last 30% of training decides what is kept; testing is only shown and counted."""
 
 import math
-import time
 from typing import Any
 
 from filelock import Timeout
 
 from fastcore.errors import Cancelled, CodedError, InvalidInput, LimitExceeded
 from fastcore.market import Account
-from fastcore.progress import Progress
 from fastcore.times import DAY_MS, date_ms, iso_date
+from jesse_bridge.scheduling import Scope
 from jesse_bridge.strategies import Strategy
 from jesse_bridge.strategies.dry_run import Conditions
 from jesse_bridge.strategies.validation import validate
@@ -35,18 +34,6 @@ _STEP_FAULTS = ("strategy_error", "invalid_strategy", "timeout", "limit_exceeded
 _MOST_CODE = 9000
 
 
-class _Deadline(Progress):
-    """Reads as cancelled once its time is up, which stops the workers as a cancellation does."""
-
-    def __init__(self, outer: Progress, seconds: float) -> None:
-        super().__init__()
-        self._outer, self._end = outer, time.monotonic() + seconds
-
-    @property
-    def cancelled(self) -> bool:
-        return self._outer.cancelled or time.monotonic() > self._end
-
-
 def start(call: Call, args: StartArguments) -> dict[str, Any]:
     app = call.app
     if args.max_iterations > (most := app.settings.limits.max_iterations) and "max_iterations" in args.model_fields_set:
@@ -69,6 +56,8 @@ def start(call: Call, args: StartArguments) -> dict[str, Any]:
     iteration = Iteration(args.strategy_name, run, training, testing, tested.end_ms, targets, cap, args.patience)
     baseline = Step(0, "Baseline", strategy.source, strategy.rules, kept=True, progressed=True, reason="The baseline.")
     warnings = _measure(call, iteration, baseline)
+    if -1 < (deepest := targets.get("max_drawdown", 0)) < 0:
+        warnings.append(f"max_drawdown is in percent: the target is {-deepest:g}%, not {-deepest:.0%}.")
     iteration.steps.append(baseline)
     app.service(Iterations).save(iteration)
     return {
@@ -154,7 +143,7 @@ def _planned(call: Call, iteration: Iteration, step: Step, start_date: str, end_
 def _measure(call: Call, iteration: Iteration, step: Step) -> list[str]:
     """Run both periods apart, so that not even a failure in testing reaches the decision."""
     seconds = call.app.settings.limits.iteration_timeout_seconds
-    limited = Call(call.app, _Deadline(call.progress, seconds))
+    limited = Call(call.app, Scope(call.progress, seconds))
 
     def backtest(period: str, dates: list[str]) -> dict[str, Any]:
         call.progress.stage(f"Backtesting the {period} period")
@@ -172,13 +161,17 @@ def _measure(call: Call, iteration: Iteration, step: Step) -> list[str]:
     trained = backtest("training", iteration.training)
     later = trained["out_of_sample"]
     step.periods["validation"] = headline(later) | {key: later[key] for key in ("start_date", "end_date")}
+    warnings = [
+        text.replace("out of sample", "on the validation slice").replace("in sample", "in earlier training")
+        for text in trained["warnings"]
+    ]
     try:
         backtest("testing", iteration.testing)
     except CodedError as error:
         if error.code not in _STEP_FAULTS:
             raise
-        return [*trained["warnings"], f"It failed in the testing period: {error.message}"]
-    return trained["warnings"]
+        return [*warnings, f"It failed in the testing period: {error.message}"]
+    return warnings
 
 
 def _value(step: Step, target: str, period: str) -> float:

@@ -137,7 +137,9 @@ def _summarise(call: Call, whole: Run, walked: list[_Walked], last_day: int) -> 
     }
     unused_days = (last_day - walked[-1].fold.testing_end) // DAY_MS
     skips = any(one.fold.testing_end < following.fold.testing_start for one, following in pairwise(walked))
+    fall = f"mean Sharpe falls from {before:.2f} in training to {after:.2f} in testing"
     notes = {
+        f"Possible overfitting: {fall}.": summary["overfitting_warning"],
         "The testing periods, joined, lost money: do not trade recommended_parameters.": equity[-1] < equity[0],
         f"Only {len(trades)} trades in all the testing periods.": len(trades) < safety.min_trades_warning,
         "step_days exceeds testing_days, so the days between testing periods are not traded.": skips,

@@ -182,6 +182,11 @@ def test_results_are_listed_read_and_hidden_by_a_later_seal(demo_client, workspa
     assert demo_client.fails("backtest", **RUN | {"start_date": "2024-02-15"})["code"] == "sealed"
 
 
+def test_values_that_look_like_slips_are_pointed_out(demo_client):
+    warnings = " ".join(demo_client.ok("backtest", **RUN, fee=0.01, hyperparameters={"fast": 51})["warnings"])
+    assert "each fill pays 1%" in warnings and "'fast' is 51, outside its declared range, 5 to 50" in warnings
+
+
 def test_a_batch_keeps_to_max_jesse_runs(demo_client, workspace):
     configure(workspace, limits={"max_jesse_runs": 1})
     assert demo_client.fails("backtest_batch", runs=[{}, {}])["code"] == "limit_exceeded"

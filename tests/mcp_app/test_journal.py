@@ -110,6 +110,12 @@ def test_a_loop_stops_without_progress_and_a_resent_step_counts_once(demo_client
     assert demo_client.ok("journal_get", strategy="DemoTrend")["iterations"][0]["steps"] == 2
 
 
+def test_a_loops_warnings_name_the_validation_slice_and_the_unit_of_drawdown(demo_client, workspace):
+    configure(workspace, safety={"min_trades_warning": 40})
+    warnings = " ".join(demo_client.ok("iteration_start", **LOOP | {"targets": {"max_drawdown": 0.2}})["warnings"])
+    assert "trades on the validation slice" in warnings and "0.2%, not 20%" in warnings
+
+
 def test_a_slow_step_times_out_and_met_targets_end_the_loop(demo_client, workspace):
     loop = demo_client.ok("iteration_start", **LOOP | {"targets": {"min_trades": 5, "max_drawdown": 60}})
     assert loop["targets_met"] and loop["targets"]["max_drawdown"]["target"] == -60

@@ -59,7 +59,7 @@ def test_undefined_numbers_become_null_with_a_reason():
         "data"
     ]
     assert (data["m"], data["xs"]) == ({"omega_ratio": None, "n": 3}, [1, None])
-    assert "omega_ratio (no losing day)" in data["warnings"][0] and "xs" in data["warnings"][0]
+    assert "omega_ratio (no losing day) in m;" in data["warnings"][0] and "xs" in data["warnings"][0]
 
 
 JSON_VALUES = st.recursive(
