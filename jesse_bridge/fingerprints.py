@@ -6,6 +6,8 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
+from jesse_bridge.bundles import unpack
+
 # Jesse calls or reads these by name, so they are not the author's to rename.
 _JESSE_NAMES = re.compile(
     r"(should|go|on)_\w+|update_position|before|after|filters|hyperparameters|dna|(before_)?terminate|__\w+__"
@@ -16,7 +18,10 @@ _JESSE_NAMES = re.compile(
 @lru_cache(maxsize=256)
 def behaviour_hash(source: str) -> str:
     """The same for code that differs only in comments, layout and the names that it defines."""
-    return _hash(source, keep_values=True)
+    bundle = unpack(source)  # to the parser, the project modules that it imports are a comment
+    own = _hash(bundle.code, keep_values=True)
+    imported = sorted(_hash(text, keep_values=True) for text in bundle.modules.values())
+    return _digest(" ".join([own, *imported])) if imported else own
 
 
 @lru_cache(maxsize=256)
@@ -31,6 +36,10 @@ def _hash(source: str, keep_values: bool) -> str:
         text = " ".join(_tokens(tree, _own_names(tree), {}, keep_values))
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         text = source
+    return _digest(text)
+
+
+def _digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:32]
 
 
