@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields
 import numpy as np
 
 from fastcore.checks import Floats, Ints
+from fastcore.errors import InvalidInput
 
 FEWEST_TRADES = 6
 # What scores about 1. Jesse sets the first five; the rest are ours, in their own units.
@@ -36,6 +37,10 @@ def fitness(scores: Scores, objective: str, optimal_trades: int = 200, starting_
     negative value. From -3 to -1: five trades or fewer. NaN, which never wins: a failure, no trades or no value.
     An infinite value (no loss at all) counts as excellent, and expectancy as percent of the starting balance.
     """
+    if objective not in _EXCELLENT:
+        raise InvalidInput(f"{objective!r} is not an objective. Use one of {', '.join(_EXCELLENT)}.")
+    if optimal_trades < 2:
+        raise InvalidInput(f"optimal_trades must be 2 or more, not {optimal_trades}.")
     excellent = _EXCELLENT[objective]
     values = scores.objective * (100 / starting_balance if objective == "expectancy" else 1)
     values = np.where(np.isinf(values), np.sign(values) * excellent, values)

@@ -27,7 +27,13 @@ class Axis:
 
     @classmethod
     def declared(cls, entry: Mapping[str, Any]) -> "Axis":
-        name, kind, step = entry["name"], entry["type"], entry.get("step")
+        name, step = entry["name"], entry.get("step")
+        kind = getattr(entry.get("type"), "__name__", entry.get("type"))
+        is_range = kind in ("int", "float") and "min" in entry and "max" in entry
+        if not (is_range or (kind == "categorical" and entry.get("options"))):
+            raise InvalidInput(
+                f"Hyperparameter '{name}' needs type int or float with min and max, or 'categorical' with options."
+            )
         if kind == "categorical":
             return cls(name, kind, options=tuple(entry["options"]))
         if step is not None and not (isinstance(step, int | float) and 0 < step < math.inf):
@@ -66,7 +72,7 @@ class Axis:
 
 
 class Space:
-    """Built from Jesse's declarations, with ``type`` as text. ``fixed`` values are held, not searched."""
+    """Built from Jesse's declarations; ``type`` may be text. ``fixed`` values are held, not searched."""
 
     def __init__(self, declarations: Sequence[Mapping[str, Any]], fixed: Mapping[str, Any] | None = None) -> None:
         self.fixed = dict(fixed or {})

@@ -102,3 +102,20 @@ def test_folds_stay_in_range_and_test_after_they_train(training, testing, step, 
 def test_a_range_too_short_for_a_fold_is_refused():
     with pytest.raises(InvalidInput, match="needs 40 days, and the range has 39"):
         walk_forward_folds(0, 39 * DAY_MS, 30, 10)
+
+
+def test_a_space_takes_jesses_own_types():
+    space = Space([A | {"type": int, "max": 2}])
+    assert [repr(trial["a"]) for trial in space.parameters(space.grid(9))] == ["0", "1", "2"]
+
+
+@pytest.mark.parametrize("entry", [A | {"type": "integer"}, {"name": "a", "type": "int"}, CHOICE | {"options": []}])
+def test_a_malformed_declaration_is_refused(entry):
+    with pytest.raises(InvalidInput, match="needs type"):
+        Space([entry])
+
+
+@pytest.mark.parametrize(("arguments", "cause"), [(["sharp"], "not an objective"), (["sharpe", 1], "2 or more")])
+def test_fitness_refuses_what_it_cannot_rank_by(arguments, cause):
+    with pytest.raises(InvalidInput, match=cause):
+        fitness(scores([1], 10), *arguments)
