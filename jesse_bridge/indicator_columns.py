@@ -4,7 +4,6 @@ import hashlib
 import json
 import signal
 import threading
-from collections import OrderedDict
 from collections.abc import Mapping
 from typing import Any
 from weakref import WeakKeyDictionary, WeakValueDictionary
@@ -15,6 +14,7 @@ from numpy.typing import ArrayLike
 from fastcore.checks import Floats
 from fastcore.errors import CodedError, InvalidInput
 from fastcore.indicators import SIGNATURES, Bars, FormingBars, bind_arguments, has_kernel, indicator_columns
+from fastcore.memory import Memory
 from jesse_bridge.jobs import Executor, Task
 
 # Jesse's Rust code aborts the process on some very short inputs, so a crash is retried from a later bar.
@@ -27,8 +27,7 @@ class WorkerColumns:
     def __init__(self, executor: Executor, max_bytes: int = 128 << 20) -> None:
         self._executor = executor
         self._max_bytes = max_bytes
-        self._bytes = 0
-        self._answers: OrderedDict[str, dict[str, Floats]] = OrderedDict()
+        self._answers = Memory(max_bytes, overhead=0)
         self._digests: WeakKeyDictionary[Bars | FormingBars, str] = WeakKeyDictionary()
         self._in_flight: WeakValueDictionary[str, Any] = WeakValueDictionary()
         self._lock = threading.Lock()
@@ -56,13 +55,7 @@ class WorkerColumns:
         with self._lock:
             turn = self._in_flight.setdefault(key, threading.Lock())
         with turn:  # threads that want the same columns wait for one worker
-            with self._lock:
-                if key in self._answers:
-                    self._answers.move_to_end(key)
-                    return dict(self._answers[key])
-            columns = self._compute(request, bars)
-            self._keep(key, columns)
-        return dict(columns)
+            return dict(self._answers.get(key, lambda: self._compute(request, bars), _size))
 
     def _digest(self, bars: Bars | FormingBars) -> str:
         if bars not in self._digests:
@@ -93,13 +86,6 @@ class WorkerColumns:
                     raise CodedError("not_compilable", message)
                 return {output: np.array(column) for output, column in reply.arrays.items()}
         raise CodedError("strategy_error", f"Jesse's {request['name']} crashes with {request['arguments']}.")
-
-    def _keep(self, key: str, columns: dict[str, Floats]) -> None:
-        with self._lock:
-            self._answers[key] = columns
-            self._bytes += _size(columns)
-            while self._bytes > self._max_bytes:
-                self._bytes -= _size(self._answers.popitem(last=False)[1])
 
 
 def _size(columns: dict[str, Floats]) -> int:

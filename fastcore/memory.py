@@ -9,10 +9,10 @@ T = TypeVar("T")
 
 
 class Memory:
-    """Keeps what was used last. Keys name write-once files, so an entry is never stale."""
+    """Keeps what was used last, each at its size plus ``overhead``. A key must name content that never changes."""
 
-    def __init__(self, max_bytes: int) -> None:
-        self._free = max_bytes
+    def __init__(self, max_bytes: int, overhead: int = 2048) -> None:
+        self._free, self._overhead = max_bytes, overhead
         self._entries: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
         self._lock = threading.Lock()
 
@@ -22,7 +22,7 @@ class Memory:
                 self._entries.move_to_end(key)
                 return self._entries[key][0]
         value = make()
-        cost = size(value) + 2048
+        cost = size(value) + self._overhead
         with self._lock:
             if key not in self._entries:
                 self._entries[key] = value, cost
