@@ -11,7 +11,7 @@ from filelock import FileLock
 
 from fastcore.errors import CodedError
 
-__all__ = ["FORMAT_VERSION", "Records"]
+__all__ = ["Records"]
 
 FORMAT_VERSION = 1
 _WAIT_SECONDS = 60

@@ -1,6 +1,6 @@
 """The candle cache: a store of what was observed, a view of it that stops at a cut-off, and rows for the engines."""
 
-from fastcore.candles._bars import aggregate, to_base_bars, to_market_rows
+from fastcore.candles._bars import aggregate
 from fastcore.candles._markets import LoadedMarkets, load_markets
 from fastcore.candles._names import JESSE_EXCHANGES, normalise_symbol, resolve_exchange, symbol_key
 from fastcore.candles._parts import candle_frame
@@ -29,6 +29,4 @@ __all__ = [
     "resolve_exchange",
     "rows_differ",
     "symbol_key",
-    "to_base_bars",
-    "to_market_rows",
 ]

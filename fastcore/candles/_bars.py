@@ -78,11 +78,6 @@ def to_market_rows(bars: ArrayLike, base_minutes: int) -> Floats:
     return rows
 
 
-def to_base_bars(rows: ArrayLike, base_minutes: int) -> Floats:
-    """Undo ``to_market_rows``. Flat rows that pad a closing market's larger bars stay, as flat bars."""
-    return candle_rows("rows", rows) if base_minutes == 1 else aggregate(rows, base_minutes)
-
-
 def end_bars(rows: Floats, step: int) -> Floats:
     """Repeat a bar's close at its last minute wherever that minute is absent."""
     ends = rows[:, TIME] // step * step + step - MINUTE_MS

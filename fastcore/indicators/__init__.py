@@ -1,11 +1,10 @@
 """Jesse's indicators as columns: element ``i`` is what a strategy is told when bar ``i`` is the newest."""
 
 from fastcore.indicators._bars import Bars, FormingBars
-from fastcore.indicators._columns import KERNEL_NAMES, has_kernel, indicator_columns
+from fastcore.indicators._columns import has_kernel, indicator_columns
 from fastcore.indicators._signatures import SIGNATURES, Signature, bind_arguments
 
 __all__ = [
-    "KERNEL_NAMES",
     "SIGNATURES",
     "Bars",
     "FormingBars",

@@ -4,7 +4,7 @@ from fastcore.pairs._analysis import Johansen, Stability, hedge_stability, johan
 from fastcore.pairs._engle_granger import MIN_BARS, Cointegration, Scan, engle_granger, scan_pairs, unit_root_p_value
 from fastcore.pairs._panel import align_log_prices
 from fastcore.pairs._rolling import RollingHedge, rolling_hedge
-from fastcore.pairs._significance import mackinnon_p_values, q_values
+from fastcore.pairs._significance import q_values
 
 __all__ = [
     "MIN_BARS",
@@ -17,7 +17,6 @@ __all__ = [
     "engle_granger",
     "hedge_stability",
     "johansen",
-    "mackinnon_p_values",
     "q_values",
     "return_correlation",
     "rolling_hedge",

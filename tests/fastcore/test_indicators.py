@@ -6,7 +6,8 @@ import polars as pl
 import pytest
 
 from fastcore.errors import InvalidInput
-from fastcore.indicators import KERNEL_NAMES, SIGNATURES, FormingBars, bind_arguments, has_kernel, indicator_columns
+from fastcore.indicators import SIGNATURES, FormingBars, bind_arguments, has_kernel, indicator_columns
+from fastcore.indicators._columns import KERNEL_NAMES
 from tests.support.indicators import growing, growing_higher, jesse_columns, ticked_bars
 
 NAMES = sorted(KERNEL_NAMES)

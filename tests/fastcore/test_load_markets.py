@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from fastcore.candles import CandleStore, load_markets, to_base_bars, to_market_rows
+from fastcore.candles import CandleStore, aggregate, load_markets
+from fastcore.candles._bars import to_market_rows
 from fastcore.errors import CodedError
 from fastcore.market import Account
 from fastcore.records import Records
@@ -167,7 +168,7 @@ def test_a_cached_load_notices_an_import_and_a_cutoff(store):
     store.add("X", "A-USD", "1h", rows)
     (market,) = load(store, "1h", "2024-01-03", "2024-01-09", cutoff=ms("2024-01-07 10:30")).markets
     assert (first.markets[0].filled, market.filled) == (1, 0)
-    assert_array_equal(to_base_bars(market.candles, 60), rows[48:154])
+    assert_array_equal(aggregate(market.candles, 60), rows[48:154])
     assert_array_equal(to_market_rows(rows[48:154], 60), market.candles)
 
 

@@ -17,6 +17,7 @@ from threadpoolctl import threadpool_limits
 
 from fastcore import pairs
 from fastcore.errors import Cancelled, InvalidInput
+from fastcore.pairs._significance import mackinnon_p_values
 from fastcore.progress import Progress
 from tests.support.pairs import planted, real_log_prices, statsmodels_answer, walks
 
@@ -60,7 +61,7 @@ def test_a_pair_just_short_of_collinear_keeps_its_precision():
 def test_p_values_are_mackinnons_in_every_branch(series):
     statistics = np.r_[np.linspace(-25, 4, 300), -2.62, -1.61, 0.92, -18.86, -np.inf]
     expected = [mackinnonp(value, "c", N=series) for value in statistics]
-    assert pairs.mackinnon_p_values(statistics, series) == approx(expected, rel=1e-9, abs=0)
+    assert mackinnon_p_values(statistics, series) == approx(expected, rel=1e-9, abs=0)
 
 
 @pytest.mark.parametrize(("log_beta", "half_life"), [(1.4, 12), (0.6, 4), (-0.9, 30)])

@@ -4,7 +4,8 @@ import os
 
 import pytest
 
-from fastcore.candles import aggregate, to_market_rows
+from fastcore.candles import aggregate
+from fastcore.candles._bars import to_market_rows
 from fastcore.errors import CodedError
 from fastcore.market import Account, Market
 from fastcore.progress import Progress
