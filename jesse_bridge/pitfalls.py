@@ -30,7 +30,10 @@ REMEDIES = (
     (r"not supported for spot trading", 'Size the exit there with self.position.qty, or use exchange_type="futures".'),
     (r"^ConflictingRules", "Make the two conditions exclude each other."),
     (r"on_close_position\(\) (takes|missing)", "Jesse now calls on_close_position(self, order, closed_trade)."),
-    (r"qty cannot be 0", "The size rounded to nothing, or the balance is spent. Check how it is worked out."),
+    (
+        r"qty cannot be 0",
+        "The balance is spent, or the size rounded to nothing: size_to_qty keeps 3 decimals unless given a precision.",
+    ),
     (r"price must be greater than zero", "A stop or target is further from the entry than the price itself."),
     (r"(?i)\bnan\b|^TypeError: $", f"A size or price is probably NaN. {_NAN_ADVICE}"),
     (

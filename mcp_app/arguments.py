@@ -107,7 +107,7 @@ class RunArguments(Arguments):
     starting_balance: float = Field(10_000, gt=0, le=10**12, description="In quote currency")
     fee: float | None = Field(None, ge=0, le=0.1, description="Per fill; 0.001 is 0.1%")
     exchange_type: Literal["futures", "spot"] = Field("futures", description="Spot cannot short")
-    leverage: int = Field(1, ge=1, le=125, description="Futures only")
+    leverage: int = Field(1, ge=1, le=125, description="Futures only. Raises available_margin, not sizes")
     leverage_mode: Literal["cross", "isolated"] = Field("cross", description="Only isolated liquidates")
     hyperparameters: dict[str, Any] | None = Field(None, description="Values by name; may be partial")
     warm_up_candles: int = Field(240, ge=0, le=20_000, description="Bars before the start; the indicator window")

@@ -10,6 +10,7 @@ from fastcore.rules._lowering import parse_rules
 from fastcore.tree import Apply, Candle, Choose, Const, Expr, Indicator, Value, constant_value, map_children, walk
 
 _CLOSE = Candle("close")
+_PRICES = (Candle("open"), Candle("high"), Candle("low"), _CLOSE)
 _PRICE = 1e6  # so large that a bare number cannot pass for a level
 _DISTANCES = ("atr", "trange", "stddev")
 _POSITION: dict[str, Expr] = {"entry_price": _CLOSE, "bars_held": Const(0)}
@@ -74,7 +75,7 @@ def _outruns_own_channel(node: object) -> bool:
         case Apply("gt" | "lt" as name, operands):
             higher, lower = operands if name == "gt" else operands[::-1]
             return any(
-                price in map(Candle, ("open", "high", "low", "close"))
+                price in _PRICES
                 and isinstance(band, Indicator)
                 and (band.name, band.output, band.timeframe) == ("donchian", output, None)
                 for price, band, output in ((higher, lower, "upperband"), (lower, higher, "lowerband"))

@@ -98,7 +98,7 @@ def strategy_write(call: Call, args: WriteArguments) -> dict[str, Any]:
 
     Rules: {"parameters":{"fast":{"type":"int","min":5,"max":50,"default":12}},"indicators":{"f":"ema(fast)",
     "s":"ema(100)"},"long":{"entry":"crossed_above(f, s) and rsi(14) < 70","exit":"f < s or bars_held >= 48",
-    "stop_loss":"entry_price - 2 * atr(14)"},"qty":"size_to_qty(0.5 * balance, close)"}
+    "stop_loss":"entry_price - 2 * atr(14)"},"qty":"size_to_qty(0.5 * balance, close, 6)"}
 
     "short" is like "long"; a side may add take_profit, trailing_stop and price (a limit or stop entry): all are prices,
     not distances. Expressions are Python over parameters, indicators, open, high, low, close, volume, hour, weekday,

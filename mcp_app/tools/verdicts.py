@@ -40,7 +40,7 @@ def strategy_audit(call: Call, args: AuditArguments) -> dict[str, Any]:
     look_ahead changes candles that have not closed and compares the earlier orders: `clean`, `found` (with the first
     order that changed), or `inconclusive` (random numbers, no orders, or code that reaches into Jesse's internals).
     warm_up repeats the run with half and double the warm-up. break_even is the extra cost that would take the whole
-    profit, since Jesse charges no slippage or funding. Run it after backtest; next, verdict.
+    profit, since Jesse charges no slippage or funding. Give it a backtest's arguments; next, verdict.
     """
     from mcp_app.verdicts import auditing
 
