@@ -164,7 +164,8 @@ def _without_own_tests(case: Case, family: list[TrialContext]) -> list[TrialCont
     """A search's own testing runs chose nothing, so they are no further tries at its result. Any other search's are."""
     tests = {"optimize": case.runs[1:], "walk_forward": case.runs}.get(case.result.kind, [])
     keys, shown = {run.trial_key for run in tests}, len(case.result.summary.get("top_candidates", ())) or 1
-    return [context for context in family if context.key not in keys or context.trial_count > shown]
+    rest = (replace(one, trial_count=one.trial_count - shown) if one.key in keys else one for one in family)
+    return [context for context in rest if context.trial_count > 0]
 
 
 def _doubts(case: Case, family: Sequence[TrialContext], count: Count) -> list[str]:

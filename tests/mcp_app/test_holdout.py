@@ -133,7 +133,7 @@ def test_a_cancelled_look_goes_on_with_the_code_that_claimed_it(sealed, monkeypa
     first_id, real = backtest(sealed, hyperparameters={"fast": 7}), holdout.run_backtest
 
     def cancelled(pool, job, progress):
-        progress._outer.cancel()
+        progress._parent.cancel()
         return real(pool, job, progress)
 
     with monkeypatch.context() as patch:
