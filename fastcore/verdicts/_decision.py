@@ -94,12 +94,13 @@ def _significance(evidence: Evidence, required: bool) -> list[Check]:
     counts = {"significance": (tries, f"the family's {_counted(family.raw, family.independent)}")}
     if others:
         tries += others.independent
-        also = f"also other families' {_counted(others.raw, others.independent)} on this market"
+        also = f"other families' {_counted(others.raw, others.independent)} on this market as well"
         counts["other_strategies"] = (tries, also)
     if evidence.pairs_scanned > 1:
-        also = f"also that these symbols may have been picked from {evidence.pairs_scanned:,} scanned pairs"
+        also = f"these symbols' possible choice among {evidence.pairs_scanned:,} scanned pairs as well"
         counts["pair_selection"] = (tries * evidence.pairs_scanned, also)
-    remedy = "More trials only raise the bar. Add data: a longer range, or the sealed holdout with use_holdout."
+    unspent = "" if evidence.holdout else ", or a sealed holdout with use_holdout"
+    remedy = f"More trials only raise the bar. Add data: a longer range{unspent}."
     if math.isnan(whole.sharpe):
         return [Check("significance", None, None, "Its daily returns do not vary: it has no Sharpe ratio.", required)]
     checks = []

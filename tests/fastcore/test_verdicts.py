@@ -118,3 +118,9 @@ def test_returns_that_remember_get_a_wider_error():
 @pytest.mark.parametrize("returns", [[], [0.01, 0.02], [0.001] * 250])
 def test_too_little_to_measure_has_no_sharpe(returns):
     assert math.isnan(performance(returns, 0).p_value)
+
+
+def test_a_spent_holdout_is_not_recommended():
+    searched = {"family": Attempts(1000, 1000)}
+    assert "use_holdout" in outcome(**searched)[1]["significance"].remedy
+    assert "use_holdout" not in outcome(**searched, holdout=HoldoutLook(1, period(0.1)))[1]["significance"].remedy
