@@ -1,26 +1,13 @@
-"""Writing a file that others may be reading."""
+"""Writing a file at a place that the user chose."""
 
-import os
-import secrets
-import shutil
-from contextlib import suppress
 from pathlib import Path
 
+from fastcore.disk import replace_file
 from fastcore.errors import InvalidInput
 
 
 def write_whole(path: Path, content: bytes) -> None:
-    """Replace a file in one step, so that neither a reader nor a crash ever finds half of it."""
-    draft = path.parent / f".{secrets.token_hex(8)}.draft"
     try:
-        with draft.open("wb") as file:
-            if path.exists():
-                shutil.copymode(path, draft)  # before the content, which may hold secrets
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
+        replace_file(path, content)
     except OSError as error:
-        with suppress(OSError):
-            draft.unlink()
         raise InvalidInput(f"Cannot write {path}: {error.strerror}. Use a file in a folder you can write to.") from None
