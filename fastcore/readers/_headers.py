@@ -16,7 +16,8 @@ HEAD_ROWS = 200
 # Within a role, earlier names win.
 _NAMES = {
     "timestamp": "timestamp opentime opentimestamp unix unixtimestamp unixtime epoch mts ts t starttime start begin "
-    "timeperiodstart periodstart windowstart tsevent datetime gmttime utctime timeopen opentimeutc localtime",
+    "timeperiodstart periodstart windowstart tsevent datetime gmttime utctime timeopen opentimeutc localtime "
+    "candledatetimeutc",
     "date": "date tradedate day dtyyyymmdd datum fecha data tarih tanggal ngày дата "
     "日期 交易日期 日付け 日付 날짜 일자",
     "time": "time hour zeit uhrzeit heure hora время 时间",
@@ -30,7 +31,7 @@ _NAMES = {
     "close": "close c closeprice priceclose closing closingprice closelast sellprice last lastprice latest schluss "
     "schlusskurs zuletzt cloture dernier cierre ultimo fechamento chiusura slot laatste senaste zamkniecie ostatnio "
     "kapanış şimdi terakhir lầncuối закрытие цена 收盘 收盘价 收盤 收盤價 收市 終値 종가 price prc settle adjclose "
-    "adjustedclose",
+    "adjustedclose tradeprice",
     "volume": "volume basevolume tickvol tickvolume vol v stuecke stück volumen wolumen wol hacim hac kl объем 成交量 "
     "交易量 出来高 거래량 sharestraded numberofshares noofshares totaltradedquantity tottrdqty qty quantity",
     "symbol": "symbol ticker pair instrument instrumentname instid instrumentid tscode code coin s market asset name "
