@@ -99,7 +99,7 @@ def daily_returns(equity: ArrayLike) -> Floats:
     """Return each balance's change as a fraction of the one before. Ruin is -1, and every later return is 0."""
     balances = finite_vector("equity", equity, 1)
     if balances.min() > 0:
-        return balances[1:] / balances[:-1] - 1
+        return np.divide(balances[1:], balances[:-1]) - 1
     solvent = np.logical_and.accumulate(balances > 0)
     kept = np.where(solvent, balances, 0.0)
     return np.divide(kept[1:], kept[:-1], out=np.ones(len(kept) - 1), where=solvent[:-1]) - 1

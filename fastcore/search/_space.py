@@ -28,7 +28,7 @@ class Axis:
     @classmethod
     def declared(cls, entry: Mapping[str, Any]) -> "Axis":
         name, step = entry["name"], entry.get("step")
-        kind = getattr(entry.get("type"), "__name__", entry.get("type"))
+        kind = getattr(entry.get("type"), "__name__", str(entry.get("type")))
         is_range = kind in ("int", "float") and "min" in entry and "max" in entry
         if not (is_range or (kind == "categorical" and entry.get("options"))):
             raise InvalidInput(
