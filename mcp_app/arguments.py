@@ -98,7 +98,7 @@ class TradingRoute(DataRoute):
 
 
 class RunArguments(Arguments):
-    """RUN in the contract."""
+    """What to run, on which market and with which account."""
 
     strategy: StrategyText | None = Field(None, description="A saved name, or Python or rules text")
     symbol: Symbol | None = Field(None, description="Such as BTC-USDT")
@@ -131,7 +131,7 @@ Objective = Literal[
 
 
 class SearchArguments(EngineArguments, RandomArguments):
-    """SEARCH in the contract."""
+    """How to search for parameters."""
 
     objective: Objective = Field("sharpe", description="To maximise")
     optimal_trades: int | None = Field(None, ge=2, le=10**6, description="Fewer trades lower fitness")

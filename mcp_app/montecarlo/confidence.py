@@ -1,4 +1,4 @@
-"""Where the original stands among its scenarios: the contract's ``confidence_analysis``."""
+"""Where the original stands among its scenarios: an answer's ``confidence_analysis``."""
 
 import math
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""What the contract says of every tool, and of settings and access."""
+"""What holds for every tool, and for settings and access."""
 
 import json
 import subprocess

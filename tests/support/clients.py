@@ -30,7 +30,7 @@ class Client:
         return self.request("call_tool", tool, arguments)
 
     def call(self, tool, /, **arguments):
-        """Return the envelope, having checked what the contract says of every answer."""
+        """Return the envelope, having checked what must hold for every answer."""
         result = self.raw(tool, **arguments)
         text, envelope = result.content[0].text, result.structuredContent
         assert json.loads(text, parse_constant=_refuse_constant) == envelope
