@@ -138,7 +138,8 @@ def page_of(items: Sequence[Any], offset: int, limit: int, max_bytes: int = PAGE
 
 def _undefined_warning(names: dict[str, list[str]]) -> str:
     known = [
-        f"{name} ({_WHY_UNDEFINED[name]})" + f" in {' and '.join(keys[:4])}" * (keys != [name])
+        f"{name} ({_WHY_UNDEFINED[name]})"
+        + f" in {' and '.join(keys[:4])}" * (keys != [name] and "metrics" not in keys)
         for name, keys in names.items()
         if name in _WHY_UNDEFINED
     ]

@@ -38,5 +38,6 @@ def _as_declared(value: Any, entry: Entry) -> Any:
     whole = entry["type"] == "int"
     if not abs(number) < 1e15 or (whole and not number.is_integer()):
         wanted = "a whole number (type int)" if whole else "a finite number"
-        raise InvalidInput(f"Hyperparameter '{entry['name']}' must be {wanted}, not {str(value)[:40]!r}.")
+        hint = " Ranges are declared in the strategy; a value given here is held." * isinstance(value, list | dict)
+        raise InvalidInput(f"Hyperparameter '{entry['name']}' must be {wanted}, not {str(value)[:40]!r}.{hint}")
     return int(number) if whole else number

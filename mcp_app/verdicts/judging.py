@@ -126,7 +126,7 @@ def _gather(call: Call, case: Case) -> _Dossier:
     family = app.ledger.contexts(run.nodes)
     own = {context.id for context in family}
     strangers = [context for context in app.ledger.contexts(markets=run.market_names) if context.id not in own]
-    family = _without_own_tests(case, family)
+    raw, family = sum(context.trial_count for context in family), _without_own_tests(case, family)
     count, others = count_attempts(call, family), count_attempts(call, strangers) if strangers else None
     annualization = run.job.account.annualization
     evidence = Evidence(
@@ -135,7 +135,7 @@ def _gather(call: Call, case: Case) -> _Dossier:
         case.out_of_sample.measured(annualization) if case.out_of_sample else None,
         finding.state,
         finding.reason,
-        count.attempts,
+        replace(count.attempts, raw=max(raw, 1)),
         others.attempts if others else None,
         pairs_scanned(app, run),
         app.settings.safety.min_trades_warning,
@@ -145,7 +145,7 @@ def _gather(call: Call, case: Case) -> _Dossier:
         "judged_kind": case.result.kind,
         "parameters": dict(run.job.hyperparameters or {}),
         "split_date": case.out_of_sample and iso_date(case.out_of_sample.times[0] + DAY_MS / 2),
-        "trials_counted": count.attempts.raw,
+        "trials_counted": evidence.family.raw,
         "effective_trials": round(count.attempts.independent, 1),
         "trials": app.ledger.counts(run) | {"regenerated": count.regenerated},
         "warnings": _doubts(case, family, count),

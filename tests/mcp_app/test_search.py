@@ -147,6 +147,7 @@ def test_auto_says_why_it_used_jesse_and_limits_come_with_an_estimate(demo_clien
         ({"hyperparameters": {"fast": 5, "slow": 30}}, "nothing to search"),
         ({"hyperparameters": {"fsat": 5}}, "Did you mean 'fast'"),
         ({"hyperparameters": {"fast": 5.5}}, "type int"),
+        ({"hyperparameters": {"fast": [5, 10]}}, "Ranges are declared in the strategy"),
     ],
 )
 def test_a_bad_search_names_its_cause(demo_client, changes, words):

@@ -74,23 +74,25 @@ def test_a_sample_of_a_large_search_never_counts_for_less_than_all_of_it(demo_cl
     whole = demo_client.ok("verdict", result_id=search["result_id"])
     monkeypatch.setattr("mcp_app.verdicts.counting._MOST_TRIALS", 100)
     sampled = demo_client.ok("verdict", result_id=search["result_id"])
-    assert (sampled["trials_counted"], sampled["trials"]["regenerated"]) == (400, 100)
+    assert (sampled["trials_counted"], sampled["trials"]["regenerated"]) == (401, 100)
     assert whole["effective_trials"] < sampled["effective_trials"] < 400
 
 
 def test_each_further_testing_period_counts_against_a_search(demo_client):
     def counted(testing_end):
         search = demo_client.ok("optimize", **TREND, **PERIODS | {"testing_end": testing_end}, max_trials=10)
-        return demo_client.ok("verdict", result_id=search["result_id"])["trials_counted"]
+        answer = demo_client.ok("verdict", result_id=search["result_id"])
+        return answer["trials_counted"], answer["effective_trials"]
 
-    assert [counted(day) for day in ("2024-05-20", "2024-05-20", "2024-05-31")] == [10, 10, 11]
+    first, again, other = map(counted, ("2024-05-20", "2024-05-20", "2024-05-31"))
+    assert first == again and (first[0], other[0]) == (11, 12) and other[1] > first[1]
 
 
 def test_a_walk_forward_is_judged_on_its_joined_testing_periods(demo_client):
     run = TREND | {"strategy": TWO_EMAS, "start_date": "2024-02-01", "end_date": "2024-03-21"}
     walk = demo_client.ok("walk_forward", **run, training_days=20, testing_days=15, max_trials=10, sampler="random")
     answer = demo_client.ok("verdict", result_id=walk["result_id"])
-    assert (answer["trials_counted"], checks_of(answer)["look_ahead"]["value"]) == (20, "clean")
+    assert (answer["trials_counted"], checks_of(answer)["look_ahead"]["value"]) == (22, "clean")
     assert answer["periods"]["out_of_sample"]["sharpe"] == approx(walk["out_of_sample_metrics"]["sharpe_ratio"])
     configure(demo_client.ok("status")["workspace"], limits={"max_jesse_runs": 5})
     assert demo_client.fails("verdict", result_id=walk["result_id"])["code"] == "limit_exceeded"
