@@ -32,17 +32,21 @@ def add_noise(
     *,
     seed: int = 0,
     index: int = 0,
+    out: Floats | None = None,
 ) -> Market:
     """Return path ``index``: each observed candle moved by independent noise, with sigmas as fractions of price.
 
     A candle's close, high and low move together by ``close_sigma``; its high and low then move by their own sigmas. Its
     open moves with the close before it, so no gap appears. The noise does not accumulate, and the warm-up has none.
+    ``out``, an array like the candles, takes the noisy rows in place of a new one.
     """
     for name, sigma in (("close_sigma", close_sigma), ("high_sigma", high_sigma), ("low_sigma", low_sigma)):
         if not 0 <= sigma <= _MAX_SIGMA:
             raise InvalidInput(f"{name} is {sigma}. It is a fraction of price, from 0 to {_MAX_SIGMA}: 0.001 is 0.1%.")
     rows = candle_rows("candles", market.candles)
-    noisy = np.empty_like(rows)
+    noisy = np.empty_like(rows) if out is None else out
+    if noisy.shape != rows.shape or noisy.dtype != rows.dtype or np.may_share_memory(noisy, rows):
+        raise InvalidInput(f"out must be a float64 array of its own, of shape {rows.shape}.")
     sigmas = float(close_sigma), float(high_sigma), float(low_sigma)
     _noise_nb(rows, *sigmas, _normal_quantiles(), seed_bits(seed), index, noisy)
     return replace(market, candles=noisy)

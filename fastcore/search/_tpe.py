@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
+from optuna.samplers._tpe import _truncnorm
+from scipy import special
 
 from fastcore.checks import Floats
 from fastcore.progress import Progress
@@ -19,6 +21,8 @@ _BELOW_ANY_FITNESS = -4.0
 
 optuna.logging.set_verbosity(optuna.logging.WARNING)
 warnings.filterwarnings("ignore", category=optuna.exceptions.ExperimentalWarning)
+# Optuna, at the version that Jesse pins, spends most of a proposal in pure-Python copies of these SciPy functions.
+vars(_truncnorm).update(_ndtr=special.ndtr, _log_ndtr=special.log_ndtr, _ndtri_exp=special.ndtri_exp)
 
 
 def propose_by_tpe(

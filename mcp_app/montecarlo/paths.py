@@ -1,5 +1,6 @@
 """A candle Monte Carlo's pipeline: scenario ``index`` as rows for Jesse, or prepared for the compiled engine."""
 
+import threading
 from typing import Any, Protocol
 
 import numpy as np
@@ -27,7 +28,7 @@ class Paths(Protocol):
     def markets(self, index: int) -> tuple[Market, ...]: ...
 
     def prepared(self, original: PreparedMarket, index: int) -> PreparedMarket:
-        """The same path as ``markets``, for a run with one market."""
+        """The same path as ``markets``, for a run with one market. It is valid until this thread asks for another."""
 
 
 def paths_of(job: BacktestJob, args: CandleArguments) -> Paths:
@@ -75,7 +76,7 @@ class _Noise:
     caveat = "Noise reverts by itself, which flatters limit orders and strategies that fade moves."
 
     def __init__(self, markets: tuple[Market, ...], bar_minutes: int, seed: int, given: dict[str, float]) -> None:
-        self._markets, self._seed = markets, seed
+        self._markets, self._seed, self._spare = markets, seed, threading.local()
         move = _typical_move(markets[0], bar_minutes)
         usual = min(_NOISE_SHARE * _typical_move(markets[0], markets[0].base_minutes), 0.02)
         close = given.get("close_sigma", float(f"{usual:.2g}"))
@@ -95,7 +96,11 @@ class _Noise:
         )
 
     def prepared(self, original: PreparedMarket, index: int) -> PreparedMarket:
-        return original.with_market(self.markets(index)[0])
+        # A year of minutes is 25 MB, and fresh pages cost a good part of a scenario.
+        if not hasattr(self._spare, "rows"):
+            self._spare.rows = np.empty(self._markets[0].candles.shape)
+        noisy = add_noise(self._markets[0], **self.config, seed=self._seed, index=index, out=self._spare.rows)
+        return original.with_market(noisy)
 
 
 def _typical_move(market: Market, bar_minutes: int) -> float:
