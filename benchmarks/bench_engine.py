@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from benchmarks.support import second_core
 from fastcore.candles import aggregate
 from fastcore.engine import Simulator
 from fastcore.market import Account, Market
@@ -54,11 +55,11 @@ def trials(count):
     return {"fast": fast, "slow": slow}
 
 
-def sweep(case, count, cores=1, clock=time.process_time):
+def sweep(case, count, cores=1):
     """Time everything from raw minutes to objectives, with no indicator cached. Return the seconds and the batch."""
-    started = clock()
+    started = time.process_time()
     batch = Simulator(case.program).run_batch(case.prepared(), trials(count), cores=cores)
-    return clock() - started, batch
+    return time.process_time() - started, batch
 
 
 def best_sweep(*arguments, **options):
@@ -114,8 +115,7 @@ def test_a_trial_against_vectorbt(case, compare, tmp_path):
 @pytest.mark.skipif(available_cores() < 2, reason="needs two cores")
 def test_a_second_core(case, compare):
     assert np.array_equal(*(sweep(case, 300, cores)[1].values["sharpe"] for cores in (1, 2)))
-    one, two = (best_sweep(case, len(PAIRS), cores, time.perf_counter) for cores in (1, 2))
-    compare("A sweep on a second core", one / two, at_least=1.7, method="the same on one core", warm=two, peer=one)
+    second_core(compare, "A sweep", lambda cores: sweep(case, len(PAIRS), cores))
 
 
 def test_memory_and_time_as_trials_grow(case, compare):

@@ -13,7 +13,7 @@ import pytest
 from pytest import approx
 
 from benchmarks import jesse_monte_carlo as peer
-from benchmarks.support import YEAR_RUN, fastest, timed
+from benchmarks.support import YEAR_RUN, fastest, second_core, timed
 from fastcore.engine import Simulator, prepare_market
 from fastcore.market import Account, Market
 from fastcore.metrics import Trades
@@ -60,8 +60,7 @@ def test_trade_shuffles(compare, direct_jesse, original):
     times = {"cold": cold, "warm": one, "peer": jesse * 100_000}
     compare("Trade shuffles with all metrics, per core", times["peer"] / one, at_least=300, method=method, **times)
     if CORES > 1:
-        two = fastest(lambda: simulate_trades(returns, 1, 100_000, cores=2), 5)
-        compare("Trade shuffles, second core", one / two, at_least=1.7, method="against one core", warm=two, peer=one)
+        second_core(compare, "Trade shuffles", lambda cores: simulate_trades(returns, 1, 100_000, cores=cores))
 
 
 def test_monte_carlo_trades_call(compare, year_server, year, tmp_path, monkeypatch):
@@ -137,8 +136,7 @@ def test_one_candle_scenario(compare, jesse_scenario, original, year, pipeline, 
     work = f"One {pipeline} scenario, generated and simulated, per core"
     compare(work, jesse / one, at_least=target, method=method, cold=cold, warm=one, peer=jesse)
     if CORES > 1:
-        two = fastest(lambda: simulate(2), 3)
-        compare(f"{pipeline}, second core", one / two, at_least=1.7, method="against one core", warm=two, peer=one)
+        second_core(compare, pipeline, simulate)
 
 
 def test_monte_carlo_candles_call(compare, jesse_scenario, year_server):

@@ -25,3 +25,11 @@ def jesse_seconds(direct_jesse, year, parameter_sets):
 
 def fastest(work, repeats):
     return min(timed(work)[0] for _ in range(repeats))
+
+
+def second_core(compare, name, work):
+    """Record the gain of ``work(2)`` over ``work(1)``. They alternate, since a shared machine's speed drifts."""
+    pairs = [(timed(lambda: work(1))[0], timed(lambda: work(2))[0]) for _ in range(9)]
+    one, two = sorted(pairs, key=lambda pair: pair[0] / pair[1])[4]
+    method = "one core; the median of 9 alternating pairs"
+    compare(f"{name}, second core", one / two, at_least=1.7, method=method, warm=two, peer=one)
