@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from itertools import pairwise
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from fastcore.checks import Floats
 from fastcore.errors import CodedError, LimitExceeded
-from fastcore.metrics import Trades, compute_metrics, cut_period
+from fastcore.metrics import Trades, compute_metrics, cut_period, intrabar_drawdown
 from fastcore.search import Fold, walk_forward_folds
 from fastcore.times import DAY_MS, iso_date
 from jesse_bridge.defaults import dna_of
@@ -117,6 +117,8 @@ def _summarise(call: Call, whole: Run, walked: list[_Walked], last_day: int) -> 
     before, after = (_mean_sharpe(rows, period) for period in ("training_metrics", "testing_metrics"))
     overfitting = float(np.clip(1 - after / before, 0, 1)) if before > 0 else math.nan
     recommended = next((row["best_parameters"] for row in reversed(rows) if row["best_parameters"]), None)
+    account = whole.job.account
+    overlaps = any(one.fold.testing_end > following.fold.testing_start for one, following in pairwise(walked))
     shown, page = page_of([_brief(row) for row in rows], 0, len(rows), 14_000)
     summary: dict[str, Any] = {
         "aggregate_metrics": {
@@ -125,7 +127,8 @@ def _summarise(call: Call, whole: Run, walked: list[_Walked], last_day: int) -> 
             "consistency_score": float(np.mean([row["passed"] for row in rows])),
             "overfitting_score": overfitting,
         },
-        "out_of_sample_metrics": compute_metrics(trades, equity, times, whole.job.account.annualization),
+        "out_of_sample_metrics": compute_metrics(trades, equity, times, account.annualization)
+        | {"max_drawdown_intrabar": math.nan if overlaps else intrabar_drawdown(trades, whole.job.markets, account)},
         "overfitting_warning": overfitting > safety.overfitting_threshold,
         "recommended_parameters": recommended,
         "recommended_dna": recommended and dna_of(recommended),
@@ -143,6 +146,7 @@ def _summarise(call: Call, whole: Run, walked: list[_Walked], last_day: int) -> 
         "The testing periods, joined, lost money: do not trade recommended_parameters.": equity[-1] < equity[0],
         f"Only {len(trades)} trades in all the testing periods.": len(trades) < safety.min_trades_warning,
         "step_days exceeds testing_days, so the days between testing periods are not traded.": skips,
+        "The joined max_drawdown_intrabar is null, since testing periods overlap. Each fold has its own.": overlaps,
         "overfitting_score is null: training had no positive Sharpe to lose.": math.isnan(overfitting),
         f"Only {len(rows)} folds: too few to say much about consistency.": len(rows) < 4,
         f"The last {unused_days} days fill no whole fold and are unused.": unused_days,
@@ -162,7 +166,6 @@ def _summarise(call: Call, whole: Run, walked: list[_Walked], last_day: int) -> 
 
 
 def _deepest_dip(rows: list[dict[str, Any]]) -> list[str]:
-    """The joined equity is daily, so only a fold's own figures can show a fall within a day."""
     doubts = [
         (row["testing_metrics"]["max_drawdown_intrabar"], doubt)
         for row in rows
@@ -184,7 +187,7 @@ def _brief(row: dict[str, Any]) -> dict[str, Any]:
 
 def _joined(walked: Sequence[_Walked], balance: float) -> tuple[Trades, Floats, Floats]:
     """Compound the testing periods into one account. Where they overlap, the newer fit takes over."""
-    parts: list[Trades] = []
+    parts = [Trades.from_records([])]
     equity, times = [balance], [float(walked[0].fold.testing_start)]
     for one, following in zip(walked, [*walked[1:], None], strict=True):
         end_ms = min(one.fold.testing_end, following.fold.testing_start if following else one.fold.testing_end)
@@ -195,8 +198,15 @@ def _joined(walked: Sequence[_Walked], balance: float) -> tuple[Trades, Floats, 
         whole = Trades.from_records(one.tested.trades), one.tested.equity, one.tested.equity_times
         trades, balances, sampled = cut_period(*whole, None, end_ms if end_ms < one.fold.testing_end else None)
         scale = equity[-1] / balances[0]
-        parts.append(replace(trades, qty=trades.qty * scale, fee=trades.fee * scale, pnl=trades.pnl * scale))
+        parts.append(_scaled(trades, scale))
         equity += (balances[1:] * scale).tolist()
         times += sampled[1:].tolist()
-    columns = [np.concatenate([[], *(getattr(part, name) for part in parts)]) for name in _TRADE_COLUMNS]
+    columns = [np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(Trades)]
     return Trades(*columns), np.array(equity), np.array(times, dtype=np.float64)
+
+
+def _scaled(trades: Trades, scale: float) -> Trades:
+    fills = np.empty(len(trades), dtype=object)
+    for index, rows in enumerate(() if trades.fills is None else trades.fills):
+        fills[index] = None if rows is None else rows * (1, scale, 1)  # time, quantity, price
+    return replace(trades, qty=trades.qty * scale, fee=trades.fee * scale, pnl=trades.pnl * scale, fills=fills)

@@ -212,4 +212,5 @@ def _summary(call: Call, name: str, strategy: Strategy) -> dict[str, Any]:
 
 
 def _entry(name: str, path: Path, declared: list[dict[str, Any]]) -> dict[str, Any]:
-    return {"name": name, "path": str(path), "has_hyperparameters": bool(declared), "hyperparameters": declared}
+    entries = [entry | {key: entry.get(key) for key in ("min", "max", "options", "default")} for entry in declared]
+    return {"name": name, "path": str(path), "has_hyperparameters": bool(declared), "hyperparameters": entries}

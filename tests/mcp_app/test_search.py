@@ -169,6 +169,9 @@ def test_each_fold_is_its_own_optimize_and_the_tests_compound(demo_client):
     assert walked["aggregate_metrics"]["avg_testing_sharpe"] == pytest.approx(
         np.mean([t["sharpe_ratio"] for t in tests])
     )
+    folds = demo_client.ok("result_get", result_id=walked["result_id"], section="periods")["items"]
+    dips = [1 + fold["testing_metrics"]["max_drawdown_intrabar"] / 100 for fold in folds]
+    assert math.prod(dips) <= 1 + walked["out_of_sample_metrics"]["max_drawdown_intrabar"] / 100 <= min(dips) + 1e-9
     assert walked["recommended_parameters"] == walked["periods"][-1]["best_parameters"]
     applied = demo_client.ok("apply_optimization", result_id=walked["result_id"], name="Walked")
     assert applied["parameters"] == walked["recommended_parameters"]

@@ -21,7 +21,7 @@ def test_write_then_list_read_and_overwrite(client, workspace):
     now, before = client.read("strategies://Crossover"), client.ok("strategy_read", name="Crossover", version=1)
     assert (now["rules"], now["version"], before["code"]) == (RULES, 2, CROSSOVER)
     (listed,) = client.read("strategies://list")["strategies"]
-    assert listed["hyperparameters"] == [{"name": "fast", **RULES["parameters"]["fast"]}]
+    assert listed["hyperparameters"] == [{"name": "fast", "options": None, **RULES["parameters"]["fast"]}]
 
 
 def test_the_example_in_the_tools_description_is_valid(client):
