@@ -13,7 +13,7 @@ demo: $(VENV)/.installed
 	$(BIN)/jesse-mcp demo
 
 test: $(VENV)/.installed-dev
-	$(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
+	$(BIN)/python -m pytest -n 2 --dist loadfile -p no:benchmark $(ARGS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
