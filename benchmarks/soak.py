@@ -96,7 +96,7 @@ async def call_once(session, tally, draw):
         tally.acknowledged.append((tool, arguments, envelope["data"]))
     else:
         error = envelope["error"]
-        tally.outcomes[error["code"]] += 1
+        tally.outcomes[f"{error['code']}: {error['message'][:70]}"] += 1
         if error["detail"].get("unexpected"):
             tally.problems.append(f"{tool} crashed: {error['message']}")
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from fastcore.errors import CodedError
+from fastcore.syntax import parse_python
 
 # Jesse has no categories. These are ours; whatever is not named, mostly averages and filters, counts as trend.
 _CATEGORIES = {
@@ -66,9 +67,9 @@ def indicators() -> dict[str, Indicator]:
         raise CodedError("execution_failed", "Jesse is not installed beside this server. Install the package again.")
     folder = Path(spec.origin).parent / "indicators"
     found = {}
-    for node in ast.parse((folder / "__init__.py").read_bytes()).body:
+    for node in parse_python((folder / "__init__.py").read_bytes()).body:
         if isinstance(node, ast.ImportFrom) and node.level == 1:
-            module = ast.parse((folder / f"{node.module}.py").read_bytes())
+            module = parse_python((folder / f"{node.module}.py").read_bytes())
             functions = {each.name: each for each in module.body if isinstance(each, ast.FunctionDef)}
             for alias in node.names:
                 if alias.name in functions:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
+from fastcore.syntax import parse_python
 from jesse_bridge.bundles import unpack
 
 # Jesse calls or reads these by name, so they are not the author's to rename.
@@ -32,7 +33,7 @@ def shape_hash(source: str) -> str:
 
 def _hash(source: str, keep_values: bool) -> str:
     try:
-        tree = ast.parse(source)
+        tree = parse_python(source)
         text = " ".join(_tokens(tree, _own_names(tree), {}, keep_values))
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         text = source

@@ -16,6 +16,7 @@ from fastcore.checks import Floats
 from fastcore.errors import CodedError
 from fastcore.market import CLOSE, HIGH, LOW, OPEN, TIME, VOLUME, Market
 from fastcore.progress import Progress
+from fastcore.syntax import parse_python
 from fastcore.times import MINUTE_MS, iso_time, timeframe_minutes
 from jesse_bridge.backtests import backtest_task
 from jesse_bridge.bundles import unpack
@@ -181,7 +182,7 @@ def _back_doors(source: str) -> Iterator[str]:
     bundle = unpack(source)
     for path, text in {"": bundle.code, **bundle.modules}.items():
         try:
-            nodes = ast.walk(ast.parse(text))
+            nodes = ast.walk(parse_python(text))
         except (SyntaxError, ValueError, RecursionError):
             continue  # a module that cannot be parsed was not imported
         for node in nodes:

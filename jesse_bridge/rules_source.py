@@ -8,6 +8,7 @@ from typing import Any
 from fastcore.errors import InvalidInput
 from fastcore.indicators import SIGNATURES
 from fastcore.rules import parse_rules
+from fastcore.syntax import parse_python
 from fastcore.tree import (
     HOOKS,
     PROPERTIES,
@@ -196,7 +197,7 @@ class _Writer:
 
 def _tidy(code: str) -> str:
     """Drop the brackets that Python does not need."""
-    return ast.unparse(ast.parse(code, mode="eval"))
+    return ast.unparse(parse_python(code, mode="eval"))
 
 
 def _declaration(parameter: Parameter) -> str:

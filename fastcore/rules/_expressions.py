@@ -2,7 +2,6 @@
 
 import ast
 import dataclasses
-import warnings
 from collections.abc import Mapping
 from functools import reduce
 from typing import Any, Literal
@@ -10,6 +9,7 @@ from typing import Any, Literal
 from fastcore.errors import CodedError, did_you_mean
 from fastcore.indicators import SIGNATURES, Bars, bind_arguments
 from fastcore.rules._document import invalid, is_number
+from fastcore.syntax import parse_python
 from fastcore.times import DAY_MS, timeframe_name
 from fastcore.tree import (
     COMPARISONS,
@@ -94,8 +94,7 @@ class ExpressionReader:
         if "#" in text:
             raise invalid(place, "comments are not allowed in an expression.", column=text.index("#") + 1)
         try:
-            with warnings.catch_warnings(action="ignore"):
-                node = ast.parse(text, mode="eval").body
+            node = parse_python(text, mode="eval").body
         except SyntaxError as error:
             column = error.offset or len(text)
             foreign = ("&&", "||", " = ", "!", " AND ", " OR ", "NOT ")

@@ -2,11 +2,11 @@
 
 import ast
 import json
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
 from fastcore.errors import CodedError
+from fastcore.syntax import parse_python
 from jesse_bridge.bundles import unpack
 
 
@@ -34,8 +34,7 @@ def strategy_from_rules(rules: dict[str, Any] | str, name: str | None = None) ->
 def parse_code(code: str) -> ast.Module:
     """Parse without running. Anything that Python refuses is an ``invalid_strategy`` with its line."""
     try:
-        with warnings.catch_warnings(action="ignore"):
-            return ast.parse(code)
+        return parse_python(code)
     except SyntaxError as error:
         line = error.lineno or 1
         raise CodedError("invalid_strategy", f"Line {line}: syntax error: {error.msg}.", line=line) from None

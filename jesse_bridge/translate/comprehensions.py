@@ -4,6 +4,7 @@ import ast
 from dataclasses import replace
 from functools import lru_cache
 
+from fastcore.syntax import parse_python
 from jesse_bridge.translate import arrays, calls, expressions
 from jesse_bridge.translate import scalars as s
 from jesse_bridge.translate.builder import Builder
@@ -21,7 +22,7 @@ _FORMS = {
     "builtins.next": ("pass", "return ELEMENT", "raise StopIteration"),
     "next or default": ("pass", "return ELEMENT", "return _default"),
 }
-_ARGUMENTS = ast.parse("lambda _first, _default=None: 0", mode="eval").body.args  # type: ignore[attr-defined]
+_ARGUMENTS = parse_python("lambda _first, _default=None: 0", mode="eval").body.args
 
 
 def run(b: Builder, node: Comprehension) -> Value:
@@ -60,7 +61,7 @@ def _as_loop(node: Comprehension, form: str) -> list[ast.stmt]:
             return holes.get(name.id, name)
 
     before, inner, after = (
-        Filler().visit(ast.increment_lineno(ast.parse(text), node.lineno - 1).body[0]) for text in _FORMS[form]
+        Filler().visit(ast.increment_lineno(parse_python(text), node.lineno - 1).body[0]) for text in _FORMS[form]
     )
     for clause in reversed(node.generators):
         for condition in reversed(clause.ifs):

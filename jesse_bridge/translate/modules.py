@@ -7,6 +7,7 @@ from functools import cache
 from importlib.resources import files
 from typing import Any
 
+from fastcore.syntax import parse_python
 from jesse_bridge.bundles import Bundle, package_of
 from jesse_bridge.imports import PROJECT_PACKAGES
 from jesse_bridge.translate import attributes, flow, library, statements, syntax
@@ -20,7 +21,7 @@ _ALWAYS_THERE = frozenset({*sys.stdlib_module_names, "jesse", "numpy", "pandas",
 
 @cache
 def _prelude_tree() -> ast.Module:
-    return ast.parse(files(__package__).joinpath("prelude.txt").read_text())
+    return parse_python(files(__package__).joinpath("prelude.txt").read_text())
 
 
 class Project(syntax.Effects):

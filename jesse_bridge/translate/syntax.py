@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Iterable, Iterator
 
+from fastcore.syntax import parse_python
 from jesse_bridge.translate.blockers import Blocked
 
 MAX_SOURCE_CHARACTERS = 400_000
@@ -24,7 +25,7 @@ def parse(text: str) -> ast.Module:
     if len(text) > MAX_SOURCE_CHARACTERS:
         raise Blocked(f"The code is longer than {MAX_SOURCE_CHARACTERS:,} characters.", "Remove what it does not use.")
     try:
-        tree = ast.parse(text)
+        tree = parse_python(text)
     except SyntaxError as error:
         raise Blocked(f"The code is not valid Python: {error.msg}.", "Mend the syntax.", error.lineno) from None
     except (ValueError, RecursionError, MemoryError):

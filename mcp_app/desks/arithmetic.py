@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from fastcore.errors import InvalidInput
+from fastcore.syntax import parse_python
 
 _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Div: operator.truediv,
@@ -29,7 +30,7 @@ _HELP = f"Use numbers without separators, + - * / // % **, brackets and {', '.jo
 
 def calculate(expression: str) -> float:
     try:
-        return _value(ast.parse(expression.translate(_SPELLINGS).strip(), mode="eval").body)
+        return _value(parse_python(expression.translate(_SPELLINGS).strip(), mode="eval").body)
     except InvalidInput:
         raise
     except ZeroDivisionError:

@@ -5,7 +5,6 @@ import gzip
 import io
 import json
 import re
-import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, tzinfo
@@ -104,11 +103,10 @@ def _moment(value: str, day_first: bool) -> tuple[datetime, bool]:
             pass
     day_first = day_first and bool(_DAY_AND_MONTH.search(value))
     # The parser fills in what the text lacks, so two different fillings show what that is.
-    with warnings.catch_warnings(action="error"):  # it only warns of a zone that it does not know
-        first, second = (
-            dates.parse(value, default=filling, dayfirst=day_first, tzinfos=_zone_of)
-            for filling in (datetime(2000, 1, 1), datetime(2004, 3, 2, 1))
-        )
+    first, second = (
+        dates.parse(value, default=filling, dayfirst=day_first, tzinfos=_zone_of)
+        for filling in (datetime(2000, 1, 1), datetime(2004, 3, 2, 1))
+    )
     if first.date() != second.date():
         raise ValueError(value)
     return first, first.hour == second.hour

@@ -1,6 +1,10 @@
+import ast
+import gc
 import pickle
 import sqlite3
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -10,6 +14,7 @@ from fastcore.checks import finite_vector
 from fastcore.errors import Cancelled, CodedError, InvalidInput
 from fastcore.progress import Progress
 from fastcore.records import FORMAT_VERSION, Records
+from fastcore.syntax import parse_python
 from fastcore.synthetic import synthetic_minutes, synthetic_pair
 from fastcore.threads import map_chunks
 from fastcore.times import date_ms, iso_time, timeframe_name
@@ -97,3 +102,21 @@ def test_synthetic_markets_are_valid_and_have_what_was_planted():
     assert np.diff(np.log(rows[:, 2])).std() * np.sqrt(525_600) == pytest.approx(0.5, rel=0.02)
     first, second = (np.log(side[::60, 2]) for side in synthetic_pair("2024-01-01", 90, seed=4))
     assert coint(first, second, maxlag=2)[1] < 0.001
+
+
+def test_threads_may_parse_at_once():
+    text = "x = [f(a) + 1 for a in b]\n" * 300
+
+    def parse_from(depth):
+        return parse_from(depth - 1) if depth else ast.dump(parse_python(text))
+
+    def switch_threads(*_):
+        time.sleep(1e-4)
+
+    gc.callbacks.append(switch_threads)
+    try:
+        with ThreadPoolExecutor(4) as threads:
+            trees = set(threads.map(parse_from, range(16)))
+    finally:
+        gc.callbacks.remove(switch_threads)
+    assert trees == {ast.dump(ast.parse(text))}
