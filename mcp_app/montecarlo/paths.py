@@ -81,7 +81,7 @@ class _Noise:
         usual = min(_NOISE_SHARE * _typical_move(markets[0], markets[0].base_minutes), 0.02)
         close = given.get("close_sigma", float(f"{usual:.2g}"))
         wick = float(f"{_WICK_SHARE * close:.2g}")
-        self.config = {"close_sigma": close, "high_sigma": wick, "low_sigma": wick} | given
+        self.config: dict[str, Any] = {"close_sigma": close, "high_sigma": wick, "low_sigma": wick} | given
         if not any(self.config.values()):
             raise InvalidInput("Every sigma is 0, so each scenario would be the original. Try close_sigma=0.001.")
         self.warnings = []
