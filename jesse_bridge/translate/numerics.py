@@ -281,6 +281,12 @@ def _require(b: Builder, test: Value, reason: Value) -> Value:
     return s.NONE
 
 
+@native("array.assume")
+def _assume(b: Builder, test: Value, need: Value) -> Value:
+    b.assume(operators.truth(b, test), s.value_of(need))
+    return s.NONE
+
+
 @native("array.shifted")
 def _shifted(b: Builder, values: Value, wraps: Value = s.FALSE) -> Value:
     """Each element's predecessor. The first has NaN, or the last element if it wraps, which only a slice reaches."""

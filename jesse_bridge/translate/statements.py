@@ -13,6 +13,7 @@ from jesse_bridge.translate import (
     containers,
     definitions,
     expressions,
+    fills,
     flow,
     loops,
     operators,
@@ -33,7 +34,13 @@ _UNKNOWN = s.running(Local("unknown"), s.BOOL)  # stands in for a blocked test, 
 
 
 def run_block(b: Builder, body: list[ast.stmt]) -> list[Exit]:
-    return flow.chain(b, (partial(_run, b, statement) for statement in body))
+    return flow.chain(b, (partial(_run_group, b, group) for group in fills.grouped(body)))
+
+
+def _run_group(b: Builder, group: list[ast.stmt]) -> list[Exit]:
+    if len(group) == 1:
+        return _run(b, group[0])
+    return onward(b) if fills.run(b, group) else flow.chain(b, (partial(_run, b, statement) for statement in group))
 
 
 def _run(b: Builder, node: ast.stmt) -> list[Exit]:

@@ -12,6 +12,7 @@ from fastcore.tree import Assign, State, other_timeframes, walk
 from jesse_bridge.compiling import compile_source
 from jesse_bridge.translate import jesse_objects, translate
 from jesse_bridge.translate.program import UNEXPECTED
+from tests.support.idioms import probe_source
 from tests.support.random_python import damaged
 from tests.support.translation import CORPUS, strategy_with
 
@@ -179,3 +180,22 @@ def test_every_public_member_of_jesses_strategy_is_known():
     (strategy,) = (node for node in ast.parse(path.read_text()).body if isinstance(node, ast.ClassDef))
     names = {node.name for node in strategy.body if isinstance(node, ast.FunctionDef)}
     assert [name for name in names if not name.startswith(("_", "on_route")) and not jesse_objects.defines(name)] == []
+
+
+@pytest.mark.parametrize(
+    ("turn", "compiles"),
+    [
+        ("out[i] = c[i] - c[i - 1]", True),
+        ("out[i] = out[i - 1] + c[i]", False),
+        ("out[i] = c[i] - self.close", False),
+        ("out[i] = c[i] - c[-1]", False),
+        ("out[i] = c[i - 2]", False),
+        ("out[i] = c[i + 1]", False),
+        ("out[i] = np.mean(c[i - 1 : i + 2])", False),
+        ("out[i] = math.log(c[i] - o[i])", False),
+        ("n = n + c[i]; out[i] = n", False),
+    ],
+)
+def test_a_loop_fills_an_array_only_from_each_bars_own_past(turn, compiles):
+    source = probe_source(f"out = np.zeros(len(c))\nfor i in range(1, len(c)):\n    {turn}\nreturn out[-2]")
+    assert (compile_source(source).program is not None) == compiles

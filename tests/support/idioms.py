@@ -280,6 +280,38 @@ IDIOMS = {
         self.log(self.seen[-1])
         return self.close
     """,
+    # Arrays that a loop fills
+    "an array filled from each bar alone": """
+        shares = np.zeros(len(c))
+        for i in range(len(c)):
+            if c[i] > o[i]:
+                shares[i] = (c[i] - l[i]) / (h[i] - l[i])
+        return shares[-1] + 2 * shares[-2] + np.mean(shares[-n:])
+    """,
+    "arrays filled from earlier bars": """
+        gains = np.full(len(c), 0.25)
+        spans = np.zeros_like(gains)
+        for i in range(n, len(spans)):
+            step = self.candles[i, 2] - self.candles[i - 1][2]
+            spans[i] = np.max(h[i - n + 1 : i + 1]) - np.mean(l[i - n : i]) + c[i - n]
+            if step < 0:
+                continue
+            gains[i] = step / self.hp["n"]
+        return gains[-1] + spans[-3] + gains[n - 1] + spans[n] + spans[0] + ta.sma(gains, 5)
+    """,
+    "a filled array forgets what is known of the newest bar": """
+        if self.close > self.open:
+            rises = np.ones(len(c))
+            for i in range(len(c)):
+                rises[i] = 3 if c[i] > o[i] else v[i]
+            return rises[-2] + rises[-3]
+        return 0
+    """,
+    "a place among sorted values": """
+        ordered = np.sort(c[-n:])
+        places = np.searchsorted(ordered, c[-2]) + np.searchsorted(ordered, c[-1], side="right") / 16
+        return places + np.searchsorted([1, 2, 2], 2 if up else np.nan) / 7
+    """,
     # Time
     "the calendar": """
         now = datetime.utcfromtimestamp(self.current_candle[0] / 1000) - timedelta(hours=5)
