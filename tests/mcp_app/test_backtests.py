@@ -44,7 +44,8 @@ def test_several_routes_and_a_data_route_equal_plain_jesse(demo_client, direct_j
         fee=0.0004,
     )["metrics"]
     assert expected["total"] > 20
-    assert all(run["metrics"][name] == value for name, value in expected.items() if math.isfinite(value))
+    defined = {name: value for name, value in expected.items() if math.isfinite(value)}
+    assert {name: run["metrics"][name] for name in defined} == pytest.approx(defined, rel=0, abs=0)
 
 
 def test_the_two_periods_are_cut_from_the_one_run(demo_client, app):

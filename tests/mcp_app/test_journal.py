@@ -87,7 +87,7 @@ def test_twelve_iterations_on_real_candles_survive_a_restart(app, workspace):
 
 
 def test_the_testing_period_never_picks_the_winner(demo_client):
-    demo_client.ok("strategy_write", name="Emas", code=TWO_EMAS.replace("self.trend", "-self.trend"))
+    demo_client.ok("strategy_write", name="Emas", code=TWO_EMAS.replace("self.trend", "0"))
     loop = demo_client.ok("iteration_start", **LOOP | {"strategy_name": "Emas"})["iteration_id"]
     doomed, sound = (
         demo_client.ok("iteration_step", iteration_id=loop, code=with_hook(body), hypothesis="Follow the trend")
@@ -95,7 +95,7 @@ def test_the_testing_period_never_picks_the_winner(demo_client):
     )
     assert doomed["testing_metrics"] is None and "failed in the testing period" in doomed["warnings"][-1]
     assert sound["testing_metrics"]["total_trades"] and sound["validation_metrics"] == doomed["validation_metrics"]
-    assert (doomed["kept"], sound["kept"]) == (True, False)
+    assert (doomed["kept"], sound["kept"]) == (True, False), doomed["reason"]
 
 
 def test_a_loop_stops_without_progress_and_a_resent_step_counts_once(demo_client):

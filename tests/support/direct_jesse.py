@@ -5,6 +5,7 @@ import os
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
+from unittest import mock
 
 
 class DirectJesse:
@@ -15,7 +16,10 @@ class DirectJesse:
 
     def call(self, function, *args, **keywords):
         """Run a module-level function where it is safe to import Jesse."""
-        return self._process.submit(function, *args, **keywords).result()
+        # Jesse takes several routes in the order of a set, so its answer depends on the seed of string hashes.
+        with mock.patch.dict(os.environ, PYTHONHASHSEED="0"):
+            answer = self._process.submit(function, *args, **keywords)
+        return answer.result()
 
     def backtest(self, routes, candles, warmup=None, *, data_routes=(), hyperparameters=None, **config):
         """Return ``jesse.research.backtest``'s answer, plus ``seconds``.
