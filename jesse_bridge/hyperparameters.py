@@ -13,10 +13,7 @@ def checked_declarations(declared: Any) -> list[dict[str, Any]]:
     """Return what ``hyperparameters()`` gave, with each type as ``int``, ``float`` or ``categorical`` in text."""
     if not isinstance(declared, list | tuple) or not all(isinstance(entry, dict) for entry in declared):
         raise CodedError("invalid_strategy", f"hyperparameters() must return a list of entries like {_EXAMPLE}.")
-    entries = [
-        {**entry, "type": next((name for kind, name in _TYPE_NAMES if entry.get("type") is kind), entry.get("type"))}
-        for entry in declared
-    ]
+    entries = list(map(_with_type_as_text, declared))
     seen: set[str] = set()
     for entry in entries:
         if fault := _fault(entry, seen):
@@ -24,6 +21,13 @@ def checked_declarations(declared: Any) -> list[dict[str, Any]]:
             raise CodedError("invalid_strategy", f"Hyperparameter '{name}' {fault}. An entry looks like {_EXAMPLE}.")
         seen.add(entry["name"])
     return entries
+
+
+def _with_type_as_text(entry: dict[str, Any]) -> dict[str, Any]:
+    given = entry.get("type")
+    if given is bool or given == "bool":  # Jesse's optimiser has no such type, but its backtest takes the default
+        return {**entry, "type": "categorical", "options": [False, True]}
+    return {**entry, "type": next((name for kind, name in _TYPE_NAMES if given is kind), given)}
 
 
 def _fault(entry: dict[str, Any], seen: set[str]) -> str | None:

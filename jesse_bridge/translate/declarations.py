@@ -48,8 +48,9 @@ def _plain(b: Builder, value: Value) -> Any:
         raise content.refusal()
     if s.is_const(content):
         return s.value_of(content)
-    if content in (Native("builtins.int"), Native("builtins.float")):
-        return int if content == Native("builtins.int") else float
+    for kind in (int, float, bool):
+        if content == Native(f"builtins.{kind.__name__}"):
+            return kind
     if containers.is_mapping(content):
         return {key: _plain(b, one) for key, _, one in containers.pairs(b, content)}
     if isinstance(content, Items | Kept):

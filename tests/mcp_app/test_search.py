@@ -204,3 +204,11 @@ def test_two_losses_make_a_failed_fold_not_an_efficient_one():
         {}, {"net_profit_percentage": -10, "sharpe_ratio": -1}, {"net_profit_percentage": -50, "sharpe_ratio": -5}
     )
     assert (fold["passed"], fold["efficiency"]) == (False, None)
+
+
+def test_a_bool_hyperparameter_is_searched_as_two_options(demo_client):
+    code = TWO_EMAS.replace("return [", 'return [{"name": "shorts", "type": bool, "default": True},')
+    code = code.replace('self.exchange_type == "futures"', 'self.hp["shorts"]')
+    found = demo_client.ok("optimize", **SEARCH | {"strategy": code}, hyperparameters={"fast": 12, "slow": 26})
+    assert (found["engine"], found["verification"]) == ("compiled", {"checked": 5, "matched": 5})
+    assert {one["parameters"]["shorts"] for one in found["top_candidates"]} == {False, True}
