@@ -26,7 +26,7 @@ bench: $(VENV)/.installed-dev
 	$(BIN)/python -m pytest benchmarks $(ARGS); status=$$?; $(BIN)/python -m benchmarks.page && exit $$status
 
 docs: $(VENV)/.installed
-	$(BIN)/python -m mcp_app.reference > docs/tools.md
+	$(BIN)/python -m mcp_app.tools.reference > docs/tools.md
 
 $(BIN)/python:
 	@test -n "$(PYTHON)" || { echo "jesse-mcp needs Python 3.11 or 3.12. Name one: make PYTHON=/path/to/python3.12"; exit 1; }

@@ -9,10 +9,10 @@ import numpy as np
 from fastcore.engine import Simulator, prepare_market
 from fastcore.rules import parse_rules
 from fastcore.spreading import using_cluster
-from jesse_bridge.backtests import run_backtest
-from jesse_bridge.cluster import RayExecutor
-from jesse_bridge.pool import LocalPool
-from mcp_app.demo_market import RULES
+from jesse_bridge.execution.backtests import run_backtest
+from jesse_bridge.execution.cluster import RayExecutor
+from jesse_bridge.execution.pool import LocalPool
+from mcp_app.research.demo_market import RULES
 from tests.support.ray_cluster import OneMachineCluster, only_other_nodes_work, with_loopback_only
 from tests.support.strategies import TWO_EMAS
 from tests.support.workers import job_of, running, small_market

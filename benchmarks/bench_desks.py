@@ -9,7 +9,7 @@ from mcp import stdio_client as sdk_stdio_client
 
 from benchmarks.support import timed
 from fastcore.candles import Batch
-from mcp_app.demo_market import RULES, STRATEGY
+from mcp_app.research.demo_market import RULES, STRATEGY
 from tests.support.clients import configure, connected, session_over, stdio_client
 from tests.support.desks import every, walk
 

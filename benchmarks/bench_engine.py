@@ -18,7 +18,7 @@ from fastcore.market import Account, Market
 from fastcore.rules import parse_rules
 from fastcore.synthetic import synthetic_minutes
 from fastcore.threads import available_cores
-from mcp_app.demo_market import RULES
+from mcp_app.research.demo_market import RULES
 from tests.support.differential import Case
 
 VECTORBT = Path(__file__).parents[1] / ".benchmarks" / "vectorbt"

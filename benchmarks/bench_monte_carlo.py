@@ -20,12 +20,12 @@ from fastcore.metrics import Trades
 from fastcore.montecarlo import Resampler, simulate_trades, trade_returns
 from fastcore.rules import parse_rules
 from fastcore.threads import available_cores
-from jesse_bridge.jobs import BacktestJob, Route
-from jesse_bridge.rules_source import write_source
-from mcp_app.demo_market import RULES
-from mcp_app.montecarlo.paths import paths_of
-from mcp_app.montecarlo.tally import OBJECTIVES
-from mcp_app.tools.monte_carlo import CandleArguments
+from jesse_bridge.execution.jobs import BacktestJob, Route
+from jesse_bridge.writers.rules_source import write_source
+from mcp_app.research.demo_market import RULES
+from mcp_app.research.montecarlo.paths import paths_of
+from mcp_app.research.montecarlo.tally import OBJECTIVES
+from mcp_app.tools.toolsets.monte_carlo import CandleArguments
 from tests.support.ray_cluster import with_loopback_only
 
 SOURCE = write_source(RULES, "Trend")

@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 from fastcore.pairs import scan_pairs
 from fastcore.threads import available_cores
 from fastcore.times import date_ms
-from mcp_app.app import App
+from mcp_app.tools.app import App
 from tests.support.clients import memory_client
 from tests.support.pairs import as_candles, walks
 
@@ -26,7 +26,7 @@ PEER = f"a statsmodels.coint loop with one BLAS thread, scaled from {SAMPLE} of 
 WHOLE_CALL = """
 import json, resource, sys, time
 from pathlib import Path
-from mcp_app.app import App
+from mcp_app.tools.app import App
 from tests.support.clients import memory_client
 
 with memory_client(App(Path(sys.argv[1]))) as client:

@@ -8,7 +8,7 @@ import pytest
 
 from benchmarks.support import MARKET, jesse_seconds, timed
 from fastcore.threads import available_cores
-from mcp_app.demo_market import RULES
+from mcp_app.research.demo_market import RULES
 
 PERIODS = {"training_start": "2018-07-01", "training_end": "2019-06-30"}
 PERIODS |= {"testing_start": "2019-07-01", "testing_end": "2019-12-31"}

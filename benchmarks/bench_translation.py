@@ -8,8 +8,8 @@ from benchmarks.bench_engine import RULES, sweep
 from fastcore.engine import Simulator
 from fastcore.market import Account, Market
 from fastcore.rules import parse_rules
-from jesse_bridge.backtests import run_backtest
 from jesse_bridge.compiling import compile_source
+from jesse_bridge.execution.backtests import run_backtest
 from jesse_bridge.translate import translate
 from tests.support.differential import Case, difference
 from tests.support.translation import ACCOUNTS, CORPUS, prepared_with_workers, translated_case

@@ -6,7 +6,7 @@ import time
 import numpy as np
 
 from fastcore.market import Market
-from jesse_bridge.backtests import run_backtest
+from jesse_bridge.execution.backtests import run_backtest
 from tests.support.strategies import TWO_EMAS
 from tests.support.workers import job_of, running
 

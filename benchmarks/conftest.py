@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from fastcore.times import DAY_MS, MINUTE_MS, date_ms
-from mcp_app.demo_market import RULES, STRATEGY
+from mcp_app.research.demo_market import RULES, STRATEGY
 from tests.support.clients import stdio_client
 from tests.support.real_data import real_rows
 

@@ -19,8 +19,8 @@ import polars as pl
 import psutil
 
 from fastcore.synthetic import synthetic_minutes
-from mcp_app import demo_market
-from mcp_app.app import App
+from mcp_app.research import demo_market
+from mcp_app.tools.app import App
 from tests.support.servers import HttpServer
 
 CLIENTS = 8

@@ -25,9 +25,9 @@ from fastcore.search import Scores, Space, fitness, search
 from fastcore.synthetic import synthetic_minutes
 from fastcore.threads import available_cores
 from fastcore.verdicts import Attempts, Evidence, decide, independent_trials
-from mcp_app.demo_market import RULES
-from mcp_app.verdicts.cases import Period
-from mcp_app.verdicts.permuting import SearchPlan, p_value_of, permuted_winners
+from mcp_app.research.demo_market import RULES
+from mcp_app.research.verdicts.cases import Period
+from mcp_app.research.verdicts.permuting import SearchPlan, p_value_of, permuted_winners
 
 FIRST_DAY, WARM_UP_DAYS = "2020-12-22", 10
 ACCOUNT = Account(fee=0.0)  # a fee would make every trial lose on noise, and the first target easy

@@ -2,8 +2,8 @@
 
 import time
 
-from jesse_bridge.rules_source import write_source
-from mcp_app.demo_market import RULES, STRATEGY
+from jesse_bridge.writers.rules_source import write_source
+from mcp_app.research.demo_market import RULES, STRATEGY
 
 MARKET = {"strategy": STRATEGY, "symbol": "BTC-USD", "timeframe": "1h"}
 YEAR_RUN = MARKET | {"start_date": "2019-01-01", "end_date": "2019-12-31"}

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from fastcore.errors import CodedError
-from mcp_app import commands
+from mcp_app import cli as commands
 
 
 def build_cli() -> typer.Typer:
@@ -27,7 +27,7 @@ def build_cli() -> typer.Typer:
             typer.echo(importlib.import_module("importlib.metadata").version("jesse-mcp-analytics"))
             raise typer.Exit
         if context.invoked_subcommand is None:
-            from mcp_app.commands.serve import serve
+            from mcp_app.cli.serve import serve
 
             serve(context)
 

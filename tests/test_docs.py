@@ -8,8 +8,8 @@ import sys
 
 import pytest
 
-from mcp_app.reference import reference
-from mcp_app.settings import Settings
+from mcp_app.tools.reference import reference
+from mcp_app.workspace.settings import Settings
 from tests.support.real_data import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

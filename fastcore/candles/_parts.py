@@ -13,12 +13,12 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from fastcore._system.cache import Memory
 from fastcore.candles._names import symbol_key
 from fastcore.candles._series import Summary
 from fastcore.checks import Floats
 from fastcore.errors import CodedError
 from fastcore.market import CLOSE, HIGH, LOW, OPEN, TIME, VOLUME
-from fastcore.memory import Memory
 from fastcore.records import Records
 from fastcore.times import TIMEFRAMES, iso_date
 

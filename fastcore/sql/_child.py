@@ -13,8 +13,8 @@ _MACHINE_FACTS = ("/sys/fs/cgroup", "/proc/self/cgroup", "/proc/meminfo", "/proc
 
 
 def _answer(request: dict[str, Any]) -> dict[str, Any]:
+    from fastcore._system.sandbox import confine, python_paths
     from fastcore.errors import CodedError
-    from fastcore.sandbox import confine, python_paths
 
     try:
         confine(

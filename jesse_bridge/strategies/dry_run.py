@@ -10,8 +10,8 @@ from fastcore.market import Account, Market
 from fastcore.progress import Progress
 from fastcore.synthetic import synthetic_minutes
 from fastcore.times import DAY_MS, TIMEFRAMES, iso_date
-from jesse_bridge.backtests import backtest_task, read_outcome
-from jesse_bridge.jobs import BacktestJob, Executor, Route
+from jesse_bridge.execution.backtests import backtest_task, read_outcome
+from jesse_bridge.execution.jobs import BacktestJob, Executor, Route
 
 _SYMBOL = "BTC-USDT"
 _BARS = 500

@@ -14,7 +14,7 @@ from typing import Any
 
 from filelock import FileLock
 
-from fastcore.disk import replace_file
+from fastcore._system.disk import replace_file
 from fastcore.errors import CodedError, InvalidInput, LimitExceeded, NotFound, did_you_mean
 from fastcore.times import iso_time
 from jesse_bridge.bundles import INLINE_NAME, Bundle, unpack

@@ -24,7 +24,7 @@ class Strategy:
 
 def strategy_from_rules(rules: dict[str, Any] | str, name: str | None = None) -> Strategy:
     from fastcore.rules import parse_rules
-    from jesse_bridge.rules_source import write_source
+    from jesse_bridge.writers.rules_source import write_source
 
     parse_rules(rules)
     document = json.loads(rules) if isinstance(rules, str) else rules

@@ -6,10 +6,10 @@ import signal
 import sys
 from typing import Any, NoReturn
 
-from fastcore import sandbox
+from fastcore._system import sandbox
 from fastcore.checks import Floats
 from fastcore.errors import CodedError
-from jesse_bridge import wire
+from jesse_bridge.execution import wire
 from jesse_bridge.worker import loading
 from jesse_bridge.worker.failures import OutOfTime, explain
 from jesse_bridge.worker.transcript import TRANSCRIPT

@@ -7,9 +7,9 @@ import numpy as np
 
 from fastcore.market import Account, Market
 from fastcore.times import MINUTE_MS, date_ms
-from jesse_bridge import wire
-from jesse_bridge.backtests import backtest_task
-from jesse_bridge.jobs import BacktestJob, Route
+from jesse_bridge.execution import wire
+from jesse_bridge.execution.backtests import backtest_task
+from jesse_bridge.execution.jobs import BacktestJob, Route
 from jesse_bridge.worker.simulation import simulate
 
 _SOURCE = """

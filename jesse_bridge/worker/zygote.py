@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
-from fastcore import sandbox
+from fastcore._system import sandbox
 
 _MEMORY_CHECK_SECONDS = None if sys.platform == "linux" else 0.2  # elsewhere the kernel does not enforce the limit
 

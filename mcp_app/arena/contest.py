@@ -15,7 +15,6 @@ from mcp.shared.memory import create_connected_server_and_client_session
 
 from fastcore.errors import CodedError, InvalidInput
 from fastcore.times import iso_date
-from mcp_app.app import App
 from mcp_app.arena.agents import AgentPlayer
 from mcp_app.arena.chat import ChatPlayer
 from mcp_app.arena.config import Competitor, Config, load_config
@@ -27,10 +26,11 @@ from mcp_app.arena.seat import Seat, Status
 from mcp_app.arena.standings import Standing, measure, periods_a_year, ranked, read_steps
 from mcp_app.desks.desk import Desk, open_desk
 from mcp_app.desks.feed import Feed
-from mcp_app.disk import write_whole
-from mcp_app.dispatch import Dispatcher
 from mcp_app.server.protocol import build_server
-from mcp_app.settings import DeskSettings, read_config
+from mcp_app.tools.app import App
+from mcp_app.tools.dispatch import Dispatcher
+from mcp_app.workspace.disk import write_whole
+from mcp_app.workspace.settings import DeskSettings, read_config
 
 _NOTE_LENGTH = 4000
 

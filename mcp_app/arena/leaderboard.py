@@ -9,13 +9,13 @@ import numpy as np
 from fastcore.times import DAY_MS, MINUTE_MS, iso_date, iso_time, timeframe_minutes
 from mcp_app.arena.contest import Outcome
 from mcp_app.arena.standings import Standing, Step
-from mcp_app.demo_market import EXCHANGE as DEMO_EXCHANGE
-from mcp_app.disk import write_whole
 from mcp_app.reports import charts
 from mcp_app.reports.document import Block, Document, Facts, Finding, KeyFigure, Log, Table
 from mcp_app.reports.formats import DASH, change, count, counted, number, percent, precise, tone_of
 from mcp_app.reports.page import html_of
 from mcp_app.reports.trading import drawdown_of
+from mcp_app.research.demo_market import EXCHANGE as DEMO_EXCHANGE
+from mcp_app.workspace.disk import write_whole
 
 _LONGEST_TEXT = 8000
 _LONGEST_CALL = 400

@@ -10,16 +10,16 @@ from pydantic import ValidationError
 from fastcore.candles import Series
 from fastcore.errors import CodedError, InvalidInput
 from fastcore.times import timeframe_minutes
-from mcp_app.app import App
 from mcp_app.arena.config import CandleFile, Config
 from mcp_app.arena.seat import offered_tools
 from mcp_app.desks.feed import Feed
-from mcp_app.disk import write_whole
-from mcp_app.envelope import invalid_arguments
-from mcp_app.importing.files import import_files
-from mcp_app.registry import Call
-from mcp_app.settings import DeskSettings, read_config
-from mcp_app.tools.candles import ImportArguments
+from mcp_app.research.importing.files import import_files
+from mcp_app.tools.app import App
+from mcp_app.tools.envelope import invalid_arguments
+from mcp_app.tools.registry import Call
+from mcp_app.tools.toolsets.candles import ImportArguments
+from mcp_app.workspace.disk import write_whole
+from mcp_app.workspace.settings import DeskSettings, read_config
 
 _FILE_EXCHANGE = "Imported"
 _DAY = 1440

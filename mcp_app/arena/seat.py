@@ -10,7 +10,7 @@ from fastcore.errors import CodedError, NotFound, did_you_mean
 from mcp_app.arena.config import Config
 from mcp_app.arena.keys import Censor
 from mcp_app.desks.desk import Desk
-from mcp_app.envelope import failure
+from mcp_app.tools.envelope import failure
 
 Envelope = dict[str, Any]
 Status = dict[str, Any]

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, TypeVar
 from fastcore.errors import CodedError, InvalidInput
 from fastcore.market import TIME, Account
 from fastcore.times import DAY_MS, MINUTE_MS, iso_time, timeframe_minutes
-from jesse_bridge.commanded_source import Command
 from jesse_bridge.strategies import Strategy, declared_hyperparameters
+from jesse_bridge.writers.commanded_source import Command
 from mcp_app.desks.book import Event, Fill
 from mcp_app.desks.desk import Answer, Refusal
 from mcp_app.desks.feed import Quotes, Tape
 from mcp_app.desks.instances import CompiledInstance, Instance, JesseInstance, Setup, Span
-from mcp_app.hyperparameters import checked_values
+from mcp_app.research.strategies.hyperparameters import checked_values
 
 if TYPE_CHECKING:
     from mcp_app.desks.desk import Desk

@@ -16,12 +16,12 @@ from urllib.parse import quote
 from fastcore.errors import CodedError, InvalidInput, NotFound, did_you_mean
 from fastcore.progress import Progress
 from fastcore.times import DAY_MS, iso_time
-from mcp_app.app import App
 from mcp_app.desks.book import Account, Book, Event, Fill
 from mcp_app.desks.exports import describe_event, describe_fill
 from mcp_app.desks.feed import Feed, Quotes
 from mcp_app.desks.hooks import Hooks
-from mcp_app.settings import DeskSettings
+from mcp_app.tools.app import App
+from mcp_app.workspace.settings import DeskSettings
 
 if TYPE_CHECKING:
     from mcp_app.desks.bound import BoundStrategy

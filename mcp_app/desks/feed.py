@@ -10,10 +10,10 @@ from fastcore.errors import CodedError, InvalidInput, NotFound, did_you_mean
 from fastcore.market import CLOSE, OPEN, TIME
 from fastcore.progress import Progress
 from fastcore.times import DAY_MS, MINUTE_MS, date_ms, iso_date, timeframe_minutes
-from mcp_app.app import App
 from mcp_app.desks.book import Event
 from mcp_app.desks.mask import Disguise, Mask
-from mcp_app.settings import DeskSettings
+from mcp_app.tools.app import App
+from mcp_app.workspace.settings import DeskSettings
 
 NO_END = date_ms("9000-01-01")
 

@@ -7,7 +7,7 @@ import threading
 from pathlib import Path
 from typing import Any
 
-from mcp_app.app import App
+from mcp_app.tools.app import App
 
 _LOG = logging.getLogger("jesse-mcp")
 _IMAGE_MARKS = (b"\x89PNG", b"\xff\xd8")

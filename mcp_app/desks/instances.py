@@ -15,12 +15,12 @@ from fastcore.errors import CodedError
 from fastcore.market import Account
 from fastcore.progress import Progress
 from fastcore.tree import Apply, Const, If, Program, Property, Return, other_timeframes
-from jesse_bridge.backtests import backtest_task
-from jesse_bridge.commanded_source import Command
 from jesse_bridge.compiling import compile_strategy
-from jesse_bridge.jobs import BacktestJob, Route
+from jesse_bridge.execution.backtests import backtest_task
+from jesse_bridge.execution.jobs import BacktestJob, Route
 from jesse_bridge.strategies import Strategy
-from mcp_app.app import App
+from jesse_bridge.writers.commanded_source import Command
+from mcp_app.tools.app import App
 
 
 @dataclass(frozen=True, eq=False)

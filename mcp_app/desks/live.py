@@ -14,12 +14,12 @@ from fastcore.times import MINUTE_MS, date_ms, iso_time, timeframe_minutes
 from jesse_bridge.downloads import pages
 from jesse_bridge.downloads.exchanges import driver_name, squeeze
 from jesse_bridge.downloads.latest import latest_candles
-from mcp_app.app import App
 from mcp_app.desks.book import Event
 from mcp_app.desks.feed import Feed, Quotes, Tape
 from mcp_app.desks.mask import Disguise
-from mcp_app.envelope import as_coded
-from mcp_app.settings import DeskSettings
+from mcp_app.tools.app import App
+from mcp_app.tools.envelope import as_coded
+from mcp_app.workspace.settings import DeskSettings
 
 # A poll that takes longer goes on in the background, and the call is answered from older prices.
 _WAIT_SECONDS = 8.0

@@ -16,10 +16,10 @@ from fastcore.errors import CodedError, InvalidInput, NotFound
 from fastcore.progress import Progress
 from fastcore.times import iso_time
 from jesse_bridge.downloads.web import Transient, Web
-from mcp_app.app import App
 from mcp_app.desks.desk import Answer, Desk
 from mcp_app.desks.news_files import Item, items_of, read_news
-from mcp_app.settings import DeskSettings
+from mcp_app.tools.app import App
+from mcp_app.workspace.settings import DeskSettings
 
 _SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".gz")
 _TEXT_CHARACTERS = 700

@@ -4,18 +4,18 @@ from collections.abc import Callable
 from pathlib import Path
 
 from fastcore.errors import InvalidInput
-from mcp_app.app import App
-from mcp_app.demo_market import EXCHANGE
-from mcp_app.disk import write_whole
-from mcp_app.journal.notebook import Notebook
 from mcp_app.reports import formats
 from mcp_app.reports.document import Block, Document, Facts, Log, Passages
 from mcp_app.reports.kinds import backtests, common, pairs, scenarios, searches, verdicts
 from mcp_app.reports.page import html_of
 from mcp_app.reports.picture import png_of
 from mcp_app.reports.source import Body, Source
-from mcp_app.results import Result
-from mcp_app.verdicts.looks import Looks
+from mcp_app.research.demo_market import EXCHANGE
+from mcp_app.research.journal.notebook import Notebook
+from mcp_app.research.verdicts.looks import Looks
+from mcp_app.tools.app import App
+from mcp_app.workspace.disk import write_whole
+from mcp_app.workspace.results import Result
 
 KINDS: dict[str, tuple[str, Callable[[Source], Body]]] = {
     "backtest": ("Backtest", backtests.backtest),

@@ -7,11 +7,11 @@ from typing import Any
 
 from fastcore.candles import symbol_key
 from fastcore.errors import CodedError
-from mcp_app.app import App
 from mcp_app.reports.document import Block, Finding, KeyFigure
 from mcp_app.reports.trading import History, Prices
-from mcp_app.results import Result
-from mcp_app.runs import Run, replay
+from mcp_app.research.runs import Run, replay
+from mcp_app.tools.app import App
+from mcp_app.workspace.results import Result
 
 
 @dataclass(frozen=True)

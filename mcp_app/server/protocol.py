@@ -12,10 +12,10 @@ from mcp.server.lowlevel.helper_types import ReadResourceContents
 from pydantic import AnyUrl
 
 from fastcore.progress import Progress
-from mcp_app.dispatch import Dispatcher, ProgressListener
-from mcp_app.envelope import Answer, error_fields, to_json
-from mcp_app.registry import Prompt, Tool
-from mcp_app.schemas import ENVELOPE_SCHEMA
+from mcp_app.tools.dispatch import Dispatcher, ProgressListener
+from mcp_app.tools.envelope import Answer, error_fields, to_json
+from mcp_app.tools.registry import Prompt, Tool
+from mcp_app.tools.schemas import ENVELOPE_SCHEMA
 
 _RESEARCH = """\
 Quant research on the Jesse trading framework: search in compiled code, confirm in Jesse, count every attempt.

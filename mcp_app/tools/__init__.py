@@ -1,1 +1,1 @@
-"""The tools, resources and prompts. Every module here is loaded at start-up, so each imports heavy code lazily."""
+"""The registry, the envelope, and one thin function a tool. The server, the commands and the Python API call these."""

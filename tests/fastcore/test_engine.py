@@ -33,8 +33,8 @@ from fastcore.tree import (
     Window,
     apply,
 )
-from jesse_bridge.backtests import run_backtest
-from jesse_bridge.indicator_columns import WorkerColumns
+from jesse_bridge.execution.backtests import run_backtest
+from jesse_bridge.execution.indicator_columns import WorkerColumns
 from tests.support.differential import Case, difference, random_case
 
 START = 1_704_067_200_000

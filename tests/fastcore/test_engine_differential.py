@@ -8,7 +8,7 @@ import pytest
 
 from fastcore.engine import _columns, _prepared, _steps
 from fastcore.errors import CodedError
-from jesse_bridge.backtests import run_backtests
+from jesse_bridge.execution.backtests import run_backtests
 from tests.support.differential import difference, random_case
 from tests.support.real_data import FOLDER, real_rows
 

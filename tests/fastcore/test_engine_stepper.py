@@ -8,8 +8,8 @@ from fastcore.engine import Simulator, Stepper
 from fastcore.errors import CodedError, InvalidInput
 from fastcore.metrics import Trades
 from fastcore.times import MINUTE_MS, TIMEFRAMES
-from jesse_bridge.backtests import run_backtest
-from jesse_bridge.commanded_source import Command, with_commands
+from jesse_bridge.execution.backtests import run_backtest
+from jesse_bridge.writers.commanded_source import Command, with_commands
 from tests.support.differential import random_case
 
 

@@ -11,8 +11,8 @@ from fastcore.candles._bars import to_market_rows
 from fastcore.errors import CodedError
 from fastcore.market import Account
 from fastcore.records import Records
-from jesse_bridge.backtests import run_backtest
-from jesse_bridge.jobs import BacktestJob, Route
+from jesse_bridge.execution.backtests import run_backtest
+from jesse_bridge.execution.jobs import BacktestJob, Route
 from tests.support.candles import DAY, HOUR, MINUTE, every, ms, resampled, sessions, walk
 
 # Always in the market with near exits, since it is fills that make Jesse rebuild its bars.

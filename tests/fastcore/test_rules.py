@@ -12,7 +12,7 @@ from fastcore.market import Account, Market
 from fastcore.rules import parse_rules, rule_warnings
 from fastcore.times import date_ms
 from fastcore.tree import other_timeframes
-from jesse_bridge.rules_source import write_source
+from jesse_bridge.writers.rules_source import write_source
 
 PERIOD = {"n": {"type": "int", "min": 2, "max": 9, "default": 3}}
 

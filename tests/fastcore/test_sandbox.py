@@ -10,14 +10,14 @@ from pathlib import Path
 
 import pytest
 
-from fastcore.sandbox import _seatbelt, _seccomp, _syscalls, isolation
+from fastcore._system.sandbox import _seatbelt, _seccomp, _syscalls, isolation
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Landlock and seccomp")
 ALLOW, KILL = 0x7FFF0000, 0x80000000
 PRELUDE = """
 import os, sys, threading
 from fastcore.errors import CodedError
-from fastcore.sandbox import _landlock, _seccomp, confine, isolation
+from fastcore._system.sandbox import _landlock, _seccomp, confine, isolation
 def attempt(action):
     try:
         action()

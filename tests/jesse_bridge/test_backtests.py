@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from fastcore.errors import CodedError
 from fastcore.market import Market
 from fastcore.times import DAY_MS
-from jesse_bridge.backtests import read_outcome, run_backtest, run_backtests
-from jesse_bridge.jobs import Reply, Route
+from jesse_bridge.execution.backtests import read_outcome, run_backtest, run_backtests
+from jesse_bridge.execution.jobs import Reply, Route
 from jesse_bridge.symbols import jesse_symbols
 from tests.support.workers import CROSSOVER, job_of, line_of, small_market, with_methods
 

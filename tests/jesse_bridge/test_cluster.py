@@ -13,11 +13,11 @@ import pytest
 from fastcore.errors import Cancelled, CodedError
 from fastcore.progress import Progress
 from fastcore.spreading import spread_chunks, using_cluster
-from jesse_bridge.backtests import run_backtests
-from jesse_bridge.cluster import RayExecutor
-from jesse_bridge.cluster.tickets import Tickets
-from mcp_app import demo_market
-from mcp_app.app import App
+from jesse_bridge.execution.backtests import run_backtests
+from jesse_bridge.execution.cluster import RayExecutor
+from jesse_bridge.execution.cluster.tickets import Tickets
+from mcp_app.research import demo_market
+from mcp_app.tools.app import App
 from tests.support.clients import configure, memory_client
 from tests.support.ray_cluster import OneMachineCluster, only_other_nodes_work, with_loopback_only
 from tests.support.workers import eventually, has_ended, job_of, running, small_market
@@ -151,7 +151,7 @@ def losing_a_node_loses_nothing(cluster, other, kill_other_node, jobs, expected)
 
 
 def test_a_chunk_that_is_overdue_or_given_back_is_done_here_and_counted_once(monkeypatch):
-    monkeypatch.setattr("jesse_bridge.cluster.tickets._OVERDUE_SECONDS", 0.01)
+    monkeypatch.setattr("jesse_bridge.execution.cluster.tickets._OVERDUE_SECONDS", 0.01)
     progress = Progress()
     tickets = Tickets(5, 2, progress)
     stuck, failed = tickets.lend(1, 1), tickets.lend(1, 1)

@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from fastcore.errors import CodedError
-from jesse_bridge.backtests import run_backtest
+from jesse_bridge.execution.backtests import run_backtest
 from tests.support.workers import found_by, job_of, running, small_market, with_methods
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the refusals are those of Landlock and seccomp")

@@ -5,7 +5,7 @@ import pytest
 
 from fastcore.errors import CodedError
 from fastcore.indicators import FormingBars
-from jesse_bridge.indicator_columns import WorkerColumns
+from jesse_bridge.execution.indicator_columns import WorkerColumns
 from tests.support.indicators import growing, growing_higher, jesse_columns, ticked_bars
 
 BARS = ticked_bars(400)[:150]

@@ -11,9 +11,9 @@ from fastcore.market import Account, Market
 from fastcore.progress import Progress
 from fastcore.synthetic import synthetic_minutes
 from fastcore.times import date_ms, iso_time
-from jesse_bridge.backtests import run_backtest
-from jesse_bridge.jobs import BacktestJob, Route
-from jesse_bridge.look_ahead import find_look_ahead
+from jesse_bridge.execution.backtests import run_backtest
+from jesse_bridge.execution.jobs import BacktestJob, Route
+from jesse_bridge.execution.look_ahead import find_look_ahead
 from tests.support.differential import random_case
 from tests.support.peekers import ROUTES, peeker, trader
 

@@ -10,8 +10,8 @@ from hypothesis.extra.numpy import array_shapes, arrays
 
 from fastcore.errors import Cancelled, CodedError
 from fastcore.progress import Progress
-from jesse_bridge import wire
-from jesse_bridge.scheduling import map_in_order
+from jesse_bridge.execution import wire
+from jesse_bridge.execution.scheduling import map_in_order
 
 
 def decoded(data):

@@ -9,9 +9,9 @@ from pytest import approx
 from fastcore.errors import CodedError, InvalidInput
 from fastcore.market import Account, Market
 from fastcore.times import date_ms
-from jesse_bridge.backtests import run_backtest
-from jesse_bridge.jobs import BacktestJob, Route
-from jesse_bridge.pairs_source import PairSettings, write_pair_sources
+from jesse_bridge.execution.backtests import run_backtest
+from jesse_bridge.execution.jobs import BacktestJob, Route
+from jesse_bridge.writers.pairs_source import PairSettings, write_pair_sources
 from tests.support.pairs import as_candles, expected_trips, planted, round_trips
 
 START, BAR_MS, WARM_UP_BARS = date_ms("2024-01-01"), 300_000, 120

@@ -9,8 +9,8 @@ from fastcore.indicators import SIGNATURES
 from fastcore.market import Account
 from fastcore.synthetic import synthetic_minutes
 from fastcore.tree import Assign, Const, Indicator, Program, State
-from jesse_bridge.pine import write_pine
-from jesse_bridge.pine.indicators import PINE_INDICATORS
+from jesse_bridge.writers.pine import write_pine
+from jesse_bridge.writers.pine.indicators import PINE_INDICATORS
 from tests.support.indicators import growing, growing_higher, jesse_columns
 from tests.support.pine import hourly, run_pine
 

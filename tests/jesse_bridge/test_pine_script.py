@@ -29,7 +29,7 @@ from fastcore.tree import (
     Window,
     apply,
 )
-from jesse_bridge.pine import write_pine
+from jesse_bridge.writers.pine import write_pine
 from tests.support.indicators import ticked_bars
 from tests.support.pine import run_pine
 

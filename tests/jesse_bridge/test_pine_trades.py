@@ -6,8 +6,8 @@ from fastcore.market import Account
 from fastcore.rules import parse_rules
 from fastcore.tree import other_timeframes
 from jesse_bridge.compiling import compile_source
-from jesse_bridge.pine import write_pine
-from jesse_bridge.rules_source import write_source
+from jesse_bridge.writers.pine import write_pine
+from jesse_bridge.writers.rules_source import write_source
 from tests.support.pine import hourly, jesse_positions, pine_positions, run_pine, starting_at, without_gaps
 from tests.support.real_data import real_rows
 from tests.support.translation import ACCOUNTS, CORPUS

@@ -10,11 +10,11 @@ from pathlib import Path
 import psutil
 import pytest
 
-from fastcore import sandbox
+from fastcore._system import sandbox
 from fastcore.errors import Cancelled, CodedError
 from fastcore.progress import Progress
-from jesse_bridge.jobs import Task
-from jesse_bridge.pool import LocalPool
+from jesse_bridge.execution.jobs import Task
+from jesse_bridge.execution.pool import LocalPool
 from tests.support.workers import CROSSOVER, eventually, found_by, has_ended, running, spinning_child
 
 SPIN = "while True: pass"
@@ -128,7 +128,7 @@ def test_one_pool_from_start_to_close(tmp_path, monkeypatch):
 
 def test_no_worker_outlives_a_killed_server():
     script = (
-        "from jesse_bridge.pool import LocalPool; from tests.support.workers import running\n"
+        "from jesse_bridge.execution.pool import LocalPool; from tests.support.workers import running\n"
         f"pool = LocalPool(); pool.warm_up(); print(pool.zygote_pid, flush=True); pool.run(running({SPIN!r}))"
     )
     root = Path(__file__).parents[2]
@@ -154,6 +154,6 @@ def test_weak_isolation_needs_the_operators_consent(monkeypatch):
 
 
 def test_a_worker_that_cannot_start_says_why(monkeypatch):
-    monkeypatch.setattr("jesse_bridge.processes._BOOT", "import no_such_jesse")
+    monkeypatch.setattr("jesse_bridge.execution.processes._BOOT", "import no_such_jesse")
     with closing(LocalPool()) as pool, pytest.raises(CodedError, match="No module named 'no_such_jesse'"):
         pool.run(running(""))

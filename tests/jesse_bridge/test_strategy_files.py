@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 
 from fastcore.errors import CodedError
-from jesse_bridge.backtests import run_backtest
-from jesse_bridge.jobs import Route
+from jesse_bridge.execution.backtests import run_backtest
+from jesse_bridge.execution.jobs import Route
 from jesse_bridge.strategies import Strategy, StrategyFiles, declared_hyperparameters, literal_hyperparameters
 from tests.support.workers import CROSSOVER, job_of, small_market, with_methods
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from fastcore.times import DAY_MS
-from mcp_app.analysis.comparing import _gap
-from mcp_app.analysis.records import Record
+from mcp_app.research.analysis.comparing import _gap
+from mcp_app.research.analysis.records import Record
 
 RUN = {"strategy": "DemoTrend", "symbol": "SYN-USD", "timeframe": "1h"}
 RUN |= {"start_date": "2024-02-01", "end_date": "2024-04-30"}

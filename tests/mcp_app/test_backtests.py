@@ -6,9 +6,9 @@ import pytest
 from fastcore.synthetic import synthetic_pair
 from fastcore.times import DAY_MS, date_ms
 from jesse_bridge.fingerprints import behaviour_hash, shape_hash
-from mcp_app.backtests import overfitting_warning
-from mcp_app.demo_market import FIRST_DAY
-from mcp_app.runs import replay
+from mcp_app.research.backtests.running import overfitting_warning
+from mcp_app.research.demo_market import FIRST_DAY
+from mcp_app.research.runs import replay
 from tests.support.clients import configure
 from tests.support.strategies import TWO_EMAS, with_hook
 

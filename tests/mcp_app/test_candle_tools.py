@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
-from mcp_app.app import App
+from mcp_app.tools.app import App
 from tests.support.candles import DAY, HOUR, as_text, every, ms, walk
 from tests.support.clients import COMMAND, configure, environment, memory_client
 

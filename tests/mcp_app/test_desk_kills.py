@@ -12,8 +12,8 @@ from threading import Lock
 import pytest
 
 from fastcore.times import iso_time
-from mcp_app.demo_market import RULES
 from mcp_app.desks.book import Book
+from mcp_app.research.demo_market import RULES
 from tests.support.desks import add_markets, desk_client, every, exported, logged_fills, set_desk, walk
 from tests.support.servers import HttpServer
 

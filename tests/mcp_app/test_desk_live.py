@@ -6,8 +6,8 @@ import pytest
 
 from fastcore.synthetic import synthetic_minutes
 from fastcore.times import MINUTE_MS, date_ms, iso_time
-from mcp_app.demo_market import RULES
 from mcp_app.desks import live
+from mcp_app.research.demo_market import RULES
 from tests.support.clients import configure
 from tests.support.desks import desk_client, exported, write_strategy
 from tests.support.downloads import hurried  # noqa: F401

@@ -8,8 +8,8 @@ import pytest
 
 from fastcore.synthetic import synthetic_minutes
 from fastcore.times import MINUTE_MS, date_ms, iso_time
-from mcp_app.demo_market import RULES
 from mcp_app.desks import instances
+from mcp_app.research.demo_market import RULES
 from tests.support.clients import configure
 from tests.support.desks import add_markets, desk_client, every, exported, set_desk, walk, weekdays, write_strategy
 

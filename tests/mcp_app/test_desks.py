@@ -12,7 +12,7 @@ import pytest
 from fastcore.candles import Batch
 from fastcore.synthetic import synthetic_minutes
 from fastcore.times import DAY_MS, MINUTE_MS, date_ms, iso_time
-from mcp_app.demo_market import RULES
+from mcp_app.research.demo_market import RULES
 from tests.support.clients import configure, stdio_client
 from tests.support.desks import add_markets, desk_client, every, exported, set_desk, walk, weekdays
 from tests.support.servers import webhook

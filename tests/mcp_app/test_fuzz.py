@@ -11,9 +11,9 @@ from contextlib import closing
 import jsonschema
 import pytest
 
-from mcp_app.app import App
-from mcp_app.demo_market import RULES
-from mcp_app.schemas import ENVELOPE_SCHEMA
+from mcp_app.research.demo_market import RULES
+from mcp_app.tools.app import App
+from mcp_app.tools.schemas import ENVELOPE_SCHEMA
 from tests.support.clients import configure, memory_client
 from tests.support.strategies import TWO_EMAS
 

@@ -12,9 +12,9 @@ from typer.testing import CliRunner
 from fastcore.errors import CodedError
 from fastcore.times import date_ms
 from mcp_app.__main__ import build_cli
-from mcp_app.app import App
-from mcp_app.demo_market import RULES
-from mcp_app.verdicts import holdout
+from mcp_app.research.demo_market import RULES
+from mcp_app.research.verdicts import holdout
+from mcp_app.tools.app import App
 from tests.support.clients import configure, memory_client
 from tests.support.peekers import peeker, trader
 

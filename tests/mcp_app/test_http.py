@@ -6,8 +6,8 @@ import pytest
 from mcp import McpError
 
 from fastcore.errors import InvalidInput
-from mcp_app.app import App
 from mcp_app.server.http import check_address
+from mcp_app.tools.app import App
 from tests.support.clients import configure
 from tests.support.servers import HttpServer, eventually
 

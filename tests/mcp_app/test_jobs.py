@@ -12,9 +12,9 @@ import pytest
 from mcp import McpError, types
 
 from fastcore.errors import CodedError
-from mcp_app import envelope
-from mcp_app.app import App
-from mcp_app.jobs import Jobs
+from mcp_app.tools import envelope
+from mcp_app.tools.app import App
+from mcp_app.workspace.jobs import Jobs
 from tests.support.clients import COMMAND, configure, environment, memory_client, stdio_client
 from tests.support.servers import HttpServer, eventually, webhook
 from tests.support.strategies import ENDLESS, TWO_EMAS

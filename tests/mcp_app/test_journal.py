@@ -4,7 +4,7 @@ import pytest
 from mcp import McpError
 
 from fastcore.times import date_ms
-from mcp_app.demo_market import RULES
+from mcp_app.research.demo_market import RULES
 from tests.support.clients import configure, stdio_client
 from tests.support.real_data import real_rows
 from tests.support.strategies import TWO_EMAS, with_hook

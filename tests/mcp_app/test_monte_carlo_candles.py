@@ -11,9 +11,9 @@ from fastcore.market import TIME, Market
 from fastcore.montecarlo import Resampler
 from fastcore.synthetic import synthetic_minutes
 from fastcore.times import DAY_MS, MINUTE_MS, date_ms
-from jesse_bridge.rules_source import write_source
-from mcp_app.demo_market import RULES
-from mcp_app.montecarlo import candles
+from jesse_bridge.writers.rules_source import write_source
+from mcp_app.research.demo_market import RULES
+from mcp_app.research.montecarlo import candles
 from tests.support.clients import configure
 
 ROWS = synthetic_minutes("2024-01-01", 60, seed=7, trend=0.5)

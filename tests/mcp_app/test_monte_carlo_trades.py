@@ -6,7 +6,7 @@ from pytest import approx
 
 from fastcore.market import LOW
 from fastcore.synthetic import synthetic_minutes
-from mcp_app.montecarlo.confidence import confidence_analysis
+from mcp_app.research.montecarlo.confidence import confidence_analysis
 from tests.support.clients import configure
 
 RUN = {"strategy": "DemoTrend", "symbol": "SYN-USD", "timeframe": "1h"}

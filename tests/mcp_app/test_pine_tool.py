@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from mcp_app.demo_market import RULES
+from mcp_app.research.demo_market import RULES
 
 PYTHON = """
 import jesse.indicators as ta

@@ -16,10 +16,10 @@ import pytest
 from PIL import Image
 
 from fastcore.synthetic import synthetic_minutes
-from mcp_app.app import App
-from mcp_app.demo_market import RULES
 from mcp_app.reports.building import KINDS, document_of, render
 from mcp_app.reports.source import Source
+from mcp_app.research.demo_market import RULES
+from mcp_app.tools.app import App
 from tests.support.browser import NARROW, WIDE, visit
 from tests.support.clients import COMMAND, configure, environment, memory_client, stdio_client
 

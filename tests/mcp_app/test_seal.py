@@ -10,9 +10,9 @@ from mcp import McpError
 
 from fastcore.synthetic import synthetic_minutes, synthetic_pair
 from fastcore.times import date_ms
-from mcp_app.app import App
-from mcp_app.demo_market import RULES
-from mcp_app.registry import inventory
+from mcp_app.research.demo_market import RULES
+from mcp_app.tools.app import App
+from mcp_app.tools.registry import inventory
 from tests.support.clients import configure, memory_client
 from tests.support.desks import desk_client
 from tests.support.exchanges import LoopbackExchange

@@ -9,8 +9,8 @@ import pytest
 from fastcore.engine import Simulator
 from fastcore.times import date_ms
 from jesse_bridge.defaults import with_defaults
-from mcp_app.demo_market import RULES
-from mcp_app.search.walking import judged
+from mcp_app.research.demo_market import RULES
+from mcp_app.research.search.walking import judged
 from tests.support.clients import configure
 from tests.support.strategies import TWO_EMAS, with_hook
 

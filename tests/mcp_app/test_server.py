@@ -13,11 +13,11 @@ from jsonschema import Draft202012Validator
 from mcp import McpError
 
 from fastcore.errors import InvalidInput
-from mcp_app import envelope
-from mcp_app.app import App
-from mcp_app.dispatch import Dispatcher, Offer
-from mcp_app.registry import inventory
 from mcp_app.server.protocol import build_server
+from mcp_app.tools import envelope
+from mcp_app.tools.app import App
+from mcp_app.tools.dispatch import Dispatcher, Offer
+from mcp_app.tools.registry import inventory
 from tests.support.clients import COMMAND, configure, environment, memory_client
 
 
@@ -47,7 +47,8 @@ def test_the_list_and_the_instructions_are_short(app, client):
 def test_listing_tools_imports_nothing_heavy(workspace):
     script = (
         "import sys; from mcp_app.__main__ import build_cli; build_cli()\n"
-        "from mcp_app.app import App; from mcp_app.dispatch import Dispatcher; import mcp_app.server.protocol\n"
+        "from mcp_app.tools.app import App; from mcp_app.tools.dispatch import Dispatcher\n"
+        "import mcp_app.server.protocol\n"
         "[tool.schema for tool in Dispatcher(App()).tools.values()]\n"
         "print(sorted({'jesse', 'numba', 'numpy', 'polars', 'duckdb', 'optuna'} & set(sys.modules)))"
     )

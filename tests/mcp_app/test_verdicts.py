@@ -10,7 +10,7 @@ from pytest import approx
 from benchmarks import study
 from fastcore.engine import prepare_market
 from fastcore.synthetic import synthetic_minutes
-from mcp_app.demo_market import RULES
+from mcp_app.research.demo_market import RULES
 from tests.support.clients import configure
 from tests.support.peekers import peeker, trader
 from tests.support.strategies import TWO_EMAS
@@ -72,7 +72,7 @@ def test_the_study_gives_what_the_tools_give(app, client, trend):
 def test_a_sample_of_a_large_search_never_counts_for_less_than_all_of_it(demo_client, monkeypatch):
     search = demo_client.ok("optimize", **TREND, **PERIODS, max_trials=400)
     whole = demo_client.ok("verdict", result_id=search["result_id"])
-    monkeypatch.setattr("mcp_app.verdicts.counting._MOST_TRIALS", 100)
+    monkeypatch.setattr("mcp_app.research.verdicts.counting._MOST_TRIALS", 100)
     sampled = demo_client.ok("verdict", result_id=search["result_id"])
     assert (sampled["trials_counted"], sampled["trials"]["regenerated"]) == (401, 100)
     assert whole["effective_trials"] < sampled["effective_trials"] < 400
@@ -183,6 +183,6 @@ def test_edge_test_refuses_what_jesse_would_take_hours_over(demo_client, monkeyp
     def faulty(market, timeframe, account, *more):
         return prepare_market(market, timeframe, type(account)(**asdict(account) | {"fee": 0.002}), *more)
 
-    monkeypatch.setattr("mcp_app.search.engines.prepare_market", faulty)
+    monkeypatch.setattr("mcp_app.research.evaluation.engines.prepare_market", faulty)
     error = demo_client.fails("edge_test", **TREND, **MONTH)
     assert (error["code"], error["detail"]["verification"]["matched"]) == ("limit_exceeded", 0)

@@ -12,8 +12,8 @@ from pathlib import Path
 from fastcore.candles import aggregate
 from fastcore.records import FORMAT_VERSION
 from fastcore.synthetic import synthetic_minutes
-from mcp_app.app import App
-from mcp_app.demo_market import RULES
+from mcp_app.research.demo_market import RULES
+from mcp_app.tools.app import App
 from tests.support.clients import configure, memory_client
 from tests.support.strategies import TWO_EMAS
 

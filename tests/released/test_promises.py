@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from fastcore.records import FORMAT_VERSION
-from mcp_app.app import App
-from mcp_app.demo_market import RULES
+from mcp_app.research.demo_market import RULES
+from mcp_app.tools.app import App
 from tests.released.make_workspace import RUN
 from tests.support.clients import memory_client
 from tests.support.public_surface import RECORD, surface

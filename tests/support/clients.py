@@ -11,8 +11,8 @@ from mcp import ClientSession, StdioServerParameters
 from mcp import stdio_client as sdk_stdio_client
 from mcp.shared.memory import create_connected_server_and_client_session
 
-from mcp_app.dispatch import Dispatcher
 from mcp_app.server.protocol import build_server
+from mcp_app.tools.dispatch import Dispatcher
 
 COMMAND = [sys.executable, "-m", "mcp_app"]
 

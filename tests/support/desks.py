@@ -6,8 +6,8 @@ from contextlib import closing, contextmanager
 import numpy as np
 
 from fastcore.times import DAY_MS, MINUTE_MS, date_ms
-from jesse_bridge.rules_source import write_source
-from mcp_app.app import App
+from jesse_bridge.writers.rules_source import write_source
+from mcp_app.tools.app import App
 from tests.support.clients import configure, memory_client
 
 

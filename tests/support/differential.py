@@ -14,8 +14,8 @@ from fastcore.rules import parse_rules
 from fastcore.synthetic import synthetic_minutes
 from fastcore.times import DAY_MS, MINUTE_MS, TIMEFRAMES
 from fastcore.tree import Program, other_timeframes
-from jesse_bridge.jobs import BacktestJob, Route
-from jesse_bridge.rules_source import write_program
+from jesse_bridge.execution.jobs import BacktestJob, Route
+from jesse_bridge.writers.rules_source import write_program
 from tests.support.random_strategies import random_program, random_rules
 
 # The route's timeframe, a higher one, and a lower one for a data route.

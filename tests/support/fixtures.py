@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from mcp_app.app import App
+from mcp_app.tools.app import App
 from tests.support.clients import configure, memory_client
 from tests.support.direct_jesse import DirectJesse
 from tests.support.real_data import ROOT, real_folder
@@ -26,7 +26,7 @@ def real_data():
 
 @pytest.fixture(scope="session")
 def executor():
-    from jesse_bridge.pool import LocalPool
+    from jesse_bridge.execution.pool import LocalPool
 
     with closing(LocalPool(slots=2, timeout=300, allowed_imports=None, allow_weak_isolation=False)) as pool:
         yield pool
@@ -69,7 +69,7 @@ def client(app):
 
 @pytest.fixture(scope="session")
 def demo_template(tmp_path_factory, executor):
-    from mcp_app import demo_market
+    from mcp_app.research import demo_market
 
     folder = tmp_path_factory.mktemp("demo")
     with closing(App(folder, executor=executor)) as opened, memory_client(opened) as writer:

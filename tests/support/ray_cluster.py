@@ -13,7 +13,7 @@ from unittest.mock import patch
 
 import pytest
 
-from jesse_bridge.cluster.tickets import Tickets
+from jesse_bridge.execution.cluster.tickets import Tickets
 from tests.support.real_data import ROOT
 from tests.support.workers import eventually
 

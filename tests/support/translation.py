@@ -9,9 +9,9 @@ from fastcore.errors import CodedError
 from fastcore.market import Account, Market
 from fastcore.synthetic import synthetic_minutes
 from fastcore.tree import other_timeframes
-from jesse_bridge.backtests import run_backtest
 from jesse_bridge.compiling import compile_source
-from jesse_bridge.indicator_columns import WorkerColumns
+from jesse_bridge.execution.backtests import run_backtest
+from jesse_bridge.execution.indicator_columns import WorkerColumns
 from tests.support.differential import Case
 from tests.support.real_data import FOLDER, real_rows
 

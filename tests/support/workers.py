@@ -7,7 +7,7 @@ import psutil
 
 from fastcore.market import Account, Market
 from fastcore.synthetic import synthetic_minutes
-from jesse_bridge.jobs import BacktestJob, Route, Task
+from jesse_bridge.execution.jobs import BacktestJob, Route, Task
 
 CROSSOVER = """\
 import jesse.indicators as ta

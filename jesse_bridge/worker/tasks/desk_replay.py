@@ -7,8 +7,8 @@ import numpy as np
 from jesse.store import store
 
 from fastcore.checks import Floats
-from jesse_bridge.commanded_source import Command, with_commands
 from jesse_bridge.worker.simulation import simulate
+from jesse_bridge.writers.commanded_source import Command, with_commands
 
 
 def run(payload: Mapping[str, Any], arrays: Mapping[str, Floats]) -> tuple[dict[str, Any], dict[str, Floats]]:

@@ -9,7 +9,6 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from fastcore.times import date_ms
-from mcp_app.analysis.records import saved_record
 from mcp_app.reports import canvas, charts, formats
 from mcp_app.reports.document import Block, Chart, Facts, KeyFigure, Table
 from mcp_app.reports.formats import change, count, counted, number, parameters, share
@@ -17,6 +16,7 @@ from mcp_app.reports.kinds import common
 from mcp_app.reports.landscape import landscape_charts
 from mcp_app.reports.source import Body, Source
 from mcp_app.reports.trading import history_charts, trade_charts, trade_table
+from mcp_app.research.analysis.records import saved_record
 
 _MOST_REFITS = 30
 

@@ -1,0 +1,1 @@
+"""Operating-system plumbing that the three packages share. Private."""

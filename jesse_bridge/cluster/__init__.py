@@ -1,5 +1,0 @@
-"""Jesse tasks and compiled work on a Ray cluster. Ray is imported only when the first of them needs it."""
-
-from jesse_bridge.cluster.executor import RayExecutor
-
-__all__ = ["RayExecutor"]

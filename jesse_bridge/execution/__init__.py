@@ -1,0 +1,1 @@
+"""Runs tasks in confined Jesse workers, on this machine or on Ray, behind one interface."""

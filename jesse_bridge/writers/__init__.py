@@ -1,0 +1,1 @@
+"""Writes a strategy's tree as Jesse source or as Pine."""

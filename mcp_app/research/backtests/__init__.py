@@ -1,0 +1,1 @@
+"""Backtests in Jesse, alone and in batches."""

@@ -1,0 +1,1 @@
+"""What the cache holds, and SQL over it."""

@@ -1,0 +1,175 @@
+"""One workspace and its services. Each service is imported and built on first use, which keeps start-up quick."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from fastcore.spreading import Cluster
+from fastcore.times import date_ms
+from mcp_app.workspace.settings import DeskSettings, Settings, find_workspace, load_settings
+
+if TYPE_CHECKING:
+    from fastcore.candles import CandleStore, CandleView
+    from fastcore.records import Records
+    from jesse_bridge.execution.jobs import Executor
+    from jesse_bridge.strategies import StrategyFiles
+    from mcp_app.workspace.families import Families
+    from mcp_app.workspace.ledger import Ledger
+    from mcp_app.workspace.results import Results
+
+T = TypeVar("T")
+
+_SAVING_SECONDS = 0.5
+
+
+class App:
+    def __init__(
+        self,
+        workspace: Path | None = None,
+        *,
+        desk: str | None = None,
+        desk_settings: DeskSettings | None = None,
+        executor: Executor | None = None,
+    ):
+        """``desk_settings`` sets up ``desk`` in place of the settings file."""
+        self.workspace, self.config_file = find_workspace(workspace)
+        self.state_dir = self.workspace / ".jesse-mcp"
+        self.desk = desk
+        self._own_desks = {desk: desk_settings} if desk and desk_settings else {}
+        self._borrowed_executor = executor
+        self._services: dict[Any, Any] = {}
+        self._building: dict[Any, threading.Lock] = {}
+        self._loaded: tuple[bytes, Settings] | None = None
+
+    @property
+    def settings(self) -> Settings:
+        """The settings in force. An edit to the file applies at once; a broken file fails every call."""
+        text, deadline = self._config_text(), time.monotonic() + _SAVING_SECONDS
+        # An editor empties or moves the file as it saves, and the defaults have no seal and no permissions.
+        while not text and self._loaded and self._loaded[0] and time.monotonic() < deadline:
+            time.sleep(0.01)
+            text = self._config_text()
+        if self._loaded is None or self._loaded[0] != text:
+            settings = load_settings(self.workspace, self.config_file)
+            self._loaded = text, settings.model_copy(update={"desks": settings.desks | self._own_desks})
+        return self._loaded[1]
+
+    def permits(self, tool: str) -> bool:
+        """Whether the operator's ``permissions``, or this desk's own, include a tool."""
+        settings = self.settings
+        desk = settings.desks.get(self.desk) if self.desk else None
+        allowed = desk.permissions if desk and desk.permissions is not None else settings.permissions
+        return allowed is None or tool in allowed
+
+    @property
+    def cutoff_ms(self) -> int | None:
+        """When the sealed holdout starts."""
+        sealed_from = self.settings.safety.holdout_start
+        return date_ms(sealed_from) if sealed_from else None
+
+    def service(self, build: Callable[[App], T]) -> T:
+        """Return this app's one ``build(app)``. Its ``stop`` and ``close``, if it has them, end it with the app.
+
+        Get a service before you open a transaction: another thread may be building it, and waiting to write.
+        """
+        if build not in self._services:
+            with self._building.setdefault(build, threading.Lock()):
+                if build not in self._services:
+                    self._services[build] = build(self)
+        return self._services[build]
+
+    @property
+    def records(self) -> Records:
+        return self.service(_records)
+
+    @property
+    def store(self) -> CandleStore:
+        return self.service(_store)
+
+    @property
+    def candles(self) -> CandleView:
+        """The only door to candles for research: it stops at the holdout."""
+        return self.store.view(self.cutoff_ms)
+
+    @property
+    def executor(self) -> Executor:
+        return self._borrowed_executor or self.service(_executor)
+
+    @property
+    def cluster(self) -> Cluster | None:
+        """Where compiled work may spread, when there is a ``ray_address``."""
+        return self.executor if self.settings.ray_address and isinstance(self.executor, Cluster) else None
+
+    @property
+    def strategies(self) -> StrategyFiles:
+        from jesse_bridge.strategies import StrategyFiles
+
+        settings = self.settings
+        folder = settings.path(settings.jesse.strategies_path)
+        return StrategyFiles(folder, self.state_dir, settings.limits.max_strategy_file_size_kb)
+
+    @property
+    def results(self) -> Results:
+        from mcp_app.workspace.results import Results
+
+        return self.service(Results)
+
+    @property
+    def ledger(self) -> Ledger:
+        from mcp_app.workspace.ledger import Ledger
+
+        return self.service(Ledger)
+
+    @property
+    def families(self) -> Families:
+        from mcp_app.workspace.families import Families
+
+        return self.service(Families)
+
+    def close(self) -> None:
+        """Stop the work under way first. Otherwise it would meet closed workers, and save that as its own failure."""
+        with ExitStack() as ending:  # runs last to first, and goes on if one fails
+            ending.callback(self._services.clear)
+            for step in ("close", "stop"):
+                for service in list(self._services.values()):
+                    if end := getattr(service, step, None):
+                        ending.callback(end)
+
+    def _config_text(self) -> bytes:
+        try:
+            return self.config_file.read_bytes()
+        except OSError:
+            return b""
+
+
+def _records(app: App) -> Records:
+    from fastcore.records import Records
+
+    return Records(app.state_dir / "records.sqlite")
+
+
+def _store(app: App) -> CandleStore:
+    from fastcore.candles import CandleStore
+
+    return CandleStore(app.state_dir / "candles", app.records)
+
+
+def _executor(app: App) -> Executor:
+    from fastcore.threads import available_cores
+    from jesse_bridge.execution.cluster import RayExecutor
+    from jesse_bridge.execution.pool import LocalPool
+
+    limits, safety = app.settings.limits, app.settings.safety
+    options: dict[str, Any] = {
+        "timeout": limits.backtest_timeout_seconds,
+        "allowed_imports": safety.allowed_imports,
+        "allow_weak_isolation": safety.allow_weak_isolation,
+    }
+    if app.settings.ray_address:
+        return RayExecutor(app.settings.ray_address, **options)
+    return LocalPool(slots=min(limits.max_concurrent_backtests, max(2, available_cores())), **options)

@@ -1,0 +1,128 @@
+"""The one inventory of tools, resources and prompts. It feeds the server, the CLI and the tool reference."""
+
+import importlib
+import inspect
+import pkgutil
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from typing import Any, TypeVar, get_type_hints
+from urllib.parse import unquote
+
+from fastcore.progress import Progress
+from mcp_app.research.arguments import Arguments, LongArguments
+from mcp_app.tools import toolsets as tool_modules
+from mcp_app.tools.app import App
+from mcp_app.tools.schemas import input_schema
+
+TOOLSETS = ("server", "candles", "strategies", "backtests", "search", "pairs", "journal")
+DESK = "desk"  # offered by `serve --desk`, in place of all the others
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True)
+class Call:
+    """What a tool's body works with."""
+
+    app: App
+    progress: Progress = field(default_factory=Progress)
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    toolset: str
+    body: Callable[..., Any]
+
+    @property
+    def description(self) -> str:
+        paragraphs = (inspect.getdoc(self.body) or "").split("\n\n")
+        return "\n".join(" ".join(paragraph.split()) for paragraph in paragraphs)
+
+    @cached_property
+    def arguments(self) -> type[Arguments]:
+        return get_type_hints(self.body)["args"]
+
+    @cached_property
+    def schema(self) -> dict[str, Any]:
+        return input_schema(self.arguments)
+
+
+@dataclass(frozen=True)
+class Tool(Entry):
+    read_only: bool
+    open_world: bool
+    destructive: bool
+
+    @property
+    def is_job(self) -> bool:
+        return self.toolset != "server" and issubclass(self.arguments, LongArguments)
+
+
+@dataclass(frozen=True)
+class Resource(Entry):
+    """``name`` is the URI or its template. Only a caller who may use the tool ``like`` may read it."""
+
+    like: str
+
+    def match(self, uri: str) -> dict[str, str] | None:
+        found = re.fullmatch(re.sub(r"\{(\w+)\}", r"(?P<\1>[^/]+)", self.name), uri)
+        return {key: unquote(value) for key, value in found.groupdict().items()} if found else None
+
+
+@dataclass(frozen=True)
+class Prompt(Entry):
+    like: str
+
+
+@dataclass
+class Inventory:
+    tools: list[Tool] = field(default_factory=list)
+    resources: list[Resource] = field(default_factory=list)
+    prompts: list[Prompt] = field(default_factory=list)
+
+
+_INVENTORY = Inventory()
+
+
+def tool(
+    toolset: str, *, read_only: bool, open_world: bool = False, destructive: bool = False, name: str | None = None
+) -> Callable[[F], F]:
+    """Register ``body(call, args) -> dict``. A tool that saves anything, a result or a trial too, is not read-only."""
+
+    def register(body: F) -> F:
+        _INVENTORY.tools.append(Tool(name or body.__name__, toolset, body, read_only, open_world, destructive))
+        return body
+
+    return register
+
+
+def resource(uri: str, toolset: str, *, like: str) -> Callable[[F], F]:
+    """Register ``body(call, **uri_parts) -> dict``."""
+
+    def register(body: F) -> F:
+        _INVENTORY.resources.append(Resource(uri, toolset, body, like))
+        return body
+
+    return register
+
+
+def prompt(toolset: str, *, like: str) -> Callable[[F], F]:
+    """Register ``body(call, args) -> str``."""
+
+    def register(body: F) -> F:
+        _INVENTORY.prompts.append(Prompt(body.__name__, toolset, body, like))
+        return body
+
+    return register
+
+
+@cache
+def inventory() -> Inventory:
+    for module in pkgutil.iter_modules(tool_modules.__path__):
+        importlib.import_module(f"{tool_modules.__name__}.{module.name}")
+    _INVENTORY.tools.sort(key=lambda entry: ((*TOOLSETS, DESK).index(entry.toolset), entry.body.__module__))
+    _INVENTORY.resources.sort(key=lambda entry: ("{" in entry.name, entry.name))  # fixed URIs win over templates
+    return _INVENTORY

@@ -1,0 +1,93 @@
+"""What ``status`` reports. Each part is gathered on its own, so one that fails hides no other."""
+
+import platform
+from collections.abc import Callable
+from importlib import metadata
+from typing import Any
+
+from fastcore.errors import did_you_mean
+from fastcore.threads import available_cores
+from mcp_app.tools.app import App
+from mcp_app.tools.envelope import as_coded
+from mcp_app.tools.registry import inventory
+from mcp_app.workspace.jobs import Jobs
+
+_MOST_NAMES = 20
+
+
+def describe(app: App) -> dict[str, Any]:
+    warnings: list[str] = []
+
+    def attempt(part: Callable[[], Any]) -> Any:
+        try:
+            return part()
+        except Exception as error:
+            warnings.append(as_coded(error).message)
+            return None
+
+    report = {
+        "versions": attempt(_versions),
+        "workspace": str(app.workspace),
+        "cpu_cores": available_cores(),
+        "isolation": attempt(_isolation),
+        "holdout_start": attempt(lambda: app.settings.safety.holdout_start),
+        "cached": {
+            "series": attempt(lambda: _first([f"{s.exchange} {s.symbol} {s.timeframe}" for s in app.candles.series()])),
+            "strategies": attempt(lambda: _first(list(app.strategies.names()))),
+            "results": attempt(lambda: app.results.count()),
+        },
+        "jobs": attempt(lambda: app.service(Jobs).recent(10)),
+    }
+    warnings += attempt(lambda: _setup_warnings(app, report["isolation"])) or []
+    return {**report, "next_step": _next_step(report["cached"]), "warnings": warnings}
+
+
+def _versions() -> dict[str, str]:
+    packages = ("jesse-mcp-analytics", "jesse", "mcp", "numba", "duckdb")
+    return {"python": platform.python_version()} | {name: metadata.version(name) for name in packages}
+
+
+def _isolation() -> dict[str, Any]:
+    from jesse_bridge.execution.pool import isolation
+
+    return isolation()
+
+
+def _first(names: list[str]) -> dict[str, Any]:
+    return {"count": len(names), "first": names[:_MOST_NAMES]}
+
+
+def _setup_warnings(app: App, isolation: dict[str, Any] | None) -> list[str]:
+    warnings = [
+        f"An unrelated package called '{name}' is installed here and clashes with this one."
+        " Install jesse-mcp-analytics into an environment of its own."
+        for name in ("fastcore", "jesse-mcp")
+        if any(metadata.distributions(name=name))
+    ]
+    settings = app.settings
+    if isolation and isolation["level"] != "strong":
+        consequence = (
+            "The operator has accepted this."
+            if settings.safety.allow_weak_isolation
+            else ("No strategy will run until the operator sets safety.allow_weak_isolation.")
+        )
+        warnings.append(f"Strategy code is only weakly confined on this machine. {consequence}")
+    known = {tool.name for tool in inventory().tools}
+    warnings += [
+        f"`permissions` names '{name}', which is no tool.{did_you_mean(name, known)}"
+        for name in settings.permissions or ()
+        if name not in known
+    ]
+    return warnings
+
+
+def _next_step(cached: dict[str, Any]) -> str:
+    if None in cached.values():
+        return "Mend what `warnings` lists."
+    if not cached["series"]["count"]:
+        return "Get candles with candles_import."
+    if not cached["strategies"]["count"]:
+        return "Write a strategy with strategy_write."
+    if not cached["results"]:
+        return "Run backtest on a strategy and a cached series."
+    return "See what was tried with exploration_status or results_list; judge a result with verdict."

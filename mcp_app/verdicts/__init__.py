@@ -1,5 +1,0 @@
-"""Telling an edge from luck: ``verdict``, ``edge_test``, ``strategy_audit`` and the one look at the holdout."""
-
-from mcp_app.verdicts.judging import judge
-
-__all__ = ["judge"]

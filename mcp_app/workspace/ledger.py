@@ -1,0 +1,157 @@
+"""The count of every distinct attempt, by family and market. Nothing ever removes a trial."""
+
+import json
+import math
+import sqlite3
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from mcp_app.research.runs import Run
+from mcp_app.tools.app import App
+
+_SCHEMA = """
+CREATE TABLE IF NOT EXISTS trial_contexts (
+    id INTEGER PRIMARY KEY,
+    key TEXT NOT NULL UNIQUE,
+    nodes TEXT NOT NULL,
+    markets TEXT NOT NULL,
+    timeframe TEXT NOT NULL,
+    start_ms INTEGER NOT NULL,
+    end_ms INTEGER NOT NULL,
+    created_ms INTEGER NOT NULL,
+    trial_count INTEGER NOT NULL,
+    recipe TEXT NOT NULL
+);
+CREATE TABLE IF NOT EXISTS trials (
+    context INTEGER NOT NULL,
+    parameters TEXT NOT NULL,
+    tool TEXT NOT NULL,
+    engine TEXT NOT NULL,
+    seed INTEGER,
+    sharpe REAL,
+    total_return REAL,
+    trades INTEGER,
+    PRIMARY KEY (context, parameters)
+) WITHOUT ROWID
+"""
+_ENCODER = json.JSONEncoder(sort_keys=True, separators=(",", ":"), default=lambda value: value.item())
+
+
+class Trial(NamedTuple):
+    """One full set of parameters. ``trades`` is None if the run failed; ``sharpe`` is annual, the return percent."""
+
+    parameters: Mapping[str, Any]
+    sharpe: float | None = None
+    total_return: float | None = None
+    trades: int | None = None
+
+
+@dataclass(frozen=True)
+class TrialContext:
+    """Code, candles and settings. With a trial's parameters, ``runs.replay(app, recipe)`` regenerates its returns."""
+
+    id: int
+    nodes: list[str]
+    markets: list[str]
+    timeframe: str
+    start_ms: int
+    end_ms: int
+    trial_count: int
+    key: str  # its runs' trial_key
+
+
+def parameters_key(parameters: Mapping[str, Any]) -> str:
+    """One spelling for one set of values: 12 and 12.0 are the same trial."""
+    return _ENCODER.encode(
+        {
+            name: int(value) if isinstance(value, float) and value.is_integer() else value
+            for name, value in parameters.items()
+        }
+    )
+
+
+class Ledger:
+    def __init__(self, app: App) -> None:
+        self._app = app
+        self._records = app.records
+        self._families = app.families
+        self._records.ensure(_SCHEMA)
+
+    def record(self, run: Run, trials: Iterable[Trial], *, tool: str, engine: str, seed: int | None = None) -> int:
+        """Add the trials that ``run``'s code, candles and settings have not seen, and return how many were new."""
+        rows = [
+            (
+                parameters_key(trial.parameters),
+                tool,
+                engine,
+                seed,
+                _finite(trial.sharpe),
+                _finite(trial.total_return),
+                trial.trades,
+            )
+            for trial in trials
+        ]
+        with self._records.write() as db:
+            for strategy in run.strategies:
+                self._families.link(strategy)
+            context = self._context_of(db, run)
+            added = db.executemany(
+                f"INSERT OR IGNORE INTO trials VALUES ({context}, ?, ?, ?, ?, ?, ?, ?)", rows
+            ).rowcount
+            db.execute("UPDATE trial_contexts SET trial_count = trial_count + ? WHERE id = ?", (added, context))
+        return added
+
+    def contexts(self, nodes: Iterable[str] | None = None, markets: Sequence[str] | None = None) -> list[TrialContext]:
+        """Return where the families of ``nodes`` were tried on any of ``markets``; None stands for all."""
+        overlaps = (
+            "(:{0} IS NULL OR EXISTS (SELECT 1 FROM json_each({0}) WHERE value IN (SELECT value FROM json_each(:{0}))))"
+        )
+        rows = self._records.read(
+            "SELECT id, nodes, markets, timeframe, start_ms, end_ms, trial_count, key FROM trial_contexts"
+            f" WHERE {overlaps.format('nodes')} AND {overlaps.format('markets')} ORDER BY id",
+            {
+                "nodes": None if nodes is None else json.dumps(list(self._families.members(nodes))),
+                "markets": None if markets is None else json.dumps(list(markets)),
+            },
+        )
+        return [TrialContext(row[0], json.loads(row[1]), json.loads(row[2]), *row[3:]) for row in rows]
+
+    def counts(self, run: Run) -> dict[str, int]:
+        """The trials of this run's family on its market, of its family anywhere, and of anything on its market."""
+        return self.counts_of(run.nodes, run.market_names)
+
+    def counts_of(self, nodes: Sequence[str], markets: Sequence[str]) -> dict[str, int]:
+        family = self.contexts(nodes)
+        here = [context for context in family if set(context.markets) & set(markets)]
+        groups = {"family_on_market": here, "family": family, "market": self.contexts(markets=markets)}
+        return {name: sum(context.trial_count for context in group) for name, group in groups.items()}
+
+    def recipe(self, context: TrialContext) -> dict[str, Any]:
+        return json.loads(self._records.read("SELECT recipe FROM trial_contexts WHERE id = ?", (context.id,))[0][0])
+
+    def trials(self, context: TrialContext, limit: int = -1, order: str = "parameters") -> list[Trial]:
+        """Return a context's trials, in an ``order`` of SQL. Outcomes that used now-sealed candles are left out."""
+        cutoff = self._app.cutoff_ms
+        if cutoff is not None and context.end_ms > cutoff:
+            return []
+        sql = f"SELECT parameters, sharpe, total_return, trades FROM trials WHERE context = ? ORDER BY {order} LIMIT ?"
+        return [Trial(json.loads(row[0]), *row[1:]) for row in self._records.read(sql, (context.id, limit))]
+
+    def best_trial(self, context: TrialContext, fewest_trades: int) -> Trial | None:
+        order = f"trades >= {fewest_trades:d} DESC, sharpe DESC"
+        return next((one for one in self.trials(context, 1, order) if (one.trades or 0) >= fewest_trades), None)
+
+    def _context_of(self, db: sqlite3.Connection, run: Run) -> int:
+        if row := db.execute("SELECT id FROM trial_contexts WHERE key = ?", (run.trial_key,)).fetchone():
+            return row["id"]
+        about = json.dumps(run.nodes), json.dumps(run.market_names), run.job.routes[0].timeframe
+        values = (run.trial_key, *about, run.start_ms, run.end_ms, int(time.time() * 1000), json.dumps(run.recipe))
+        return db.execute(
+            "INSERT INTO trial_contexts VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, 0, ?) RETURNING id", values
+        ).fetchone()[0]
+
+
+def _finite(value: float | None) -> float | None:
+    return float(value) if value is not None and math.isfinite(value) else None

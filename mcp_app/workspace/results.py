@@ -1,0 +1,185 @@
+"""Every tool's saved results: a summary, the inputs that reproduce it, and long sections that are read by page."""
+
+import json
+import secrets
+import sqlite3
+import time
+import zlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from fastcore.errors import InvalidInput, NotFound, did_you_mean
+from fastcore.times import iso_date, iso_time
+from mcp_app.tools.app import App
+
+_SCHEMA = """
+CREATE TABLE IF NOT EXISTS results (
+    id TEXT PRIMARY KEY,
+    kind TEXT NOT NULL,
+    strategy TEXT,
+    exchange TEXT NOT NULL,
+    symbol TEXT NOT NULL,
+    timeframe TEXT NOT NULL,
+    start_ms INTEGER NOT NULL,
+    end_ms INTEGER NOT NULL,
+    created_ms INTEGER NOT NULL,
+    cache_key TEXT,
+    inputs TEXT NOT NULL,
+    summary TEXT NOT NULL
+);
+CREATE INDEX IF NOT EXISTS results_by_cache_key ON results (cache_key);
+CREATE TABLE IF NOT EXISTS result_sections (
+    result_id TEXT NOT NULL,
+    name TEXT NOT NULL,
+    length INTEGER NOT NULL,
+    body BLOB NOT NULL,
+    PRIMARY KEY (result_id, name)
+)
+"""
+_HEADLINE = ("net_profit_percentage", "sharpe_ratio", "max_drawdown", "win_rate", "profit_factor", "total_trades")
+
+
+def headline(metrics: Mapping[str, Any]) -> dict[str, Any]:
+    """The few metrics that stand for a run where the whole set would not fit."""
+    return {name: metrics.get(name) for name in _HEADLINE}
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What a result is about. Several strategies or symbols are joined by commas."""
+
+    strategy: str | None
+    exchange: str
+    symbol: str
+    timeframe: str
+    start_ms: int
+    end_ms: int  # the end of the last candle used: a holdout that starts earlier hides the result
+    inputs: Mapping[str, Any] = field(default_factory=dict)  # for a run: recipe, hashes and family nodes
+
+
+@dataclass(frozen=True)
+class Result:
+    id: str
+    kind: str  # the tool that made it
+    created_ms: int
+    subject: Subject
+    summary: dict[str, Any]
+
+    @property
+    def main_metrics(self) -> Mapping[str, Any] | None:
+        """A run's metrics, or a search's out of sample."""
+        return next(filter(None, map(self.summary.get, ("metrics", "testing_metrics", "out_of_sample_metrics"))), None)
+
+    def listing(self) -> dict[str, Any]:
+        return self.describe() | ({"metrics": headline(self.main_metrics)} if self.main_metrics else {})
+
+    def describe(self) -> dict[str, Any]:
+        subject = self.subject
+        return {
+            "result_id": self.id,
+            "kind": self.kind,
+            "created_at": iso_time(self.created_ms),
+            "strategy": subject.strategy,
+            "exchange": subject.exchange,
+            "symbol": subject.symbol[:200],
+            "timeframe": subject.timeframe,
+            "start_date": iso_date(subject.start_ms),
+            "end_date": iso_date(subject.end_ms - 1),
+        }
+
+
+class Results:
+    def __init__(self, app: App) -> None:
+        self._app = app
+        self._records = app.records
+        self._records.ensure(_SCHEMA)
+
+    def save(
+        self,
+        kind: str,
+        subject: Subject,
+        summary: Mapping[str, Any],
+        sections: Mapping[str, Any] | None = None,
+        cache_key: str | None = None,
+    ) -> str:
+        """Save a result and return its id. A section is a list (or an array), or a dict. NaN survives."""
+        result_id = f"{''.join(word[0] for word in kind.split('_'))}_{secrets.token_hex(6)}"
+        bodies = [
+            (result_id, name, len(body), zlib.compress(_dumps(body).encode(), 1))
+            for name, body in (sections or {}).items()
+        ]
+        about = subject.strategy, subject.exchange, subject.symbol, subject.timeframe
+        times = int(subject.start_ms), int(subject.end_ms), int(time.time() * 1000)
+        row = (result_id, kind, *about, *times, cache_key, _dumps(subject.inputs), _dumps(summary))
+        with self._records.write() as db:
+            db.execute("INSERT INTO results VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
+            db.executemany("INSERT INTO result_sections VALUES (?, ?, ?, ?)", bodies)
+        return result_id
+
+    def get(self, result_id: str, kinds: Sequence[str] = ()) -> Result:
+        found = self._select("id = ?", [result_id])
+        if not found:
+            raise NotFound(f"There is no result '{result_id[:64]}'. results_list shows the saved ones.")
+        if kinds and found[0].kind not in kinds:
+            advice = f"Give one of {' or '.join(kinds)}."
+            if found[0].kind in ("optimize", "walk_forward"):
+                advice += " To make one of its winner, call apply_optimization and then backtest."
+            raise InvalidInput(f"'{result_id}' is a result of {found[0].kind}. {advice}")
+        return found[0]
+
+    def cached(self, cache_key: str) -> list[Result]:
+        return self._select("cache_key = ?", [cache_key])
+
+    def newest(
+        self, strategy: str | None = None, kind: str | None = None, offset: int = 0, limit: int = -1
+    ) -> list[Result]:
+        return self._select(_FILTER, [strategy, strategy, kind, kind], offset, limit)
+
+    def count(self, strategy: str | None = None, kind: str | None = None) -> int:
+        sql = f"SELECT count(*) FROM results WHERE end_ms <= ? AND {_FILTER}"
+        return self._records.read(sql, [self._visible_until(), strategy, strategy, kind, kind])[0][0]
+
+    def sections(self, result: Result) -> dict[str, int]:
+        """Each section's number of items."""
+        rows = self._records.read("SELECT name, length FROM result_sections WHERE result_id = ?", (result.id,))
+        return {row["name"]: row["length"] for row in rows}
+
+    def section(self, result: Result, name: str) -> Any:
+        rows = self._records.read(
+            "SELECT body FROM result_sections WHERE result_id = ? AND name = ?", (result.id, name)
+        )
+        if not rows:
+            names = list(self.sections(result))
+            hint = f"{did_you_mean(name, names)} It has: {', '.join(names) or 'none'}."
+            raise NotFound(f"Result '{result.id}' has no section '{name[:60]}'.{hint}")
+        return json.loads(zlib.decompress(rows[0]["body"]))
+
+    def prune(self, before_ms: int, keep: Sequence[str] = ()) -> int:
+        """Delete older results, except those of the kinds in ``keep``. The ledger is not touched."""
+        old = "FROM results WHERE created_ms < ? AND kind NOT IN (SELECT value FROM json_each(?))"
+        values = before_ms, json.dumps(list(keep))
+        with self._records.write() as db:
+            db.execute(f"DELETE FROM result_sections WHERE result_id IN (SELECT id {old})", values)
+            return db.execute(f"DELETE {old}", values).rowcount
+
+    def _visible_until(self) -> int:
+        cutoff = self._app.cutoff_ms
+        return 2**62 if cutoff is None else cutoff
+
+    def _select(self, condition: str, values: list[Any], offset: int = 0, limit: int = -1) -> list[Result]:
+        sql = f"SELECT * FROM results WHERE end_ms <= ? AND {condition} ORDER BY rowid DESC LIMIT ? OFFSET ?"
+        return [_result(row) for row in self._records.read(sql, [self._visible_until(), *values, limit, offset])]
+
+
+_FILTER = "(? IS NULL OR instr(',' || strategy || ',', ',' || ? || ',')) AND (? IS NULL OR kind = ?)"
+
+
+def _result(row: sqlite3.Row) -> Result:
+    about = [row[name] for name in ("strategy", "exchange", "symbol", "timeframe", "start_ms", "end_ms")]
+    subject = Subject(*about, json.loads(row["inputs"]))  # type: ignore[call-arg]
+    return Result(row["id"], row["kind"], row["created_ms"], subject, json.loads(row["summary"]))
+
+
+def _dumps(value: Any) -> str:
+    return json.dumps(value, separators=(",", ":"), default=lambda item: item.tolist())
