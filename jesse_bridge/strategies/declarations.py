@@ -6,7 +6,7 @@ from typing import Any
 
 from fastcore.progress import Progress
 from jesse_bridge.execution.jobs import Executor, Task
-from jesse_bridge.hyperparameters import checked_declarations
+from jesse_bridge.strategies.hyperparameters import checked_declarations
 from jesse_bridge.strategies.text import Strategy, parse_code
 
 

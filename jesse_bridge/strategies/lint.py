@@ -8,7 +8,7 @@ from typing import Any
 from fastcore.errors import did_you_mean
 from fastcore.times import TIMEFRAMES
 from jesse_bridge.catalogue import Indicator, indicators
-from jesse_bridge.pitfalls import REMOVED_HOOKS
+from jesse_bridge.strategies.pitfalls import REMOVED_HOOKS
 
 _HOOKS = (
     "should_long", "should_short", "should_cancel_entry", "go_long", "go_short", "update_position", "hyperparameters",

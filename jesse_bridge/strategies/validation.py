@@ -8,9 +8,9 @@ from fastcore.errors import CodedError
 from fastcore.progress import Progress
 from fastcore.rules import rule_warnings
 from jesse_bridge.execution.jobs import Executor, Task
-from jesse_bridge.hyperparameters import checked_declarations
 from jesse_bridge.strategies.declarations import literal_hyperparameters
 from jesse_bridge.strategies.dry_run import Conditions, DryRun, dry_run
+from jesse_bridge.strategies.hyperparameters import checked_declarations
 from jesse_bridge.strategies.lint import Findings, lint
 from jesse_bridge.strategies.text import Strategy, parse_code
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from fastcore.errors import CodedError
 from fastcore.tree import Param, Parameter
-from jesse_bridge.hyperparameters import checked_declarations
+from jesse_bridge.strategies import checked_declarations
 from jesse_bridge.translate import attributes, calls, containers
 from jesse_bridge.translate import scalars as s
 from jesse_bridge.translate.blockers import Blocked

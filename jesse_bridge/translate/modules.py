@@ -8,8 +8,7 @@ from importlib.resources import files
 from typing import Any
 
 from fastcore.syntax import parse_python
-from jesse_bridge.bundles import Bundle, package_of
-from jesse_bridge.imports import PROJECT_PACKAGES
+from jesse_bridge.strategies import PROJECT_PACKAGES, Bundle, package_of
 from jesse_bridge.translate import attributes, flow, library, statements, syntax
 from jesse_bridge.translate import scalars as s
 from jesse_bridge.translate.blockers import Blocked
@@ -85,7 +84,7 @@ class Project(syntax.Effects):
 
     def _module(self, b: Builder, name: str) -> Value:
         top = name.partition(".")[0]
-        if top in PROJECT_PACKAGES and self._paths(name):
+        if self._paths(name):
             return self._load(b, name)
         if top in PROJECT_PACKAGES or (b.catches and top not in _ALWAYS_THERE):
             raise Blocked(f"Whether '{name}' can be imported is not known.", "Put the code that you need in this file.")

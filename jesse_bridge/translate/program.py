@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from fastcore.tree import HOOKS, Block, Fail, Parameter, Program, Return, walk
-from jesse_bridge.bundles import unpack
+from jesse_bridge.strategies import unpack
 from jesse_bridge.translate import (
     attributes,
     calls,

@@ -10,7 +10,7 @@ import jesse.indicators
 
 from fastcore.errors import CodedError, did_you_mean
 from fastcore.times import iso_time
-from jesse_bridge.pitfalls import REMEDIES
+from jesse_bridge.strategies.pitfalls import REMEDIES
 from jesse_bridge.worker.loading import ROOT
 from jesse_bridge.worker.transcript import TRANSCRIPT
 

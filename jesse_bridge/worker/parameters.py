@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastcore.errors import CodedError, InvalidInput
-from jesse_bridge.hyperparameters import checked_declarations
+from jesse_bridge.strategies.hyperparameters import checked_declarations
 
 
 def declarations(strategy: Any) -> list[dict[str, Any]]:
