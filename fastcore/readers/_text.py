@@ -1,6 +1,5 @@
 """Delimited text: its encoding, its separator and its cells."""
 
-import codecs
 import csv
 import io
 import re
@@ -9,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice, zip_longest
 
+import charset_normalizer
 import polars as pl
 
 from fastcore.errors import InvalidInput
@@ -19,49 +19,36 @@ from fastcore.readers._headers import (
     Table,
     find_head,
     is_data_row,
-    names_prices,
     numbered,
     role_of,
     tables_under,
 )
 
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-_REGIONAL = ("gb18030", "cp932", "cp949", "cp950", "cp1251", "cp1254")
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp1251", "cp1254", "cp932", "cp949",
+              "cp950", "gb18030", "latin_1"]  # fmt: skip
 _PLAIN_NUMBER = re.compile(r"(-?\d+(\.\d*)?([eE][-+]?\d+)?)?", re.ASCII)
 _QUOTED_LINE = re.compile(rb'^"((?:[^"\n]|"")*+)"(?=\r?$)', re.M)
 _MAX_COLUMNS = 5000
 
 
 def as_utf8(data: bytes) -> bytes:
-    """Return text as UTF-8 with Unix or Windows line ends, and no byte-order mark."""
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), None)
-    if not encoding and data[:200].count(0) > len(data[:200]) // 3:
-        encoding = "utf-16-le" if data[0] else "utf-16-be"
-    if not encoding and not data.isascii():
-        encoding = next(name for name in ("utf-8", *_REGIONAL, "cp1252", "latin-1") if _reads_as(data, name))
-    if encoding and encoding != "utf-8":
-        data = data.decode(encoding, "replace").encode()
-    data = data.removeprefix(codecs.BOM_UTF8)
+    r"""Return the text in ``data`` as UTF-8, with Unix or Windows line ends and no byte-order mark.
+
+    >>> as_utf8("date,close\r".encode("utf-16"))
+    b'date,close\n'
+    """
+    if not data.isascii() or b"\0" in data[:200]:
+        readings = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=1)
+        data = max(map(str, readings), key=_known_headings, default="").encode()
     if b"\r" in data and data.count(b"\r") != data.count(b"\r\n"):
         data = re.sub(rb"\r+\n|\r", b"\n", data)
     return data
 
 
-def _reads_as(data: bytes, encoding: str) -> bool:
-    try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError:
-        return False
-    # Much Western text is valid in a regional encoding by chance, so it must also spell the names of prices.
-    return encoding not in _REGIONAL or names_prices(
-        [word for word in re.findall(r"\w+", text[:2000]) if not word.isascii()]
-    )
+def _known_headings(text: str) -> int:
+    """A table of numbers has too few letters to show its language, except in the names of its columns."""
+    return sum(role_of(word) is not None for word in re.findall(r"[^\W\d]{2,}", text[:2000]))
 
 
 def text_tables(name: str, data: bytes) -> list[Table]:

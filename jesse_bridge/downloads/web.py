@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 import httpx
+import tenacity
 
 from fastcore.errors import CodedError, InvalidInput
 from fastcore.progress import Progress
@@ -105,15 +106,24 @@ class Web:
 
     def persist(self, attempt: Callable[[], _T]) -> _T:
         """Repeat ``attempt`` while it raises ``Transient``, waiting twice as long each time."""
-        failures = 0
-        while True:
-            try:
-                return attempt()
-            except Transient as failure:
-                failures += 1
-                if failures >= (RATE_LIMITED_ATTEMPTS if failure.rate_limited else ATTEMPTS):
-                    raise self.error(f"{failure}, after {failures} attempts. Try again later. {OTHER_WAYS}") from None
-            self.progress.sleep(BACKOFF_SECONDS * 2 ** (failures - 1))
+
+        def has_failed_enough(state: tenacity.RetryCallState) -> bool:
+            failure = state.outcome and state.outcome.exception()
+            is_rate_limited = isinstance(failure, Transient) and failure.rate_limited
+            return state.attempt_number >= (RATE_LIMITED_ATTEMPTS if is_rate_limited else ATTEMPTS)
+
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(Transient),
+            stop=has_failed_enough,
+            wait=tenacity.wait_exponential(BACKOFF_SECONDS),
+            sleep=self.progress.sleep,
+        )
+        try:
+            return retrying(attempt)
+        except tenacity.RetryError as error:
+            last = error.last_attempt
+            what_happened = f"{last.exception()}, after {last.attempt_number} attempts"
+            raise self.error(f"{what_happened}. Try again later. {OTHER_WAYS}") from None
 
     def error(self, what_happened: str, code: str = "exchange_error", **detail: Any) -> CodedError:
         return CodedError(code, f"{self.name} {self._hide(what_happened)}", **detail)

@@ -6,12 +6,12 @@ import signal
 import threading
 from collections.abc import Mapping
 from typing import Any
-from weakref import WeakKeyDictionary, WeakValueDictionary
+from weakref import WeakKeyDictionary
 
 import numpy as np
+from cachetools import LRUCache, cachedmethod
 from numpy.typing import ArrayLike
 
-from fastcore._system.cache import Memory
 from fastcore.checks import Floats
 from fastcore.errors import CodedError, InvalidInput
 from fastcore.indicators import SIGNATURES, Bars, FormingBars, bind_arguments, has_kernel, indicator_columns
@@ -27,10 +27,9 @@ class WorkerColumns:
     def __init__(self, executor: Executor, max_bytes: int = 128 << 20) -> None:
         self._executor = executor
         self._max_bytes = max_bytes
-        self._answers = Memory(max_bytes, overhead=0)
+        self._answers = LRUCache[str, dict[str, Floats]](max_bytes, getsizeof=_size)
         self._digests: WeakKeyDictionary[Bars | FormingBars, str] = WeakKeyDictionary()
-        self._in_flight: WeakValueDictionary[str, Any] = WeakValueDictionary()
-        self._lock = threading.Lock()
+        self._answered = threading.Condition()  # threads that want the same columns wait for one worker
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._executor, self._max_bytes)  # a copy for another node starts with nothing cached
@@ -51,11 +50,10 @@ class WorkerColumns:
         if not isinstance(bars, Bars | FormingBars):
             bars = Bars(bars)
         request = _request(name, arguments, window, sequential, back, drop) | {"last": last}
-        key = self._digest(bars) + json.dumps(request, sort_keys=True)
-        with self._lock:
-            turn = self._in_flight.setdefault(key, threading.Lock())
-        with turn:  # threads that want the same columns wait for one worker
-            return dict(self._answers.get(key, lambda: self._compute(request, bars), _size))
+        return dict(self._compute(request, bars))
+
+    def _key(self, request: dict[str, Any], bars: Bars | FormingBars) -> str:
+        return self._digest(bars) + json.dumps(request, sort_keys=True)
 
     def _digest(self, bars: Bars | FormingBars) -> str:
         if bars not in self._digests:
@@ -66,6 +64,7 @@ class WorkerColumns:
             self._digests[bars] = digest.hexdigest()
         return self._digests[bars]
 
+    @cachedmethod(lambda self: self._answers, key=_key, condition=lambda self: self._answered)
     def _compute(self, request: dict[str, Any], bars: Bars | FormingBars) -> dict[str, Floats]:
         arrays = _arrays(bars)
         for min_bars in _MIN_BARS:

@@ -7,12 +7,12 @@ import pickle
 import sys
 import threading
 import weakref
-from collections import OrderedDict
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import ray
+from cachetools import LRUCache
 from ray.cloudpickle import CloudPickler
 
 from fastcore.progress import Progress
@@ -43,7 +43,7 @@ class Packer:
 
     def __init__(self, executor: object) -> None:
         self._executor = executor
-        self._stored: OrderedDict[bytes, tuple[Any, int]] = OrderedDict()
+        self._stored = LRUCache[bytes, tuple[Any, int]](_KEPT_BYTES, lambda entry: min(entry[1], _KEPT_BYTES))
         self._digests: dict[int, bytes] = {}  # by the id of a live array that a task has carried
         self._lock = threading.Lock()
         self.stored_bytes = 0  # in all, since the start
@@ -69,9 +69,6 @@ class Packer:
             if digest not in self._stored:
                 self._stored[digest] = ray.put(np.frombuffer(data, np.uint8)), data.nbytes
                 self.stored_bytes += data.nbytes
-            self._stored.move_to_end(digest)
-            while len(self._stored) > 1 and sum(size for _, size in self._stored.values()) > _KEPT_BYTES:
-                self._stored.popitem(last=False)
             return self._stored[digest][0]
 
     def _remembered_digest(self, data: memoryview) -> bytes:
