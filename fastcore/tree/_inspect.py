@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import operator
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Literal, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -20,8 +20,10 @@ from fastcore.tree._nodes import (
     Indicator,
     Lag,
     Node,
+    OnSymbol,
     Param,
     Program,
+    Rank,
     Value,
     Window,
 )
@@ -46,11 +48,20 @@ _PYTHON: dict[str, Callable[..., Any]] = {
 
 
 def apply(name: str, *operands: Expr) -> Apply:
+    """Return the node for one of ``OPERATORS``. Equal nodes are one object.
+
+    >>> apply("add", Param("n"), Const(1)) is Apply("add", (Param("n"), Const(1)))
+    True
+    """
     return Apply(name, operands)
 
 
 def children(node: Node | Block) -> Iterator[Node]:
-    """Yield the nodes directly below ``node``, in the order in which they are written."""
+    """Yield the nodes directly below ``node``, in the order in which they are written.
+
+    >>> list(children(apply("neg", Param("n"))))
+    [Param(name='n')]
+    """
     parts = node if isinstance(node, tuple) else vars(node).values()
     for part in parts:
         if isinstance(part, tuple):
@@ -60,7 +71,11 @@ def children(node: Node | Block) -> Iterator[Node]:
 
 
 def walk(root: Node | Block | Program) -> Iterator[Node]:
-    """Yield every node once, parents first. A subtree that is shared is visited once."""
+    """Yield every node once, parents first. A subtree that is shared is visited once.
+
+    >>> [type(node).__name__ for node in walk(apply("mul", Param("n"), Param("n")))]
+    ['Apply', 'Param']
+    """
     if isinstance(root, Program):
         root = tuple(statement for block in root.hooks.values() for statement in block)
     waiting: list[Node] = list(reversed(root)) if isinstance(root, tuple) else [root]
@@ -74,7 +89,11 @@ def walk(root: Node | Block | Program) -> Iterator[Node]:
 
 
 def map_children(node: T, change: Callable[[Any], Any]) -> T:
-    """Return a copy of a node or block with ``change`` applied to each node directly below it."""
+    """Return a copy of a node or block with ``change`` applied to each node directly below it.
+
+    >>> map_children(apply("neg", Param("n")), lambda child: Const(3))
+    Apply(operator='neg', operands=(Const(value=3),))
+    """
 
     def changed(part: Any) -> Any:
         if isinstance(part, tuple):
@@ -87,10 +106,14 @@ def map_children(node: T, change: Callable[[Any], Any]) -> T:
 
 
 def stage(expr: Node) -> Stage:
-    """Say what an expression needs: only the parameters, the candles too, or the state of a run."""
+    """Say what an expression needs: only the parameters, the candles too, or the state of a run.
+
+    >>> stage(Param("n")), stage(apply("add", Param("n"), Candle("close")))
+    ('constant', 'market')
+    """
     if expr not in _STAGES:
         below = {stage(child) for child in children(expr)}
-        reads_market = isinstance(expr, Candle | Indicator | Window | Lag)
+        reads_market = isinstance(expr, Candle | Indicator | Window | Lag | OnSymbol | Rank)
         if "run" in below or not (reads_market or isinstance(expr, Const | Param | Apply | Choose)):
             _STAGES[expr] = "run"
         else:
@@ -99,7 +122,11 @@ def stage(expr: Node) -> Stage:
 
 
 def constant_value(expr: Expr, parameters: Mapping[str, Value]) -> Any:
-    """Evaluate an expression of constants and parameters as Python would, integers staying integers."""
+    """Evaluate an expression of constants and parameters as Python would, integers staying integers.
+
+    >>> constant_value(apply("mul", Const(2), Param("n")), {"n": 7})
+    14
+    """
     match expr:
         case Const(value):
             return value
@@ -123,7 +150,11 @@ def constant_value(expr: Expr, parameters: Mapping[str, Value]) -> Any:
 
 
 def resolve_timeframe(timeframe: str | None, route_timeframe: str) -> str:
-    """Return the name of a node's timeframe on a route."""
+    """Return the name of a node's timeframe on a route.
+
+    >>> resolve_timeframe(None, "1h"), resolve_timeframe(ANCHOR, "1h")
+    ('1h', '4h')
+    """
     if timeframe != ANCHOR:
         return timeframe or route_timeframe
     if route_timeframe not in ANCHOR_TIMEFRAMES:
@@ -131,11 +162,42 @@ def resolve_timeframe(timeframe: str | None, route_timeframe: str) -> str:
     return ANCHOR_TIMEFRAMES[route_timeframe]
 
 
+def markets_read(
+    program: Program, symbol: str, timeframe: str, traded: Sequence[str] = ()
+) -> tuple[tuple[str, str], ...]:
+    """Return each (symbol, timeframe) that a route reads besides its own: its own symbol's first, shortest first.
+
+    ``symbol`` and ``timeframe`` are the route's. ``traded`` holds the symbols of all routes, which a ``Rank`` reads.
+
+    >>> from fastcore.tree import Return
+    >>> bitcoin = OnSymbol(Candle("close", "4h"), "BTC-USDT")
+    >>> markets_read(Program({"should_long": (Return(bitcoin),)}), "ETH-USDT", "1h")
+    (('BTC-USDT', '1h'), ('BTC-USDT', '4h'))
+    """
+    everyone = tuple(dict.fromkeys((symbol, *traded)))
+    waiting: list[tuple[Node, tuple[str, ...]]] = [
+        (statement, (symbol,)) for block in program.hooks.values() for statement in block
+    ]
+    seen, read = set(waiting), set[tuple[str, str]]()
+    while waiting:
+        node, symbols = waiting.pop()
+        if isinstance(node, OnSymbol | Rank):
+            symbols = (node.symbol,) if isinstance(node, OnSymbol) else everyone
+            read.update((name, timeframe) for name in symbols)
+        elif isinstance(node, Candle | Indicator | Window | Lag):
+            read.update((name, resolve_timeframe(node.timeframe, timeframe)) for name in symbols)
+        below = {(child, symbols) for child in children(node)} - seen
+        seen |= below
+        waiting += below
+    others = read - {(symbol, timeframe)}
+    return tuple(sorted(others, key=lambda market: (market[0] != symbol, market[0], TIMEFRAMES[market[1]])))
+
+
 def other_timeframes(program: Program, route_timeframe: str) -> tuple[str, ...]:
-    """Return the timeframes for which Jesse needs a data route, shortest first."""
-    read = {
-        resolve_timeframe(node.timeframe, route_timeframe)
-        for node in walk(program)
-        if isinstance(node, Candle | Indicator | Window | Lag)
-    }
-    return tuple(sorted(read - {route_timeframe}, key=TIMEFRAMES.__getitem__))
+    """Return the timeframes of a route's own symbol for which Jesse needs a data route, shortest first.
+
+    >>> from fastcore.tree import Return
+    >>> other_timeframes(Program({"should_long": (Return(Candle("close", "4h")),)}), "1h")
+    ('4h',)
+    """
+    return tuple(timeframe for symbol, timeframe in markets_read(program, "", route_timeframe) if not symbol)

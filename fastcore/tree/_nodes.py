@@ -75,6 +75,7 @@ class Indicator(Node):
     sequential: bool = False
     source: Expr | None = None  # a series passed in place of the candles; see Window.of
     last: Expr | None = None  # constant: only so many of the newest bars are passed, as in candles[-50:]
+    as_candles: bool = False  # ``source`` replaces the four prices, and bars on which it is not finite are left out
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,6 +102,27 @@ class Lag(Node):
     of: Expr
     bars: Expr  # may depend on the run, as a loop's counter does
     timeframe: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class OnSymbol(Node):
+    """A market expression on another symbol's candles, as they stand now; NaN before its first bar.
+
+    Inside it, a timeframe of None is still the route's, and a ``Lag`` counts that symbol's bars.
+    """
+
+    of: Expr
+    symbol: str
+
+
+@dataclass(frozen=True, eq=False)
+class Rank(Node):
+    """This symbol's place among the traded ones by a market expression: 1 is the highest, and ties go in route order.
+
+    A symbol takes no place, and its own rank is NaN, while its value is NaN or it lacks the bar that has just closed.
+    """
+
+    of: Expr
 
 
 @dataclass(frozen=True, eq=False)
@@ -204,7 +226,7 @@ class Fail(Node):
 
 
 Expr = (
-    Const | Param | Candle | Indicator | Window | Lag | Property | OrderValue | Local | State
+    Const | Param | Candle | Indicator | Window | Lag | OnSymbol | Rank | Property | OrderValue | Local | State
     | Apply | Choose
 )  # fmt: skip
 Statement = Assign | If | While | Break | Return | SetOrders | Liquidate | Fail
@@ -213,6 +235,12 @@ Block = tuple[Statement, ...]
 
 @dataclass(frozen=True)
 class Parameter:
+    """A hyperparameter: a range of numbers, or a list of options.
+
+    >>> Parameter("period", "int", 14, 2, 50).as_dict()
+    {'name': 'period', 'type': 'int', 'min': 2, 'max': 50, 'default': 14}
+    """
+
     name: str
     type: Literal["int", "float", "categorical"]
     default: Value
@@ -236,6 +264,7 @@ class Program:
     parameters: tuple[Parameter, ...] = ()
     state: Mapping[str, Expr] = field(default_factory=dict)  # first values, constant
     names: Mapping[str, Expr] = field(default_factory=dict)  # the author's names for expressions, for writers
+    constraints: tuple[str, ...] = ()  # conditions on the parameters, for ``fastcore.rules.parse_constraints``
 
     @property
     def defaults(self) -> dict[str, Value]:
