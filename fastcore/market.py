@@ -28,12 +28,13 @@ class Market:
     base_minutes: int = 1  # the length of the bars that were observed
     closes: bool = False  # the market has closed hours, which are never filled
     filled: int = 0  # flat bars put into holes of ``candles``
+    funding: Floats = field(default_factory=lambda: np.empty((0, 2)))  # time and rate, for a strategy that reads them
 
     @cached_property
     def digest(self) -> str:
         """A hash of the rows, wherever they were stored."""
         digest = hashlib.sha256(f"{self.symbol}:{len(self.warmup)}".encode())
-        for rows in (self.warmup, self.candles):
+        for rows in (self.warmup, self.candles, self.funding):
             digest.update(np.ascontiguousarray(rows).data)
         return digest.hexdigest()
 
