@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from fastcore.checks import Floats, finite_vector
 from fastcore.errors import InvalidInput
+from fastcore.metrics._drawdown import drawdowns
 from fastcore.metrics._objectives import ROUNDING_NOISE
 from fastcore.metrics._trades import Trades
 from fastcore.times import DAY_MS, MINUTE_MS
@@ -190,7 +191,7 @@ def _equity_metrics(balances: Floats, times: Floats, annualization: int) -> dict
         return dict.fromkeys(("max_drawdown", "max_underwater_period", "annual_return", *_RATIOS), math.nan)
 
     growth = np.cumprod(1 + returns)
-    drawdown = np.fmin.reduce(growth / np.fmax.accumulate(growth)) - 1  # Jesse's first peak is the second balance
+    drawdown = np.fmin.reduce(drawdowns(growth))  # Jesse's first peak is the second balance
     years = (times[-1] - times[0]) // DAY_MS / 365
     annual = np.clip(growth[-1], 1e-10, 1e10) ** (1 / years) - 1 if years else 0.0
 
@@ -202,7 +203,7 @@ def _equity_metrics(balances: Floats, times: Floats, annualization: int) -> dict
     sortino = mean / downside * math.sqrt(annualization) if downside else np.inf if mean > 0 else -np.inf
     penalty = _autocorrelation_penalty(returns)
 
-    at_peak = balances >= np.maximum.accumulate(balances)
+    at_peak = drawdowns(balances) == 0
     underwater = times - np.maximum.accumulate(np.where(at_peak, times, times[0]))
     metrics = {
         "max_drawdown": drawdown * 100,
