@@ -143,9 +143,8 @@ def _outputs(b: Builder, name: str, arguments: dict[str, Scalar], series: Series
 
         def value(back: Scalar, kinds: frozenset[type]) -> Scalar:
             parts = (field if len(signature.outputs) > 1 else None, series.timeframe, back.expr, sequential)
-            node = Indicator(
-                name, by_keyword, *parts, *(part.expr if part else None for part in (source, series.limit))
-            )
+            of, last = (part.expr if part else None for part in (source, series.limit))
+            node = Indicator(name, by_keyword, *parts, of, last)
             return s.market(node, kinds, source or s.ZERO)
 
         if not sequential:
