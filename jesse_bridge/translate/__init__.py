@@ -1,11 +1,9 @@
-"""Translates an ordinary Jesse ``Strategy`` class to the tree, by evaluating its syntax symbolically.
+"""Translates an ordinary Jesse ``Strategy`` class to the tree, without running it. ``passes`` is the place to start.
 
-``program`` drives it. ``statements``, ``expressions`` and ``calls`` walk the syntax, ``builder`` and ``flow`` turn
-branches into pure choices, and ``memory`` finds the state. What has no exact translation becomes a ``Blocker``.
+Each folder imports only those before it: ``resolve``, ``abstract``, ``lower``, ``data``, ``library``, ``evaluate``.
 """
 
-from jesse_bridge.translate import clock, numerics  # noqa: F401  (they register their translations)
 from jesse_bridge.translate.blockers import Blocker
-from jesse_bridge.translate.program import translate
+from jesse_bridge.translate.passes import translate
 
 __all__ = ["Blocker", "translate"]

@@ -33,6 +33,9 @@ class UnknownEffect(Blocked):
 class TooLarge(Exception):
     """The translation has outgrown its limits, and stops altogether."""
 
+    def __init__(self, line: int | None) -> None:
+        self.line = line
+
 
 class Raised(Exception):
     """The strategy's own code raises on this path, so nothing after it runs."""

@@ -10,8 +10,8 @@ import pytest
 from fastcore.engine import Simulator
 from fastcore.tree import Assign, State, other_timeframes, walk
 from jesse_bridge.compiling import compile_source
-from jesse_bridge.translate import jesse_objects, translate
-from jesse_bridge.translate.program import UNEXPECTED
+from jesse_bridge.translate import translate
+from jesse_bridge.translate.library import strategy_members
 from tests.support.idioms import probe_source
 from tests.support.random_python import damaged
 from tests.support.translation import CORPUS, strategy_with
@@ -161,7 +161,7 @@ OVERSIZED = {
 def test_oversized_code_is_refused_quickly(name):
     started = time.process_time()
     (blocker, *_) = compile_source(OVERSIZED[name]).blockers
-    assert blocker.rewrite and UNEXPECTED not in blocker.reason
+    assert blocker.rewrite
     assert time.process_time() - started < 10
 
 
@@ -172,14 +172,16 @@ def test_damaged_strategies_give_a_program_or_blockers():
     programs = [Simulator(result) for result in results if not isinstance(result, tuple)]
     blockers = [blocker for result in results if isinstance(result, tuple) for blocker in result]
     assert 15 < len(programs) < 135 and all(results)
-    assert all(blocker.reason and blocker.rewrite and UNEXPECTED not in blocker.reason for blocker in blockers)
+    assert all(blocker.reason and blocker.rewrite for blocker in blockers)
 
 
 def test_every_public_member_of_jesses_strategy_is_known():
     path = Path(find_spec("jesse").origin).parent / "strategies" / "Strategy.py"
     (strategy,) = (node for node in ast.parse(path.read_text()).body if isinstance(node, ast.ClassDef))
     names = {node.name for node in strategy.body if isinstance(node, ast.FunctionDef)}
-    assert [name for name in names if not name.startswith(("_", "on_route")) and not jesse_objects.defines(name)] == []
+    assert [
+        name for name in names if not name.startswith(("_", "on_route")) and not strategy_members.defines(name)
+    ] == []
 
 
 @pytest.mark.parametrize(

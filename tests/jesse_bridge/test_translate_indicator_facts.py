@@ -7,7 +7,7 @@ import pytest
 from fastcore.candles import aggregate
 from fastcore.indicators import SIGNATURES
 from fastcore.synthetic import synthetic_minutes
-from jesse_bridge.translate.indicators import OUTPUT_KINDS, REVISED, TAKE_A_SERIES
+from jesse_bridge.translate.library.indicators import OUTPUT_KINDS, REVISED, TAKE_A_SERIES
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 BARS = aggregate(synthetic_minutes("2024-01-01", 16, seed=2), 60)

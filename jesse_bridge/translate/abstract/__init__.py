@@ -1,0 +1,1 @@
+"""What Python values stand for while they are translated: scalars, series, sequences and records."""

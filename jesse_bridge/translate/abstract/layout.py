@@ -1,0 +1,94 @@
+"""What a strategy keeps between bars, in attributes and ``self.vars``, as slots of the tree's state.
+
+What one hook reads depends on what all the others write, so the hooks are evaluated again until ``changed`` stays
+false. Whatever no hook writes is a constant. A slot that may hold a dict or a list holds a tag, and has child slots.
+"""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import Any
+
+from fastcore.tree import Expr
+from jesse_bridge.translate.abstract.scalars import NONE, const
+from jesse_bridge.translate.abstract.values import MISSING, Class, Kept, Opaque, Path, Scalar, Value
+from jesse_bridge.translate.blockers import Blocked
+
+SCALARS_ONLY = "Keep numbers, booleans, text or None under fixed names, as in self.vars['peak']."
+_MAX_NESTING = 6
+
+Shape = tuple[Any, ...]
+SCALAR: Shape = ("scalar",)
+_UNSET: Shape = ("constant", MISSING)
+
+
+@dataclass
+class Slot:
+    name: str
+    first: tuple[Shape, Scalar] | None = None  # what __init__ leaves in it
+    shapes: dict[Shape, None] = field(default_factory=dict)  # of what hooks write
+    kinds: frozenset[type] = frozenset()
+    options: tuple[Scalar, ...] | None = ()
+    writers: set[str] = field(default_factory=set)
+    children: dict[Hashable, None] = field(default_factory=dict)
+    is_history: bool = False  # a list that grows
+    longest: int = 0  # that such a list is seen to get
+    shared: bool = False  # a container that is reachable under another name too
+    abandoned: Opaque | None = None
+
+    def tag(self, shape: Shape) -> Scalar:
+        return const(f"<{list(self.shapes).index(shape) if shape in self.shapes else 'first'}>")
+
+
+class Layout:
+    """The slots of a strategy, and other facts that one hook reveals and another needs. It only ever grows."""
+
+    def __init__(self) -> None:
+        self.slots: dict[Path, Slot] = {(): Slot("self")}
+        self.hyperparameters: dict[Hashable, Value] = {}
+        self.changed = False
+        self.marks: set[Hashable] = set()
+
+    def restart(self, strategy: Class) -> Kept:
+        self.changed = False
+        for slot in self.slots.values():
+            slot.first = None
+        self.slots[()].first = ("table", strategy), NONE
+        return Kept((), "table", strategy)
+
+    def mark(self, fact: Hashable) -> None:
+        self.changed |= fact not in self.marks
+        self.marks.add(fact)
+
+    def slot(self, path: Path) -> Slot:
+        if path not in self.slots:
+            if len(path) > _MAX_NESTING:
+                raise Blocked("What is kept between bars is nested too deeply.", SCALARS_ONLY)
+            name = ".".join(map(str, path))
+            taken = any(slot.name == name for slot in self.slots.values())
+            self.slots[path] = Slot(f"{name}_{len(self.slots)}" if taken else name)
+            self.slot(path[:-1]).children[path[-1]] = None
+            self.changed = True
+        return self.slots[path]
+
+    def keys(self, path: Path) -> list[Hashable]:
+        return list(self.slot(path).children)
+
+    def update(self, slot: Slot, **facts: Any) -> None:
+        self.changed |= any(getattr(slot, name) != fact for name, fact in facts.items())
+        vars(slot).update(facts)
+
+    def note_changed_list(self, path: Path) -> None:
+        self.update(self.slot(path), is_history=True)
+
+    def first_values(self) -> dict[str, Expr]:
+        values = {}
+        for path, slot in self.slots.items():
+            shape, scalar = self.first(path) or (SCALAR, NONE)
+            values[slot.name] = (scalar if shape == SCALAR else slot.tag(shape)).expr
+        return values
+
+    def first(self, path: Path) -> tuple[Shape, Scalar] | None:
+        if self.slots[path].first or not path:
+            return self.slots[path].first
+        parent = self.slots[path[:-1]].first
+        return (_UNSET, NONE) if parent and parent[0][0] == "table" else None

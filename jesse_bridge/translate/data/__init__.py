@@ -1,0 +1,1 @@
+"""Operations on abstract values: arithmetic, indexing, and keeping them between bars."""

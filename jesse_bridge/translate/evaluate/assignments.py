@@ -1,0 +1,80 @@
+"""Assignment, unpacking and ``del``."""
+
+import ast
+from collections.abc import Callable
+from functools import partial
+
+from jesse_bridge.translate.abstract import scalars
+from jesse_bridge.translate.abstract.scalars import const
+from jesse_bridge.translate.abstract.values import MISSING, Items, Kept, Method, Opaque, Ref, Scalar, Value
+from jesse_bridge.translate.blockers import Blocked
+from jesse_bridge.translate.data import changes, containers, operators, sequences
+from jesse_bridge.translate.evaluate import attributes, expressions
+from jesse_bridge.translate.lower.trace import Trace
+
+
+def assign(trace: Trace, target: ast.expr, value: Value) -> None:
+    match target:
+        case ast.Name(name):
+            trace.bind(name, value)
+        case ast.Attribute(owner, name):
+            attributes.set_attribute(trace, trace.evaluate(owner), name, value)
+        case ast.Subscript(owner, key):
+            _set_item(trace, trace.evaluate(owner), trace.evaluate(key), value)
+        case ast.Tuple(parts) | ast.List(parts):
+            for part, one in zip(parts, _unpacked(trace, value, parts), strict=True):
+                assign(trace, part.value if isinstance(part, ast.Starred) else part, one)
+
+
+def _set_item(trace: Trace, owner: Value, key: Value, value: Value) -> None:
+    if value is MISSING:
+        popped = trace.attribute(owner, "pop")
+        trace.split(popped, lambda method: trace.call(method, key))
+    else:
+        changes.set_item(trace, owner, key, value)
+
+
+def _unpacked(trace: Trace, value: Value, parts: list[ast.expr]) -> list[Value]:
+    star = next((place for place, part in enumerate(parts) if isinstance(part, ast.Starred)), None)
+
+    def of(one: Value) -> Value:
+        if isinstance(one, Opaque):
+            return sequences.sequence("tuple", [one] * len(parts))
+        items = containers.items_of(trace, one)
+        if star is None:
+            wrong = scalars.negate(scalars.equal(containers.length(trace, items), const(len(parts))))
+            trace.guard(wrong, ValueError, f"{len(parts)} values are needed to unpack")
+            return sequences.sequence("tuple", [containers.item(trace, items, const(at)) for at in range(len(parts))])
+        values = containers.fixed_values(trace, items)
+        end = len(values) - (len(parts) - star - 1)
+        if end < star:
+            trace.throw(ValueError, "there are too few values to unpack")
+        rest = trace.allocate(sequences.sequence("list", values[star:end]))
+        return sequences.sequence("tuple", [*values[:star], rest, *values[end:]])
+
+    return containers.fixed_values(trace, trace.split(value, of))
+
+
+def augment(trace: Trace, node: ast.AugAssign) -> None:
+    target = node.target
+    write: Callable[[Value], object]
+    if isinstance(target, ast.Attribute):
+        owner = trace.evaluate(target.value)
+        old, write = (trace.attribute(owner, target.attr), partial(attributes.set_attribute, trace, owner, target.attr))
+    elif isinstance(target, ast.Subscript):
+        owner, key = trace.evaluate(target.value), trace.evaluate(target.slice)
+        old, write = containers.item(trace, owner, key), partial(changes.set_item, trace, owner, key)
+    else:
+        old, write = trace.evaluate(target), partial(assign, trace, target)
+    operand = trace.evaluate(node.value)
+
+    def of(one: Value) -> Value:
+        content = trace.content(one)
+        if isinstance(node.op, ast.Add) and getattr(content, "kind", None) in ("list", "history"):
+            trace.call(Method(one, "extend"), operand)
+            return one
+        if isinstance(one, Ref | Kept) or not isinstance(one, Scalar | Opaque | Items):
+            raise Blocked("Changing an array in place is not translated.", "Write x = x + y, which makes a new one.")
+        return operators.binary(trace, expressions.operator_name(node.op), one, operand)
+
+    write(trace.settle(trace.split(old, of)))

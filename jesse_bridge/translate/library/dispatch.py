@@ -1,0 +1,67 @@
+"""Calls that leave the strategy's code."""
+
+import inspect
+from functools import cache
+
+from jesse_bridge.translate.abstract.values import Function, Handle, Kept, Method, Native, Opaque, Ref, Value
+from jesse_bridge.translate.blockers import SIMPLIFY, Blocked, UnknownEffect
+from jesse_bridge.translate.library import clock, indicators, numerics, primitives, python, reductions  # noqa: F401  (their entries)
+from jesse_bridge.translate.library.table import FUNCTIONS
+from jesse_bridge.translate.lower.trace import Trace
+
+# What these answer may not be followed, but they change nothing that a strategy's trades depend on.
+_HARMLESS = (
+    "arrow.", "collections.", "dataclasses.", "datetime.", "decimal.", "jesse.helpers.", "jesse.utils.", "json.",
+    "logging.", "math.", "numpy.", "os.path.", "pandas.", "pathlib.", "random.", "re.", "scipy.", "sklearn.",
+    "statistics.", "talib.", "time.", "traceback.", "typing.", "uuid.", "builtins.format", "builtins.id",
+    "builtins.repr", "builtins.type",
+)  # fmt: skip
+_NAMES = (Handle("self.symbol"), Handle("self.exchange"))
+_REWRITES = {
+    "pandas": "Use ta.* indicators and NumPy slices, such as np.mean(self.candles[-20:, 2]), in place of pandas.",
+    "talib": "Use the jesse.indicators function of the same name.",
+    "random": "Decide from the market: a random draw cannot be repeated in the compiled engine.",
+    "time": "Use self.time, the backtest's own clock.",
+    "datetime": "Use datetime.utcfromtimestamp(self.time / 1000), the backtest's own clock.",
+}
+
+
+def call(trace: Trace, name: str, positional: list[Value], keywords: dict[str, Value]) -> Value:
+    def of(values: list[Value]) -> Value:
+        given, by_name = values[: len(positional)], dict(zip(keywords, values[len(positional) :], strict=True))
+        if name.startswith("jesse.indicators."):
+            return indicators.call(trace, name.rpartition(".")[2], given, by_name)
+        if name in FUNCTIONS:
+            try:
+                _signature(name).bind(trace, *given, **by_name)
+            except TypeError:
+                raise Blocked(
+                    f"{Native(name).noun}() is not translated with these arguments.", "Leave out the optional ones."
+                ) from None
+            return FUNCTIONS[name](trace, *given, **by_name)
+        return trace.call(trace.prelude[name], *given, **by_name)
+
+    arguments = [*positional, *keywords.values()]
+    if name in trace.prelude or name in FUNCTIONS or name.startswith("jesse.indicators."):
+        return trace.split_all(arguments, of)
+    rewrite = _REWRITES.get(name.partition(".")[0], _REWRITES["pandas"] if "dataframe" in name else SIMPLIFY)
+    result = Opaque(
+        f"{Native(name).noun}() is not translated.", rewrite, trace.line, is_live=not name.startswith(_HARMLESS)
+    )
+    return unknown_call(trace, result, arguments)
+
+
+@cache
+def _signature(name: str) -> inspect.Signature:
+    return inspect.signature(FUNCTIONS[name])
+
+
+def unknown_call(trace: Trace, result: Opaque, arguments: list[Value]) -> Value:
+    """A call that is not followed is harmless if its answer goes unused, unless it may raise or change something."""
+    if result.is_live or any(
+        isinstance(one, Ref | Kept | Method | Function | Handle) for one in arguments if one not in _NAMES
+    ):
+        raise UnknownEffect(result.reason, result.rewrite, result.line)
+    if trace.catches:
+        raise result.refusal()
+    return result

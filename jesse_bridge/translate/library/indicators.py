@@ -1,0 +1,172 @@
+"""Calls of ``jesse.indicators``."""
+
+from collections.abc import Callable
+
+from fastcore.errors import CodedError
+from fastcore.indicators import SIGNATURES, bind_arguments
+from fastcore.tree import Choose, Expr, Indicator, map_children, stage, walk
+from jesse_bridge.translate.abstract import scalars
+from jesse_bridge.translate.abstract.counting import total
+from jesse_bridge.translate.abstract.scalars import NONE, ZERO, const
+from jesse_bridge.translate.abstract.values import CONSTANT, Kept, Opaque, Scalar, Series, Value
+from jesse_bridge.translate.blockers import Blocked
+from jesse_bridge.translate.data import containers, numeric, sequences, timeseries
+from jesse_bridge.translate.lower.trace import Trace
+
+# Facts of the installed Jesse, which tests check.
+REVISED = frozenset({"dx", "er", "mab", "minmax", "rma", "smma", "squeeze_momentum"})  # later bars change their past
+OUTPUT_KINDS: dict[tuple[str, int | None], frozenset[type]] = {  # where a single value is not NumPy's float
+    **dict.fromkeys((("ichimoku_cloud", None), ("srsi", None), ("hull_suit", None)), scalars.FLOAT),
+    **{("ttm_trend", None): scalars.NP_BOOL, ("ttm_squeeze", None): scalars.BOOL},
+    **{("wt", place): scalars.NP_BOOL for place in range(2, 6)},
+    **{("support_resistance_with_breaks", place): scalars.BOOL for place in range(2, 6)},
+    ("squeeze_momentum", 0): scalars.INT,
+    ("squeeze_momentum", 2): scalars.INT,
+    ("waddah_attar_explosion", 2): scalars.INT,
+}
+# These take a one-dimensional array as they would the close, over all of its length.
+TAKE_A_SERIES = frozenset({
+    "alma", "bollinger_bands", "bollinger_bands_width", "cwma", "dema", "edcf", "ema", "epma", "fwma", "gauss",
+    "high_pass", "high_pass_2_pole", "hma", "hwma", "jma", "jsa", "kama", "linearreg", "linearreg_angle",
+    "linearreg_intercept", "linearreg_slope", "ma", "maaq", "macd", "mama", "mcginley_dynamic", "mean_ad", "median_ad",
+    "mwdx", "nma", "pma", "pwma", "reflex", "rma", "roc", "rsi", "sinwma", "sma", "smma", "sqwma", "srsi", "srwma",
+    "stddev", "supersmoother", "supersmoother_3_pole", "swma", "t3", "tema", "trendflex", "trima", "vidya", "vlma",
+    "vpwma", "wilders", "wma", "zlema",
+})  # fmt: skip
+_SMOOTHED, _VOLUME_WEIGHTED = 23, 24  # the matypes of smma and vwma
+
+
+def call(trace: Trace, name: str, positional: list[Value], keywords: dict[str, Value]) -> Value:
+    if name in SIGNATURES and SIGNATURES[name].series > 1:
+        raise Blocked(f"ta.{name}() reads a second market.", "Use one market. A strategy that reads two runs on Jesse.")
+    keywords = dict(keywords)
+    data, rest = (positional[0], positional[1:]) if positional else (keywords.pop("candles", NONE), [])
+    sequential = keywords.pop("sequential", None)
+    if name in SIGNATURES and len(rest) == len(SIGNATURES[name].parameters) + 1:
+        *rest, sequential = rest
+    try:
+        arguments = bind_arguments(name, rest, keywords)
+    except CodedError as error:
+        raise Blocked(error.message, "Call get_indicators for the names and their parameters.") from None
+    if sequential and SIGNATURES[name].sequential is None:
+        trace.throw(TypeError, f"ta.{name}() takes no 'sequential'")
+    series = _input(trace, name, data)
+    given = [sequential or const(bool(SIGNATURES[name].sequential)), *arguments.values()]
+
+    def of(constants: list[Scalar]) -> Value:
+        bound = dict(zip(arguments, constants[1:], strict=True))
+        _refuse_overwriting(trace, name, bound, series)
+        return trace.branch(
+            scalars.truth(constants[0]),
+            *(lambda whole=whole: _outputs(trace, name, bound, series, whole) for whole in (True, False)),
+        )
+
+    return _each_constant(trace, [trace.scalar(one, f"An argument of ta.{name}()") for one in given], of)
+
+
+def _input(trace: Trace, name: str, data: Value) -> Series:
+    if isinstance(data, Opaque):
+        raise data.refusal()
+    if isinstance(data, Kept):
+        raise containers.kept_array_refusal()
+    if not (isinstance(data, Series) and data.rolling and not data.is_list):
+        rewrite = "Pass self.candles, a slice or a column of them, or a sequential=True indicator of the whole candles."
+        raise Blocked(f"ta.{name}() is given values that are not a series over the bars.", rewrite)
+    if not data.is_candles and name not in TAKE_A_SERIES:
+        raise Blocked(
+            f"ta.{name}() needs whole candles, and is given one series.", "Pass self.candles or a slice of it."
+        )
+    if data.dropped.expr is not data.back.expr:
+        if data.limit is None:
+            raise Blocked(f"ta.{name}() is given a series without its first bars.", sequences.RECENT)
+        timeseries.full_length(trace, data)
+    return data
+
+
+def _each_constant(trace: Trace, values: list[Scalar], use: Callable[[list[Scalar]], Value]) -> Value:
+    """A column is worked out once for each set of arguments, so those chosen during the run are taken in turn."""
+    values = [sequences.steady(trace, value) for value in values]
+    place = next((place for place, value in enumerate(values) if value.stage > CONSTANT), None)
+    if place is None:
+        return use(values)
+    value = values[place]
+
+    def with_value(one: Scalar) -> Value:
+        return _each_constant(trace, [*values[:place], one, *values[place + 1 :]], use)
+
+    if value.options:
+        return trace.each(value, value.options, with_value)
+    choice = next(
+        (node for node in walk(value.expr) if isinstance(node, Choose) and stage(node.test) != "constant"), None
+    )
+    if choice is None or value.size > 200:
+        rewrite = "Use constants or hyperparameters, or choose between a few with if, as in 10 if calm else 20."
+        raise Blocked("An indicator's argument changes from bar to bar.", rewrite)
+
+    def taking(arm: Expr) -> Value:
+        def swapped(node: Expr) -> Expr:
+            return arm if node is choice else map_children(node, swapped)
+
+        return with_value(scalars.rebuilt(swapped(value.expr), value.kinds))
+
+    return trace.branch(
+        scalars.rebuilt(choice.test, scalars.BOOL), lambda: taking(choice.then), lambda: taking(choice.otherwise)
+    )
+
+
+def _refuse_overwriting(trace: Trace, name: str, arguments: dict[str, Scalar], series: Series) -> None:
+    source = arguments.get("source_type")
+    if source is None or not series.is_candles:
+        return
+    kinds = [scalars.same(value, const(_VOLUME_WEIGHTED)) for key, value in arguments.items() if "matype" in key]
+    overwrites = scalars.every(
+        scalars.some(const(name == "vwma"), *kinds), scalars.negate(scalars.equal(source, const("close")))
+    )
+    if overwrites.equals(True):
+        raise Blocked(
+            "With a source other than the close, Jesse's vwma overwrites the candles.", "Leave out source_type."
+        )
+    trace.assume(
+        scalars.negate(overwrites), "vwma to use the close: with another source, Jesse's overwrites the candles"
+    )
+
+
+def _outputs(trace: Trace, name: str, arguments: dict[str, Scalar], series: Series, sequential: bool) -> Value:
+    signature = SIGNATURES[name]
+    by_keyword = tuple((key, arguments[key].expr) for key in signature.parameters if key in arguments)
+    source = None if series.is_candles else trace.scalar(series.element(ZERO))
+    smoothed = any(
+        "matype" in key and trace.bounds(one)[0] <= _SMOOTHED <= trace.bounds(one)[1] for key, one in arguments.items()
+    )
+    causal = series.limit is None and name not in REVISED and not smoothed
+    if source:
+        by_keyword = tuple(pair for pair in by_keyword if pair[0] != "source_type")
+
+    def output(place: int) -> Value:
+        field = signature.outputs[place]
+        if field in signature.text_outputs:
+            return trace.opaque(f"The text in ta.{name}().{field} is not translated.", "Compare its numeric outputs.")
+        kinds = OUTPUT_KINDS.get((name, None)) or OUTPUT_KINDS.get((name, place), scalars.NP_FLOAT)
+
+        def value(back: Scalar, kinds: frozenset[type]) -> Scalar:
+            parts = (field if len(signature.outputs) > 1 else None, series.timeframe, back.expr, sequential)
+            of, last = (part.expr if part else None for part in (source, series.limit))
+            node = Indicator(name, by_keyword, *parts, of, last)
+            return scalars.market(node, kinds, source or ZERO)
+
+        if not sequential:
+            if series.limit is None and series.back.stage == CONSTANT:
+                return value(series.back, kinds)
+            return timeseries.lagged(value(ZERO, kinds), series.back, series.timeframe)
+        kinds = numeric.numpy_kinds(kinds)
+        if causal:
+            return Series(lambda back: value(back, kinds), series.timeframe, series.back, series.dropped)
+
+        def element(back: Scalar) -> Value:
+            return timeseries.lagged(value(total(back), kinds), series.back, series.timeframe)
+
+        return Series(element, series.timeframe, ZERO, series.dropped, series.limit, rolling=False)
+
+    if len(signature.outputs) == 1:
+        return output(0)
+    return sequences.sequence("tuple", map(output, range(len(signature.outputs))), signature.outputs)

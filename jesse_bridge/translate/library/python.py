@@ -1,0 +1,258 @@
+"""Python's built-in functions."""
+
+import datetime as dt
+from typing import Any
+
+import numpy as np
+
+from fastcore.times import TIMEFRAMES
+from jesse_bridge.translate.abstract import scalars
+from jesse_bridge.translate.abstract.counting import total
+from jesse_bridge.translate.abstract.scalars import FALSE, NONE, ONE, ZERO, const
+from jesse_bridge.translate.abstract.values import (
+    MISSING,
+    Class,
+    Items,
+    Kept,
+    Method,
+    Native,
+    Opaque,
+    Scalar,
+    Series,
+    Span,
+    Table,
+    Value,
+)
+from jesse_bridge.translate.blockers import Blocked
+from jesse_bridge.translate.data import changes, containers, numeric, operators, sequences, timeseries
+from jesse_bridge.translate.library import strategy_members, table
+from jesse_bridge.translate.library.table import FUNCTIONS, translates
+from jesse_bridge.translate.lower.trace import Trace
+
+_TYPES: dict[str, Any] = {
+    **{f"builtins.{kind.__name__}": kind for kind in (bool, int, float, str, list, tuple, dict)},
+    **{f"numpy.{name}": getattr(np, name) for name in ("ndarray", "floating", "integer", "number", "float64", "bool_")},
+    **{"datetime.datetime": dt.datetime, "datetime.date": dt.date},
+}
+
+
+def update(trace: Trace, table: Value, source: Value) -> None:
+    def put(key: Value, value: Value) -> Value:
+        changes.set_item(trace, table, key, value)
+        return NONE
+
+    def of(content: Value) -> Value:
+        if not containers.is_mapping(content):
+            for pair in containers.fixed_values(trace, content):
+                put(*(containers.item(trace, pair, place) for place in (ZERO, ONE)))
+            return NONE
+        for key, there, value in containers.pairs(trace, content):
+            trace.branch(there, lambda: put(const(key), value))  # noqa: B023
+        return NONE
+
+    trace.view(source, of)
+
+
+def keywords_of(trace: Trace, table: Value) -> dict[str, Value]:
+    pairs = containers.pairs(trace, trace.content(table))
+    if not all(there.is_const for _, there, _ in pairs):
+        raise Blocked("The keys of this dict vary.", "Pass the arguments by name.")
+    return {str(key): value for key, _, value in pairs}
+
+
+@translates("builtins.len")
+def _len(trace: Trace, value: Value) -> Value:
+    return containers.length(trace, value)
+
+
+@translates("builtins.bool")
+def _bool(trace: Trace, value: Value = FALSE) -> Value:
+    return operators.truth(trace, value)
+
+
+@translates("builtins.str")
+def to_text(trace: Trace, value: Value) -> Value:
+    if isinstance(value, Scalar) and value.kinds == frozenset({dt.date}):
+        return scalars.typed(value, frozenset({scalars.DateText}))
+    plain = isinstance(value, Scalar) and value.kinds <= scalars.TEXT | scalars.NOTHING | scalars.INT | scalars.BOOL
+    if plain and all(one.is_const for one in trace.scalar(value).options or [value]):
+        return trace.cases(trace.scalar(value), lambda one: const(str(one)), "Text")
+    return numeric.formatted_text(trace)
+
+
+@translates("builtins.range")
+def _range(trace: Trace, first: Value, stop: Value | None = None, step: Value = ONE) -> Value:
+    start, end = (ZERO, first) if stop is None else (first, stop)
+
+    def of(stride: Any) -> Value:
+        if not (isinstance(stride, int) and stride):
+            trace.throw(ValueError, "range() needs a whole step other than zero")
+        return Span(numeric.whole(trace, start), numeric.whole(trace, end), stride)
+
+    return trace.cases(trace.scalar(step), of, "The step of a range")
+
+
+@translates("builtins.list")
+def _list(trace: Trace, values: Value | None = None) -> Value:
+    return trace.allocate(Items("list", containers.items_of(trace, values).entries if values else ()))
+
+
+@translates("builtins.tuple")
+def _tuple(trace: Trace, values: Value | None = None) -> Value:
+    return Items("tuple", containers.items_of(trace, values).entries if values else ())
+
+
+@translates("builtins.set", "builtins.frozenset")
+def distinct(trace: Trace, values: Value = Items("set", ())) -> Value:  # noqa: B008
+    kept: list[tuple[Scalar, Value]] = []
+    for there, value in containers.items_of(trace, values).entries:
+        kept.append(
+            (
+                trace.settle(
+                    scalars.every(there, scalars.negate(operators.contains(trace, Items("set", tuple(kept)), value)))
+                ),
+                value,
+            )
+        )
+    return Items("set", tuple(entry for entry in kept if not entry[0].equals(False)))
+
+
+@translates("collections.deque")
+def _deque(trace: Trace, values: Value | None = None, maxlen: Value = NONE) -> Value:
+    limit = None if trace.scalar(maxlen).kinds == scalars.NOTHING else numeric.whole(trace, maxlen)
+    entries = containers.items_of(trace, values).entries if values else ()
+    if limit and entries:
+        trace.assume(scalars.compare("le", const(len(entries)), limit), "a deque to start within its maxlen")
+    return trace.allocate(Items("list", entries, maxlen=limit))
+
+
+@translates("builtins.dict")
+def _dict(trace: Trace, source: Value | None = None, /, **entries: Value) -> Value:
+    if source and not containers.is_mapping(trace.content(source)) and not isinstance(trace.content(source), Items):
+        raise Blocked(f"Copying {source.noun} is not translated.", "Use it as it is.")
+    table = trace.allocate(Table({}))
+    for part in filter(None, (source, Table(entries))):  # type: ignore[arg-type]
+        update(trace, table, part)
+    return table
+
+
+@translates("collections.namedtuple")
+def _namedtuple(trace: Trace, name: Value, fields: Value) -> Value:
+    parts = [fields] if isinstance(fields, Scalar) else containers.fixed_values(trace, fields)
+    if not all(one.is_const for one in (name, *parts)):
+        raise Blocked("A namedtuple's fields must be constants.", "Write them out.")
+    names = " ".join(str(part.const) for part in parts).replace(",", " ").split()
+    return Class(str(name.const), style="namedtuple", fields=tuple(names))
+
+
+@translates("enum.auto")
+def _auto(trace: Trace) -> Value:
+    return Native("enum.auto")
+
+
+@translates("builtins.reversed")
+def _reversed(trace: Trace, values: Value) -> Value:
+    if isinstance(values, Span) and abs(values.step) == 1:
+        back = const(-values.step)
+        return Span(total(values.stop, back), total(values.start, back), -values.step)
+    return Items("list", containers.items_of(trace, values).entries[::-1])
+
+
+@translates("builtins.enumerate")
+def _enumerate(trace: Trace, values: Value, start: Value = ZERO) -> Value:
+    items, first = containers.items_of(trace, values), numeric.whole(trace, start)
+    numbered = zip(items.entries, sequences.positions(trace, items), strict=True)
+    return Items(
+        "list",
+        tuple((there, sequences.sequence("tuple", [total(first, place), value])) for (there, value), place in numbered),
+    )
+
+
+@translates("builtins.zip")
+def _zip(trace: Trace, first: Value, *others: Value, strict: Value = FALSE) -> Value:
+    columns = [containers.items_of(trace, one) for one in (first, *others)]
+    columns = sequences.aligned(trace, columns, strict=not operators.truth(trace, strict).equals(False))
+    rows = zip(*(column.entries for column in columns), strict=True)
+    return Items("list", tuple((row[0][0], sequences.sequence("tuple", [value for _, value in row])) for row in rows))
+
+
+def _attribute_name(trace: Trace, name: Value, use: Any) -> Value:
+    return trace.cases(trace.scalar(name), lambda text: use(str(text)), "An attribute's name")
+
+
+@translates("builtins.hasattr")
+def _hasattr(trace: Trace, owner: Value, name: Value) -> Value:
+    def of(text: str) -> Value:
+        found = trace.evaluator.find_attribute(trace, owner, text)
+        if isinstance(found, Opaque) and not (isinstance(owner, Kept) and strategy_members.defines(text)):
+            raise found.refusal()
+        if isinstance(found, Method) and isinstance(found.function, str) and not isinstance(owner, Scalar):
+            return const(hasattr(_sample(trace, owner)[0], text) if not getattr(owner, "cls", None) else True)
+        if isinstance(found, Native) and isinstance(owner, Native) and not table.is_known(found.name):
+            raise Blocked(f"Whether {found.noun} exists is not known here.", "Use it, or not, without asking.")
+        return containers.is_set(trace, found)
+
+    return _attribute_name(trace, name, of)
+
+
+@translates("builtins.getattr")
+def _getattr(trace: Trace, owner: Value, name: Value, default: Value | None = None) -> Value:
+    if default is None:
+        return _attribute_name(trace, name, lambda text: trace.attribute(owner, text))
+    fallback = default
+    return _attribute_name(
+        trace, name, lambda text: trace.or_else(trace.evaluator.find_attribute(trace, owner, text), lambda: fallback)
+    )
+
+
+@translates("builtins.setattr", "builtins.delattr")
+def _setattr(trace: Trace, owner: Value, name: Value, value: Value = MISSING) -> Value:
+    return _attribute_name(trace, name, lambda text: trace.evaluator.set_attribute(trace, owner, text, value))
+
+
+def _sample(trace: Trace, value: Value) -> list[Any]:
+    """A Python object of each type that a value may have."""
+    content = trace.content(value)
+    if isinstance(content, Scalar):
+        return [scalars.SAMPLES[kind] for kind in content.kinds]
+    if timeseries.is_array(content):
+        return [np.empty(0)]
+    if containers.is_mapping(content):
+        return [{}]
+    if isinstance(content, Series):
+        return [[]]
+    if isinstance(content, Items | Kept) and not getattr(content, "cls", None):
+        return [{"tuple": (), "set": set()}.get(content.kind, [])]
+    raise (
+        content.refusal() if isinstance(content, Opaque) else Blocked(f"The type of {content.noun} is not translated.")
+    )
+
+
+@translates("builtins.isinstance")
+def _isinstance(trace: Trace, value: Value, types: Value) -> Value:
+    wanted = types.values if isinstance(types, Items) else [types]
+    if cls := getattr(trace.content(value), "cls", None):
+        return const(any(one in cls.lineage for one in wanted))
+    if not all(isinstance(one, Native) and one.name in _TYPES for one in wanted):
+        raise Blocked("This type is not one that is followed.", "Test with 'is None', or leave the test out.")
+    kinds = tuple(_TYPES[one.name] for one in wanted)  # type: ignore[attr-defined]
+    answers = {isinstance(sample, kinds) for sample in _sample(trace, value) if sample is not None}
+    if len(answers) > 1:
+        raise Blocked("The type of this value varies.", "Test with 'is None', or leave the test out.")
+    return scalars.negate(operators.identical(trace, value, NONE)) if True in answers else FALSE
+
+
+FUNCTIONS.update({
+    **{f"jesse.helpers.{name}": lambda trace, answer=answer: const(answer) for name, answer in (
+        ("is_live", False), ("is_livetrading", False), ("is_paper_trading", False), ("is_backtesting", True),
+        ("is_optimizing", False), ("is_debugging", False),
+    )},
+})  # fmt: skip
+
+
+@translates("jesse.utils.timeframe_to_one_minutes", "jesse.helpers.timeframe_to_one_minutes")
+def _minutes(trace: Trace, timeframe: Value) -> Value:
+    def of(name: Any) -> Value:
+        return const(TIMEFRAMES[name]) if name in TIMEFRAMES else trace.throw(Exception, f"{name} is not a timeframe")
+
+    return trace.cases(trace.scalar(timeframe), of, "A timeframe")

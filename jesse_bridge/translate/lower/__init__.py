@@ -1,0 +1,1 @@
+"""Lowering to the tree: branches become pure choices, and effects become a hook's statements."""

@@ -1,0 +1,1 @@
+"""The first pass: what can be told from the syntax alone."""
