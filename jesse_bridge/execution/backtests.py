@@ -5,6 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from fastcore.errors import CodedError
+from fastcore.fills import FILL
 from fastcore.progress import Progress
 from jesse_bridge.execution.jobs import BacktestJob, BacktestOutcome, Executor, Reply, Task
 
@@ -57,6 +58,7 @@ def read_outcome(reply: Reply) -> BacktestOutcome:
             logs=[str(line) for line in payload["logs"]],
             hints=[str(hint) for hint in payload["hints"]],
             seconds=float(payload["seconds"]),
+            fills=reply.arrays["fills"].reshape(-1).view(FILL),
         )
     except (KeyError, TypeError, ValueError):
         raise CodedError("execution_failed", "The worker's answer is not a backtest's result.") from None

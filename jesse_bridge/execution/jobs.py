@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 from fastcore.checks import Floats
 from fastcore.errors import CodedError
+from fastcore.fills import Fills
 from fastcore.market import Account, Market
 from fastcore.progress import Progress
 
@@ -75,3 +76,4 @@ class BacktestOutcome:
     logs: list[str]  # the strategy's log lines and prints, capped
     hints: list[str]  # causes seen during the run that explain few or no trades
     seconds: float  # spent inside Jesse
+    fills: Fills | None = None  # None in a result that was saved without them

@@ -12,6 +12,7 @@ from jesse.strategies import Strategy
 from fastcore.errors import InvalidInput, did_you_mean
 from fastcore.times import iso_time
 from jesse_bridge.worker import parameters
+from jesse_bridge.worker.fills import FillLog
 from jesse_bridge.worker.hints import no_trade_hints
 from jesse_bridge.worker.transcript import TRANSCRIPT
 
@@ -26,6 +27,7 @@ class Run:
     given: dict[str, Any]
     route_count: int
     window: int
+    fills: FillLog
     strategies: list[Any] = field(default_factory=list)
     hints: list[str] = field(default_factory=list)
     active: Any = None  # the strategy whose code ran last
@@ -92,6 +94,10 @@ class _Observer(Strategy):
     def _update_position(self) -> None:
         self._sightings.last_hook = "update_position"
         super()._update_position()
+
+    def _on_updated_position(self, order: Any) -> None:
+        with self._observed_run.fills.noting(order, self.position.qty):
+            super()._on_updated_position(order)
 
     def _on_open_position(self, order: Any) -> None:
         self._observed_run.active = self

@@ -14,6 +14,7 @@ from fastcore.market import TIME
 from fastcore.times import MINUTE_MS
 from jesse_bridge.symbols import jesse_symbols
 from jesse_bridge.worker.failures import explain
+from jesse_bridge.worker.fills import FillLog
 from jesse_bridge.worker.loading import load_strategies
 from jesse_bridge.worker.observer import Run, observed
 from jesse_bridge.worker.transcript import TRANSCRIPT
@@ -30,7 +31,8 @@ def simulate(
     """
     exchange, account, routes = payload["exchange"], payload["account"], payload["routes"]
     legal = jesse_symbols([*(route["symbol"] for route in routes), *payload["symbols"]])
-    run = Run(legal, payload["hyperparameters"], len(routes), account["warm_up_candles"])
+    log = FillLog([legal[each["symbol"]] for each in routes])
+    run = Run(legal, payload["hyperparameters"], len(routes), account["warm_up_candles"], log)
 
     def route(symbol: str, timeframe: str) -> dict[str, Any]:
         return {"exchange": exchange, "symbol": legal[symbol], "timeframe": timeframe}
@@ -68,6 +70,7 @@ def simulate(
     except BaseException as error:
         raise explain(error, run.active) from None
     app = run.strategies[0]._sightings.app
+    fills = log.table(result["trades"], [arrays[f"candles:{each['symbol']}"] for each in routes])
     answer = {
         "metrics": result["metrics"],
         **_trade_rows(result["trades"], run.user_symbols),
@@ -76,7 +79,8 @@ def simulate(
         "hints": run.hints,
         "seconds": seconds,
     }
-    return answer, {"equity": np.array([app.daily_balance, app.daily_balance_timestamps], dtype=np.float64)}
+    equity = np.array([app.daily_balance, app.daily_balance_timestamps], dtype=np.float64)
+    return answer, {"equity": equity, "fills": fills}
 
 
 def _is_dense(markets: list[Floats]) -> bool:

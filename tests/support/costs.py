@@ -1,0 +1,71 @@
+"""A slow twin of the costs kernel, which works from Jesse's trades and their orders, and markets to try it on."""
+
+import numpy as np
+
+DAY = 86_400_000
+START = 1_704_067_200_000  # 2024-01-01
+
+
+def executed(trade):
+    return [order for order in trade["orders"] if order["executed_at"] is not None]
+
+
+def charges(trade, rows, fee, slippage_bps=0.0, maker_fee=None, funding=()):
+    """Return (time, kind, amount) for all that a trade pays beyond Jesse's fee. ``funding`` is (time, rate) pairs."""
+    found = []
+    for order in executed(trade):
+        value = abs(order["filled_qty"]) * order["price"]
+        if order["type"] != "LIMIT":
+            found.append((order["executed_at"], "slippage", value * slippage_bps / 10_000))
+        elif maker_fee is not None:
+            found.append((order["executed_at"], "fee", value * (maker_fee - fee)))
+    for time, rate in funding:
+        if trade["opened_at"] < time <= trade["closed_at"]:
+            held = sum(order["filled_qty"] for order in executed(trade) if order["executed_at"] < time)
+            found.append((time, "funding", held * rows[rows[:, 0] < time][-1, 2] * rate))
+    return found
+
+
+def walk_bars(seed, count, minutes, steps=200, move=0.03):
+    """Bars of a fair price that moves by about ``move`` a bar, stamped at their last minute as Jesse gets them."""
+    ticks = 1 + np.random.default_rng(seed).choice([-1, 1], count * steps) * move / np.sqrt(steps)
+    prices = (100 * np.cumprod(ticks)).reshape(count, steps)
+    opens = np.append(100, prices[:-1, -1])
+    times = START + (np.arange(1, count + 1) * minutes - 1) * 60_000
+    highs, lows = np.maximum(prices.max(1), opens), np.minimum(prices.min(1), opens)
+    return np.column_stack([times, opens, prices[:, -1], highs, lows, np.full(count, 1e6)])
+
+
+def daily_bars(*bars):
+    """Rows from (open, high, low, close), one a day."""
+    rows = [(START + (day + 1) * DAY - 60_000, o, c, h, low, 1e6) for day, (o, h, low, c) in enumerate(bars)]
+    return np.array(rows, dtype=float)
+
+
+def bracket(entry=1.0, stop=None, target=None, side="long", qty="1000 / self.price", once=False, more=""):
+    """A strategy that enters at a multiple of the close, with exits at multiples of its entry price."""
+    exits = [("stop_loss", stop), ("take_profit", target)]
+    placed = [f"self.{name} = abs(self.position.qty), self.position.entry_price * {at}" for name, at in exits if at]
+    return f"""\
+from jesse.strategies import Strategy
+
+
+class Bracket(Strategy):
+    def should_long(self):
+        return {side == "long"} and not ({once} and self.index)
+
+    def should_short(self):
+        return {side == "short"} and not ({once} and self.index)
+
+    def should_cancel_entry(self):
+        return True
+
+    def go_long(self):
+        self.buy = {qty}, self.price * {entry}
+
+    def go_short(self):
+        self.sell = {qty}, self.price * {entry}
+
+    def on_open_position(self, order):
+        {"; ".join([*placed, more or "pass"])}
+"""
