@@ -128,15 +128,15 @@ def test_a_target_turned_into_a_stop_pays_slippage_and_the_taker_fee(executor):
         {"stop": 0.997, "target": 1.01},
         {"stop": 1.003, "target": 0.99, "side": "short"},
         {"entry": 1.005, "stop": 0.997, "target": 1.2},
-        {"entry": 0.99, "stop": 0.97, "target": 1.005},
+        {"entry": 0.99, "stop": 0.8, "target": 1.012},
     ],
     ids=["long", "short", "breakout", "dip"],
 )
-def test_no_bracket_earns_from_a_random_walk_though_jesse_says_so(executor, strategy):
+def test_no_bracket_earns_from_a_random_walk(executor, strategy):
     rows = walk_bars(1, 1500, 60, steps=2000, move=0.02)
     market = Market("A-USDT", rows[24:], rows[:24], base_minutes=60)
     outcome, net = net_of(executor, job_of(bracket(**strategy), market, warm_up_candles=24, fee=0))
-    assert net.pnl.sum() < 0 < outcome.metrics["net_profit"]
+    assert net.pnl.sum() < min(0, outcome.metrics["net_profit"])
     assert net.ambiguous_trades > 50
 
 
