@@ -16,7 +16,7 @@ from benchmarks.support import fastest, timed
 from fastcore.candles import CandleStore, find_gaps, load_markets
 from fastcore.times import DAY_MS, MINUTE_MS
 from mcp_app.tools.app import App
-from mcp_app.tools.registry import Call
+from mcp_app.tools.call import Call
 from mcp_app.tools.toolsets.candles import ImportArguments, candles_import
 from tests.support.clients import environment
 from tests.support.postgres import running_postgres

@@ -2,7 +2,7 @@
 
 import sqlite3
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -13,14 +13,15 @@ from fastcore.errors import CodedError
 
 __all__ = ["Records"]
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _WAIT_SECONDS = 60
 
 
 class Records:
     """A write is durable when its block ends. Any thread may read or write; readers never wait for a writer."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, migrations: Mapping[int, str] | None = None) -> None:
+        """Open or make the file. ``migrations`` holds the SQL script that leads to each format, by its number."""
         self.path = path
         path.parent.mkdir(parents=True, exist_ok=True)
         # Older SQLite has a rare WAL race between writers of different processes, which this lock rules out.
@@ -38,10 +39,16 @@ class Records:
                 )
             if version == 0:
                 self._writer.execute("PRAGMA journal_mode=WAL")
-                self._writer.execute(f"PRAGMA user_version={FORMAT_VERSION}")
+                self._writer.execute("PRAGMA user_version=1")
+            # Format 1 made each table on first use, so its script runs again, for the ones that are missing.
+            if pending := sorted(number for number in migrations or () if number > version or version == 1):
+                with self.write() as db:
+                    for number in pending:
+                        self.ensure((migrations or {})[number])
+                    db.execute(f"PRAGMA user_version={pending[-1]}")
 
     def ensure(self, schema: str) -> None:
-        """Run a script of ``CREATE … IF NOT EXISTS`` statements."""
+        """Run a script of statements, such as ``CREATE … IF NOT EXISTS``, as one transaction."""
         with self.write() as db:
             statement = ""
             for piece in schema.split(";"):  # executescript would commit a transaction that is under way

@@ -6,13 +6,6 @@ from fastcore.records import Records
 from fastcore.times import DAY_MS
 from jesse_bridge.downloads.pages import LATE_MS, Page, Span, now_ms
 
-_SCHEMA = """
-CREATE TABLE IF NOT EXISTS downloaded_spans (
-    source TEXT NOT NULL, exchange TEXT NOT NULL, symbol TEXT NOT NULL, timeframe TEXT NOT NULL,
-    start_ms INTEGER NOT NULL, end_ms INTEGER NOT NULL, expires_ms INTEGER
-);
-CREATE INDEX IF NOT EXISTS downloaded_spans_by_series ON downloaded_spans (source, exchange, symbol, timeframe)
-"""
 _SERIES = "source = ? AND exchange = ? AND symbol = ? AND timeframe = ?"
 
 
@@ -20,7 +13,6 @@ class Coverage:
     """A hole with a later candle in the same answer is final. An empty answer may be an outage, and holds for a day."""
 
     def __init__(self, records: Records, source: str, exchange: str, symbol: str, timeframe: str) -> None:
-        records.ensure(_SCHEMA)
         self._records, self._series = records, (source, exchange, symbol, timeframe)
         self._final: list[Span] = []
         self._empty: list[Span] = []

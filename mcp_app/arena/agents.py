@@ -21,7 +21,8 @@ from mcp_app.arena.config import Competitor
 from mcp_app.arena.endpoint import back_off
 from mcp_app.arena.seat import ORDERS, Envelope, Seat, Status
 from mcp_app.arena.transcript import Transcript
-from mcp_app.tools.envelope import plain, success
+from mcp_app.tools.envelope import success
+from mcp_app.workspace.encoding import plain
 
 _IMPORTING = threading.Lock()
 

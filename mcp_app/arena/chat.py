@@ -10,7 +10,8 @@ from fastcore.times import timeframe_minutes
 from mcp_app.arena.endpoint import ConversationTooLong, Endpoint, Message
 from mcp_app.arena.seat import Envelope, Seat, Status, offered_tools
 from mcp_app.arena.transcript import Transcript
-from mcp_app.tools.envelope import failure, to_json
+from mcp_app.tools.envelope import failure
+from mcp_app.workspace.encoding import to_json
 
 FINISH_SIGNAL = "<FINISH_SIGNAL>"
 

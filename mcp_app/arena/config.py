@@ -9,7 +9,8 @@ from pydantic import BeforeValidator, ConfigDict, Field, ValidationError, model_
 
 from fastcore.errors import InvalidInput, NotFound, did_you_mean
 from fastcore.times import date_ms
-from mcp_app.research.arguments import Date, Exchange, Symbol, Timeframe
+from mcp_app.research.arguments import Exchange, Symbol
+from mcp_app.workspace.models import Date, Timeframe
 from mcp_app.workspace.settings import Section, read_config
 
 Kind = Literal["model", "buy_and_hold", "strategy", "agent"]

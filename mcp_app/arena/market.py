@@ -15,10 +15,10 @@ from mcp_app.arena.seat import offered_tools
 from mcp_app.desks.feed import Feed
 from mcp_app.research.importing.files import import_files
 from mcp_app.tools.app import App
-from mcp_app.tools.envelope import invalid_arguments
-from mcp_app.tools.registry import Call
+from mcp_app.tools.call import Call
 from mcp_app.tools.toolsets.candles import ImportArguments
 from mcp_app.workspace.disk import write_whole
+from mcp_app.workspace.failures import invalid_arguments
 from mcp_app.workspace.settings import DeskSettings, read_config
 
 _FILE_EXCHANGE = "Imported"

@@ -51,9 +51,8 @@ def _move(app: App, start: str | None, agreed: bool) -> None:
 
 
 def _show(app: App) -> None:
-    from mcp_app.research.verdicts.looks import Looks
 
-    cutoff, looks = app.cutoff_ms, app.service(Looks)
+    cutoff, looks = app.cutoff_ms, app.looks
     if cutoff is None:
         typer.echo("No holdout is sealed. Seal one with: jesse-mcp holdout YYYY-MM-DD")
     else:

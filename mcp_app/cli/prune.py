@@ -18,12 +18,10 @@ def prune(
     older_than_days: Annotated[int, typer.Option(min=0, help="Keep what is newer than this.")] = 30,
 ) -> None:
     """Delete old results, reports and jobs. Trial counts, verdicts, pair scans, journals and candles stay."""
-    from mcp_app.workspace.jobs import Jobs
-
     app = open_app(context)
     before_ms = int(time.time() * 1000) - older_than_days * DAY_MS
     deleted = app.results.prune(before_ms, keep=["verdict", "pairs_scan"])
-    app.service(Jobs).prune(before_ms)
+    app.jobs.prune(before_ms)
     for page in (app.state_dir / "reports").glob("*.*"):
         if page.stat().st_mtime * 1000 < before_ms:
             page.unlink(missing_ok=True)

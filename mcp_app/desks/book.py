@@ -9,13 +9,12 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from fastcore.records import Records
 from fastcore.times import iso_time
 from mcp_app.desks.exports import Exports
+from mcp_app.workspace.schema import open_desk_records
 
 Event = dict[str, Any]
 
-_SCHEMA = "CREATE TABLE IF NOT EXISTS events (id INTEGER PRIMARY KEY, request_id TEXT UNIQUE, body TEXT NOT NULL)"
 _DUST = 1e-9
 
 
@@ -123,8 +122,7 @@ class Book:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._records = Records(folder / "desk.sqlite")
-        self._records.ensure(_SCHEMA)
+        self._records = open_desk_records(folder)
         self._forget()
 
     def catch_up(self) -> None:

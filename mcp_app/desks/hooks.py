@@ -57,7 +57,7 @@ class Hooks:
                 images = []
                 _LOG.error("The hook get_messages failed: it must return texts, and PNG or JPEG bytes")
         self.call("on_status", status)
-        return status | {"_image": images}
+        return status | {"images": images}
 
     def _functions(self, path: Path) -> dict[str, Any]:
         key = path, path.read_bytes()

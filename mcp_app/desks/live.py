@@ -18,7 +18,7 @@ from mcp_app.desks.book import Event
 from mcp_app.desks.feed import Feed, Quotes, Tape
 from mcp_app.desks.mask import Disguise
 from mcp_app.tools.app import App
-from mcp_app.tools.envelope import as_coded
+from mcp_app.workspace.failures import as_coded
 from mcp_app.workspace.settings import DeskSettings
 
 # A poll that takes longer goes on in the background, and the call is answered from older prices.

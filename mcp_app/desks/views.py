@@ -13,7 +13,7 @@ from fastcore.times import DAY_MS, MINUTE_MS, iso_time, timeframe_minutes
 from mcp_app.desks.book import Holding
 from mcp_app.desks.desk import Answer, Desk
 from mcp_app.desks.feed import Quotes
-from mcp_app.tools.envelope import MAX_BYTES, PAGE_BYTES
+from mcp_app.workspace.encoding import MAX_BYTES, PAGE_BYTES
 
 
 def status(desk: Desk, symbol: str | None, offset: int, limit: int, confirm: bool) -> Answer:

@@ -12,10 +12,9 @@ from mcp_app.reports.picture import png_of
 from mcp_app.reports.source import Body, Source
 from mcp_app.research.demo_market import EXCHANGE
 from mcp_app.research.journal.notebook import Notebook
-from mcp_app.research.verdicts.looks import Looks
 from mcp_app.tools.app import App
 from mcp_app.workspace.disk import write_whole
-from mcp_app.workspace.results import Result
+from mcp_app.workspace.results import SavedResult
 
 KINDS: dict[str, tuple[str, Callable[[Source], Body]]] = {
     "backtest": ("Backtest", backtests.backtest),
@@ -39,14 +38,14 @@ def render(document: Document, file_format: str) -> bytes:
     return html_of(document) if file_format == "html" else png_of(document)
 
 
-def save(app: App, result: Result, file_format: str, content: bytes) -> Path:
+def save(app: App, result: SavedResult, file_format: str, content: bytes) -> Path:
     path = app.state_dir.resolve() / "reports" / f"{result.id}.{file_format}"
     path.parent.mkdir(exist_ok=True)
     write_whole(path, content)
     return path
 
 
-def document_of(app: App, result: Result) -> Document:
+def document_of(app: App, result: SavedResult) -> Document:
     if result.kind not in KINDS:
         raise InvalidInput(f"A result of {result.kind} has no report. Read it with result_get.")
     (kind, build), source, about = KINDS[result.kind], Source(app, result), result.describe()
@@ -85,7 +84,7 @@ def _verdict_doubts(source: Source) -> list[str]:
     if not (verdict := source.verdict):
         return []
     doubts, counted = [], verdict.summary["trials"]["family"]
-    if not verdict.summary["holdout"] and source.app.service(Looks).of_family(verdict.subject.inputs["nodes"]):
+    if not verdict.summary["holdout"] and source.app.looks.of_family(verdict.subject.inputs["nodes"]):
         doubts.append("This verdict is older than the family's look at the holdout, which may overturn it. Ask again.")
     if (since := (source.trials or {}).get("family", 0) - counted) > 0:
         doubts.append(f"The verdict does not allow for {formats.counted(since, 'later trial')} of this family.")
@@ -96,7 +95,7 @@ def _assumptions(source: Source) -> list[Block]:
     if not source.recipe:
         return []
     settings, summary, run = source.recipe["settings"], source.summary, source.run
-    assumed = summary.get("assumptions") or (run.assumptions if run else {})
+    assumed = summary.get("assumptions") or (run.assumptions.given() if run else {})
     checked = summary.get("verification") or {}
     facts = {
         **common.account_of(settings),

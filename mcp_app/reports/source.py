@@ -9,9 +9,9 @@ from fastcore.candles import symbol_key
 from fastcore.errors import CodedError
 from mcp_app.reports.document import Block, Finding, KeyFigure
 from mcp_app.reports.trading import History, Prices
-from mcp_app.research.runs import Run, replay
+from mcp_app.research.runs import Run
 from mcp_app.tools.app import App
-from mcp_app.workspace.results import Result
+from mcp_app.workspace.results import SavedResult
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Body:
 @dataclass
 class Source:
     app: App
-    result: Result
+    result: SavedResult
     warnings: list[str] = field(default_factory=list)  # about what could not be read
 
     @property
@@ -59,7 +59,7 @@ class Source:
     def run(self) -> Run | None:
         """The run, planned again from today's candles."""
         try:
-            run = replay(self.app, self.recipe) if self.recipe else None
+            run = self.app.planner.replay(self.recipe) if self.recipe else None
         except CodedError as error:
             self.warnings.append(f"This run could not be repeated today. {error.message}")
             return None
@@ -100,7 +100,7 @@ class Source:
         return self.app.ledger.counts_of(nodes, [symbol_key(name) for name in self.result.subject.symbol.split(",")])
 
     @cached_property
-    def verdict(self) -> Result | None:
+    def verdict(self) -> SavedResult | None:
         """This result if it is a verdict, or else the newest verdict on it."""
         if self.result.kind == "verdict":
             return self.result

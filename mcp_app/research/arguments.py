@@ -1,74 +1,21 @@
 """The argument groups that tools share. Descriptions are short because each input schema must stay under 4 KB."""
 
 import json
-from types import UnionType
-from typing import Annotated, Any, Literal, Union, get_args, get_origin
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BeforeValidator, Field
 
-from fastcore.errors import did_you_mean
-from fastcore.times import date_ms, iso_date, timeframe_name
+from mcp_app.workspace.models import Arguments, Date, Timeframe
 
 
 def _as_text(value: Any) -> Any:
     return json.dumps(value) if isinstance(value, dict) else value
 
 
-Date = Annotated[str, AfterValidator(lambda day: iso_date(date_ms(day)))]
-Timeframe = Annotated[str, AfterValidator(timeframe_name)]
 Symbol = Annotated[str, Field(min_length=1, max_length=64)]
 Exchange = Annotated[str, Field(min_length=1, max_length=64)]
 ResultId = Annotated[str, Field(min_length=1, max_length=64)]
 StrategyText = Annotated[str, BeforeValidator(_as_text)]  # rules may arrive as an object
-
-
-class Arguments(BaseModel):
-    """Refuses unknown names, reads null as "not given", and accepts objects and lists as JSON text, or as "a, b"."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _as_clients_send_them(cls, given: Any) -> Any:
-        given = _decoded(given)
-        if not isinstance(given, dict):
-            return given
-        for name in given:
-            if name not in cls.model_fields:
-                hint = did_you_mean(name, cls.model_fields) or f" Known: {', '.join(cls.model_fields) or 'none'}."
-                raise ValueError(f"Unknown argument '{name[:60]}'.{hint}")
-        values = {name: _as_meant(value, cls.model_fields[name].annotation) for name, value in given.items()}
-        return {name: value for name, value in values.items() if value is not None}
-
-
-def _as_meant(value: Any, annotation: Any) -> Any:
-    forms = _forms(annotation)
-    origins = [get_origin(form) or form for form in forms]
-    if not any(isinstance(origin, type) and issubclass(origin, dict | list | tuple | BaseModel) for origin in origins):
-        return value
-    value = _decoded(value)
-    takes_words = any(get_origin(form) is list and _forms(get_args(form)[0]) == [str] for form in forms)
-    if isinstance(value, str) and takes_words and str not in origins:
-        return [word.strip() for word in value.split(",")] if value.strip() else None
-    return value
-
-
-def _forms(annotation: Any) -> list[Any]:
-    origin = get_origin(annotation)
-    if origin is Annotated:
-        return _forms(get_args(annotation)[0])
-    if origin in (Union, UnionType):
-        return [form for member in get_args(annotation) for form in _forms(member)]
-    return [annotation]
-
-
-def _decoded(value: Any) -> Any:
-    if not (isinstance(value, str) and value.lstrip().startswith(("{", "[", "null"))):
-        return value
-    try:
-        return json.loads(value)
-    except (ValueError, RecursionError) as error:
-        raise ValueError(f"{value[:40]!r}… is not valid JSON: {error}") from None
 
 
 class LongArguments(Arguments):

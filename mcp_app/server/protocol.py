@@ -13,9 +13,11 @@ from pydantic import AnyUrl
 
 from fastcore.progress import Progress
 from mcp_app.tools.dispatch import Dispatcher, ProgressListener
-from mcp_app.tools.envelope import Answer, error_fields, to_json
+from mcp_app.tools.envelope import Answer
 from mcp_app.tools.registry import Prompt, Tool
 from mcp_app.tools.schemas import ENVELOPE_SCHEMA
+from mcp_app.workspace.encoding import to_json
+from mcp_app.workspace.failures import error_fields
 
 _RESEARCH = """\
 Quant research on the Jesse trading framework: search in compiled code, confirm in Jesse, count every attempt.

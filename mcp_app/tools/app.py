@@ -1,4 +1,4 @@
-"""One workspace and its services. Each service is imported and built on first use, which keeps start-up quick."""
+"""Assembles one workspace's parts, for tools to hand to workflows. Each is imported and built on first use."""
 
 from __future__ import annotations
 
@@ -7,24 +7,38 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from fastcore.spreading import Cluster
-from fastcore.times import date_ms
 from mcp_app.workspace.settings import DeskSettings, Settings, find_workspace, load_settings
 
 if TYPE_CHECKING:
     from fastcore.candles import CandleStore, CandleView
     from fastcore.records import Records
+    from jesse_bridge.execution.indicator_columns import WorkerColumns
     from jesse_bridge.execution.jobs import Executor
     from jesse_bridge.strategies import StrategyFiles
+    from mcp_app.research.planning import Planner
     from mcp_app.workspace.families import Families
+    from mcp_app.workspace.iterations import Iterations
+    from mcp_app.workspace.jobs import Jobs
     from mcp_app.workspace.ledger import Ledger
+    from mcp_app.workspace.looks import Looks
     from mcp_app.workspace.results import Results
 
 T = TypeVar("T")
 
 _SAVING_SECONDS = 0.5
+
+
+class _part(Generic[T]):
+    """A property that is built once for each app, as its ``service``."""
+
+    def __init__(self, build: Callable[[App], T]) -> None:
+        self._build = build
+
+    def __get__(self, app: App, owner: type | None = None) -> T:
+        return app.service(self._build)
 
 
 class App:
@@ -69,8 +83,7 @@ class App:
     @property
     def cutoff_ms(self) -> int | None:
         """When the sealed holdout starts."""
-        sealed_from = self.settings.safety.holdout_start
-        return date_ms(sealed_from) if sealed_from else None
+        return self.settings.cutoff_ms
 
     def service(self, build: Callable[[App], T]) -> T:
         """Return this app's one ``build(app)``. Its ``stop`` and ``close``, if it has them, end it with the app.
@@ -83,13 +96,17 @@ class App:
                     self._services[build] = build(self)
         return self._services[build]
 
-    @property
+    @_part
     def records(self) -> Records:
-        return self.service(_records)
+        from mcp_app.workspace.schema import open_records
 
-    @property
+        return open_records(self.state_dir)
+
+    @_part
     def store(self) -> CandleStore:
-        return self.service(_store)
+        from fastcore.candles import CandleStore
+
+        return CandleStore(self.state_dir / "candles", self.records)
 
     @property
     def candles(self) -> CandleView:
@@ -113,23 +130,53 @@ class App:
         folder = settings.path(settings.jesse.strategies_path)
         return StrategyFiles(folder, self.state_dir, settings.limits.max_strategy_file_size_kb)
 
-    @property
+    @_part
     def results(self) -> Results:
         from mcp_app.workspace.results import Results
 
-        return self.service(Results)
+        return Results(self.records, lambda: self.cutoff_ms)
 
-    @property
-    def ledger(self) -> Ledger:
-        from mcp_app.workspace.ledger import Ledger
-
-        return self.service(Ledger)
-
-    @property
+    @_part
     def families(self) -> Families:
         from mcp_app.workspace.families import Families
 
-        return self.service(Families)
+        return Families(self.records)
+
+    @_part
+    def ledger(self) -> Ledger:
+        from mcp_app.workspace.ledger import Ledger
+
+        return Ledger(self.records, self.families, lambda: self.cutoff_ms)
+
+    @_part
+    def looks(self) -> Looks:
+        from mcp_app.workspace.looks import Looks
+
+        return Looks(self.records, self.families, lambda: self.cutoff_ms)
+
+    @_part
+    def iterations(self) -> Iterations:
+        from mcp_app.workspace.iterations import Iterations
+
+        return Iterations(self.records, lambda: self.cutoff_ms)
+
+    @_part
+    def jobs(self) -> Jobs:
+        from mcp_app.workspace.jobs import Jobs
+
+        return Jobs(self.records, lambda: self.settings)
+
+    @_part
+    def worker_columns(self) -> WorkerColumns:
+        from jesse_bridge.execution.indicator_columns import WorkerColumns
+
+        return WorkerColumns(self.executor)
+
+    @property
+    def planner(self) -> Planner:
+        from mcp_app.research.planning import Planner
+
+        return Planner(self.settings, self.strategies, self.candles)
 
     def close(self) -> None:
         """Stop the work under way first. Otherwise it would meet closed workers, and save that as its own failure."""
@@ -145,18 +192,6 @@ class App:
             return self.config_file.read_bytes()
         except OSError:
             return b""
-
-
-def _records(app: App) -> Records:
-    from fastcore.records import Records
-
-    return Records(app.state_dir / "records.sqlite")
-
-
-def _store(app: App) -> CandleStore:
-    from fastcore.candles import CandleStore
-
-    return CandleStore(app.state_dir / "candles", app.records)
 
 
 def _executor(app: App) -> Executor:

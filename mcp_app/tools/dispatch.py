@@ -14,11 +14,14 @@ from pydantic import ValidationError
 from fastcore.errors import CodedError, InvalidInput, LimitExceeded, NotFound, did_you_mean
 from fastcore.progress import Progress
 from fastcore.spreading import using_cluster
-from mcp_app.research.arguments import Arguments
 from mcp_app.tools import envelope
 from mcp_app.tools.app import App
+from mcp_app.tools.call import Call
 from mcp_app.tools.envelope import Answer
-from mcp_app.tools.registry import DESK, TOOLSETS, Call, Entry, Prompt, Resource, Tool, inventory
+from mcp_app.tools.registry import DESK, TOOLSETS, Entry, Prompt, Resource, Tool, inventory
+from mcp_app.workspace.encoding import MAX_BYTES, plain
+from mcp_app.workspace.failures import invalid_arguments
+from mcp_app.workspace.models import Arguments, Data
 
 ProgressListener = Callable[[Progress], Awaitable[None]]
 T = TypeVar("T")
@@ -82,7 +85,7 @@ class Dispatcher:
         prompt = self.prompts[name]
         self._check_permission(prompt.like)
         args = _parse(prompt, {key: value for key, value in (given or {}).items() if value != ""})
-        return prompt, envelope.plain(await self._in_thread(lambda call: prompt.body(call, args)))
+        return prompt, plain(await self._in_thread(lambda call: prompt.body(call, args)))
 
     def _find_resource(self, uri: str) -> tuple[Resource, dict[str, str]]:
         for resource in self.resources:
@@ -112,9 +115,10 @@ class Dispatcher:
             with using_cluster(self.app.cluster if tool.is_job else None):
                 data = tool.body(Call(self.app, progress), args)
             if tool.is_job:
+                data = data.given() if isinstance(data, Data) else data
                 data = {**data, "execution_time_ms": round((time.perf_counter() - started) * 1000, 1)}
             # The server's own tools wrap answers that were already cut to size.
-            return envelope.success(data, envelope.MAX_BYTES + 900 * (tool.toolset == "server"))
+            return envelope.success(data, MAX_BYTES + 900 * (tool.toolset == "server"))
         except BaseException as error:  # a Rust panic is no Exception
             return envelope.failure(error)
 
@@ -130,10 +134,8 @@ class Dispatcher:
     async def _as_job(
         self, tool: Tool, args: Arguments, listener: ProgressListener | None, wait: float | None
     ) -> Answer:
-        from mcp_app.workspace.jobs import Jobs
-
-        def start() -> tuple[Jobs, Any]:
-            jobs = self.app.service(Jobs)
+        def start() -> tuple[Any, Any]:
+            jobs = self.app.jobs
             return jobs, jobs.start(tool.name, self._call_key(tool, args), lambda p: self._run(tool, args, p))
 
         with anyio.CancelScope(shield=True):
@@ -184,9 +186,9 @@ def _parse(entry: Entry, given: Any) -> Any:
     try:
         args = entry.arguments.model_validate({} if given is None else given)
     except ValidationError as error:
-        raise envelope.invalid_arguments(error) from None
+        raise invalid_arguments(error) from None
     for text in _texts(dict(args)):  # again, since some text has been decoded into objects
-        if "\0" in text or envelope.plain(text) != text:
+        if "\0" in text or plain(text) != text:
             raise InvalidInput(f"The text {text[:40]!a} holds a NUL or a broken Unicode character. Remove it.")
     return args
 

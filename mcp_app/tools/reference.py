@@ -4,9 +4,10 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from mcp_app.research.arguments import Arguments, RunArguments, SearchArguments
+from mcp_app.research.arguments import RunArguments, SearchArguments
 from mcp_app.tools.registry import DESK, TOOLSETS, Entry, inventory
 from mcp_app.tools.schemas import input_schema
+from mcp_app.workspace.models import Arguments
 
 _GROUPS: dict[str, type[Arguments]] = {"RUN": RunArguments, "SEARCH": SearchArguments}
 _HEAD = """\

@@ -10,24 +10,15 @@ from functools import cache, cached_property
 from typing import Any, TypeVar, get_type_hints
 from urllib.parse import unquote
 
-from fastcore.progress import Progress
-from mcp_app.research.arguments import Arguments, LongArguments
+from mcp_app.research.arguments import LongArguments
 from mcp_app.tools import toolsets as tool_modules
-from mcp_app.tools.app import App
 from mcp_app.tools.schemas import input_schema
+from mcp_app.workspace.models import Arguments
 
 TOOLSETS = ("server", "candles", "strategies", "backtests", "search", "pairs", "journal")
 DESK = "desk"  # offered by `serve --desk`, in place of all the others
 
 F = TypeVar("F", bound=Callable[..., Any])
-
-
-@dataclass(frozen=True)
-class Call:
-    """What a tool's body works with."""
-
-    app: App
-    progress: Progress = field(default_factory=Progress)
 
 
 @dataclass(frozen=True)
@@ -90,7 +81,7 @@ _INVENTORY = Inventory()
 def tool(
     toolset: str, *, read_only: bool, open_world: bool = False, destructive: bool = False, name: str | None = None
 ) -> Callable[[F], F]:
-    """Register ``body(call, args) -> dict``. A tool that saves anything, a result or a trial too, is not read-only."""
+    """Register ``body(call, args) -> Result``. A tool that saves anything, even a trial, is not read-only."""
 
     def register(body: F) -> F:
         _INVENTORY.tools.append(Tool(name or body.__name__, toolset, body, read_only, open_world, destructive))
@@ -100,7 +91,7 @@ def tool(
 
 
 def resource(uri: str, toolset: str, *, like: str) -> Callable[[F], F]:
-    """Register ``body(call, **uri_parts) -> dict``."""
+    """Register ``body(call, **uri_parts) -> Result``."""
 
     def register(body: F) -> F:
         _INVENTORY.resources.append(Resource(uri, toolset, body, like))

@@ -8,9 +8,8 @@ from typing import Any
 from fastcore.errors import did_you_mean
 from fastcore.threads import available_cores
 from mcp_app.tools.app import App
-from mcp_app.tools.envelope import as_coded
 from mcp_app.tools.registry import inventory
-from mcp_app.workspace.jobs import Jobs
+from mcp_app.workspace.failures import as_coded
 
 _MOST_NAMES = 20
 
@@ -36,7 +35,7 @@ def describe(app: App) -> dict[str, Any]:
             "strategies": attempt(lambda: _first(list(app.strategies.names()))),
             "results": attempt(lambda: app.results.count()),
         },
-        "jobs": attempt(lambda: app.service(Jobs).recent(10)),
+        "jobs": attempt(lambda: app.jobs.recent(10)),
     }
     warnings += attempt(lambda: _setup_warnings(app, report["isolation"])) or []
     return {**report, "next_step": _next_step(report["cached"]), "warnings": warnings}

@@ -6,15 +6,11 @@ import json
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+from fastcore.records import Records
 from jesse_bridge.fingerprints import shape_hash
-from mcp_app.tools.app import App
 
 if TYPE_CHECKING:
     from jesse_bridge.strategies import Strategy
-
-_SCHEMA = """
-CREATE TABLE IF NOT EXISTS family_links (a TEXT NOT NULL, b TEXT NOT NULL, PRIMARY KEY (a, b)) WITHOUT ROWID
-"""
 
 
 def nodes_of(strategy: Strategy) -> list[str]:
@@ -26,9 +22,8 @@ def nodes_of(strategy: Strategy) -> list[str]:
 class Families:
     """A family is a connected set of nodes. Links are only ever added."""
 
-    def __init__(self, app: App) -> None:
-        self._records = app.records
-        self._records.ensure(_SCHEMA)
+    def __init__(self, records: Records) -> None:
+        self._records = records
 
     def link(self, *strategies: Strategy) -> None:
         """Join these strategies' families. Given one, it joins that strategy's name and code."""

@@ -8,33 +8,24 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 from filelock import FileLock, Timeout
 
 from fastcore.errors import LimitExceeded, NotFound
 from fastcore.progress import Progress
+from fastcore.records import Records
 from fastcore.times import iso_time
-from mcp_app.tools.app import App
-from mcp_app.tools.envelope import Answer, to_json
+from mcp_app.workspace.encoding import to_json
+from mcp_app.workspace.settings import Settings
 
-_SCHEMA = """
-CREATE TABLE IF NOT EXISTS jobs (
-    id TEXT PRIMARY KEY,
-    tool TEXT NOT NULL,
-    call_key TEXT NOT NULL,
-    owner TEXT NOT NULL,
-    status TEXT NOT NULL,
-    progress TEXT NOT NULL,
-    result TEXT,
-    cancel_wanted INTEGER NOT NULL DEFAULT 0,
-    cutoff_ms INTEGER,
-    created_ms INTEGER NOT NULL
-);
-CREATE INDEX IF NOT EXISTS jobs_by_status ON jobs (status, call_key)
-"""
 _TICK_SECONDS = 0.5
 _INTERRUPTED = "Its server stopped. Repeat the call: a search or a download goes on from what it had saved."
+
+
+class Answer(Protocol):
+    @property
+    def envelope(self) -> dict[str, Any]: ...
 
 
 @dataclass(eq=False)
@@ -60,10 +51,9 @@ class Job:
 
 
 class Jobs:
-    def __init__(self, app: App) -> None:
-        self._app = app
-        self._records = app.records
-        self._records.ensure(_SCHEMA)
+    def __init__(self, records: Records, settings: Callable[[], Settings]) -> None:
+        self._settings = settings
+        self._records = records
         self._running: dict[str, Job] = {}
         self._unsaved: set[Job] = set()  # ended, though the records still say that they run
         self._lock = threading.RLock()
@@ -83,9 +73,9 @@ class Jobs:
             for row in self._records.read(f"SELECT id, owner FROM jobs WHERE {same}", (call_key, self._owner)):
                 if self._is_alive(row["owner"]):
                     return row["id"]
-            if len(self._running) >= (most := self._app.settings.limits.max_running_jobs):
+            if len(self._running) >= (most := self._settings().limits.max_running_jobs):
                 raise LimitExceeded(f"{most} jobs are running (max_running_jobs). Wait for one, or use job_cancel.")
-            job = Job(tool, call_key, self._app.cutoff_ms)
+            job = Job(tool, call_key, self._settings().cutoff_ms)
             self._running[job.id] = job
         threading.Thread(target=self._run, args=(job, work), name=job.id, daemon=True).start()
         return job
@@ -140,13 +130,13 @@ class Jobs:
         for wake in list(job.wakers):
             with contextlib.suppress(RuntimeError):  # that caller's event loop has closed
                 wake()
-        if job.detached and not self._closing.is_set() and self._app.settings.notify_url:
+        if job.detached and not self._closing.is_set() and self._settings().notify_url:
             from mcp_app.workspace.notify import notify
 
             status = self._status_of(job)
             result_id = (job.answer.envelope["data"] or {}).get("result_id")
             text = f"{job.tool} {status} ({result_id or job.id})"
-            notify(self._app.settings, text, job_id=job.id, tool=job.tool, status=status, result_id=result_id)
+            notify(self._settings(), text, job_id=job.id, tool=job.tool, status=status, result_id=result_id)
 
     def _status_of(self, job: Job) -> str:
         if job.answer is None:
@@ -192,7 +182,7 @@ class Jobs:
 
     def _select(self, condition: str, value: Any) -> list[sqlite3.Row]:
         # A job that ran before the holdout was sealed may have seen what is now hidden.
-        cutoff = self._app.cutoff_ms
+        cutoff = self._settings().cutoff_ms
         sql = f"SELECT * FROM jobs WHERE (? IS NULL OR cutoff_ms <= ?) AND {condition}"
         return self._records.read(sql, (cutoff, cutoff, value))
 
@@ -214,7 +204,7 @@ class Jobs:
         return described
 
     def _owner_lock(self, owner: str) -> FileLock:
-        return FileLock(self._app.state_dir / "servers" / f"{owner}.lock", thread_local=False)
+        return FileLock(self._records.path.parent / "servers" / f"{owner}.lock", thread_local=False)
 
     def _is_alive(self, owner: str) -> bool:
         if owner == self._owner:

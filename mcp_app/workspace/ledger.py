@@ -5,38 +5,37 @@ import math
 import sqlite3
 import time
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
-from mcp_app.research.runs import Run
-from mcp_app.tools.app import App
+from fastcore.records import Records
+from jesse_bridge.strategies import Strategy
+from mcp_app.workspace.families import Families
+from mcp_app.workspace.settings import Cutoff
 
-_SCHEMA = """
-CREATE TABLE IF NOT EXISTS trial_contexts (
-    id INTEGER PRIMARY KEY,
-    key TEXT NOT NULL UNIQUE,
-    nodes TEXT NOT NULL,
-    markets TEXT NOT NULL,
-    timeframe TEXT NOT NULL,
-    start_ms INTEGER NOT NULL,
-    end_ms INTEGER NOT NULL,
-    created_ms INTEGER NOT NULL,
-    trial_count INTEGER NOT NULL,
-    recipe TEXT NOT NULL
-);
-CREATE TABLE IF NOT EXISTS trials (
-    context INTEGER NOT NULL,
-    parameters TEXT NOT NULL,
-    tool TEXT NOT NULL,
-    engine TEXT NOT NULL,
-    seed INTEGER,
-    sharpe REAL,
-    total_return REAL,
-    trades INTEGER,
-    PRIMARY KEY (context, parameters)
-) WITHOUT ROWID
-"""
 _ENCODER = json.JSONEncoder(sort_keys=True, separators=(",", ":"), default=lambda value: value.item())
+
+
+class Tried(Protocol):
+    """What the ledger needs to know of a run."""
+
+    @property
+    def strategies(self) -> Sequence[Strategy]: ...
+    @property
+    def trial_key(self) -> str: ...
+    @property
+    def nodes(self) -> list[str]: ...
+    @property
+    def market_names(self) -> list[str]: ...
+    @property
+    def timeframe(self) -> str: ...
+    @property
+    def start_ms(self) -> int: ...
+    @property
+    def end_ms(self) -> int: ...
+    @property
+    def recipe(self) -> dict[str, Any]: ...
 
 
 class Trial(NamedTuple):
@@ -50,7 +49,7 @@ class Trial(NamedTuple):
 
 @dataclass(frozen=True)
 class TrialContext:
-    """Code, candles and settings. With a trial's parameters, ``runs.replay(app, recipe)`` regenerates its returns."""
+    """Code, candles and settings. With a trial's parameters, replaying its recipe regenerates its returns."""
 
     id: int
     nodes: list[str]
@@ -73,13 +72,16 @@ def parameters_key(parameters: Mapping[str, Any]) -> str:
 
 
 class Ledger:
-    def __init__(self, app: App) -> None:
-        self._app = app
-        self._records = app.records
-        self._families = app.families
-        self._records.ensure(_SCHEMA)
+    def __init__(self, records: Records, families: Families, cutoff: Cutoff) -> None:
+        self._cutoff = cutoff
+        self._records = records
+        self._families = families
 
-    def record(self, run: Run, trials: Iterable[Trial], *, tool: str, engine: str, seed: int | None = None) -> int:
+    def transaction(self) -> AbstractContextManager[object]:
+        """Whatever the block saves in the workspace is saved together with the trials that it counts, or not at all."""
+        return self._records.write()
+
+    def record(self, run: Tried, trials: Iterable[Trial], *, tool: str, engine: str, seed: int | None = None) -> int:
         """Add the trials that ``run``'s code, candles and settings have not seen, and return how many were new."""
         rows = [
             (
@@ -118,7 +120,7 @@ class Ledger:
         )
         return [TrialContext(row[0], json.loads(row[1]), json.loads(row[2]), *row[3:]) for row in rows]
 
-    def counts(self, run: Run) -> dict[str, int]:
+    def counts(self, run: Tried) -> dict[str, int]:
         """The trials of this run's family on its market, of its family anywhere, and of anything on its market."""
         return self.counts_of(run.nodes, run.market_names)
 
@@ -133,7 +135,7 @@ class Ledger:
 
     def trials(self, context: TrialContext, limit: int = -1, order: str = "parameters") -> list[Trial]:
         """Return a context's trials, in an ``order`` of SQL. Outcomes that used now-sealed candles are left out."""
-        cutoff = self._app.cutoff_ms
+        cutoff = self._cutoff()
         if cutoff is not None and context.end_ms > cutoff:
             return []
         sql = f"SELECT parameters, sharpe, total_return, trades FROM trials WHERE context = ? ORDER BY {order} LIMIT ?"
@@ -143,10 +145,10 @@ class Ledger:
         order = f"trades >= {fewest_trades:d} DESC, sharpe DESC"
         return next((one for one in self.trials(context, 1, order) if (one.trades or 0) >= fewest_trades), None)
 
-    def _context_of(self, db: sqlite3.Connection, run: Run) -> int:
+    def _context_of(self, db: sqlite3.Connection, run: Tried) -> int:
         if row := db.execute("SELECT id FROM trial_contexts WHERE key = ?", (run.trial_key,)).fetchone():
             return row["id"]
-        about = json.dumps(run.nodes), json.dumps(run.market_names), run.job.routes[0].timeframe
+        about = json.dumps(run.nodes), json.dumps(run.market_names), run.timeframe
         values = (run.trial_key, *about, run.start_ms, run.end_ms, int(time.time() * 1000), json.dumps(run.recipe))
         return db.execute(
             "INSERT INTO trial_contexts VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, 0, ?) RETURNING id", values

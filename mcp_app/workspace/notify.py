@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 import httpx
 
-from mcp_app.tools.envelope import plain
+from mcp_app.workspace.encoding import plain
 from mcp_app.workspace.settings import Settings
 
 

@@ -7,42 +7,23 @@ import time
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 from fastcore.errors import InvalidInput, NotFound, did_you_mean
+from fastcore.records import Records
 from fastcore.times import iso_date, iso_time
-from mcp_app.tools.app import App
+from mcp_app.workspace.encoding import stored_json
+from mcp_app.workspace.models import Data
+from mcp_app.workspace.settings import Cutoff
 
-_SCHEMA = """
-CREATE TABLE IF NOT EXISTS results (
-    id TEXT PRIMARY KEY,
-    kind TEXT NOT NULL,
-    strategy TEXT,
-    exchange TEXT NOT NULL,
-    symbol TEXT NOT NULL,
-    timeframe TEXT NOT NULL,
-    start_ms INTEGER NOT NULL,
-    end_ms INTEGER NOT NULL,
-    created_ms INTEGER NOT NULL,
-    cache_key TEXT,
-    inputs TEXT NOT NULL,
-    summary TEXT NOT NULL
-);
-CREATE INDEX IF NOT EXISTS results_by_cache_key ON results (cache_key);
-CREATE TABLE IF NOT EXISTS result_sections (
-    result_id TEXT NOT NULL,
-    name TEXT NOT NULL,
-    length INTEGER NOT NULL,
-    body BLOB NOT NULL,
-    PRIMARY KEY (result_id, name)
-)
-"""
+D = TypeVar("D", bound=Data)
+
 _HEADLINE = ("net_profit_percentage", "sharpe_ratio", "max_drawdown", "win_rate", "profit_factor", "total_trades")
 
 
-def headline(metrics: Mapping[str, Any]) -> dict[str, Any]:
+def headline(metrics: Data | Mapping[str, Any]) -> dict[str, Any]:
     """The few metrics that stand for a run where the whole set would not fit."""
-    return {name: metrics.get(name) for name in _HEADLINE}
+    return {name: dict(metrics).get(name) for name in _HEADLINE}
 
 
 @dataclass(frozen=True)
@@ -59,12 +40,16 @@ class Subject:
 
 
 @dataclass(frozen=True)
-class Result:
+class SavedResult:
     id: str
     kind: str  # the tool that made it
     created_ms: int
     subject: Subject
     summary: dict[str, Any]
+
+    def read(self, kind: type[D]) -> D:
+        """The summary as its tool's result type. A field that an earlier release lacked must have a default there."""
+        return kind.of(self.summary | {"result_id": self.id})
 
     @property
     def main_metrics(self) -> Mapping[str, Any] | None:
@@ -90,34 +75,33 @@ class Result:
 
 
 class Results:
-    def __init__(self, app: App) -> None:
-        self._app = app
-        self._records = app.records
-        self._records.ensure(_SCHEMA)
+    def __init__(self, records: Records, cutoff: Cutoff) -> None:
+        self._cutoff = cutoff
+        self._records = records
 
     def save(
         self,
         kind: str,
         subject: Subject,
-        summary: Mapping[str, Any],
+        summary: Data | Mapping[str, Any],
         sections: Mapping[str, Any] | None = None,
         cache_key: str | None = None,
     ) -> str:
         """Save a result and return its id. A section is a list (or an array), or a dict. NaN survives."""
         result_id = f"{''.join(word[0] for word in kind.split('_'))}_{secrets.token_hex(6)}"
         bodies = [
-            (result_id, name, len(body), zlib.compress(_dumps(body).encode(), 1))
+            (result_id, name, len(body), zlib.compress(stored_json(body).encode(), 1))
             for name, body in (sections or {}).items()
         ]
         about = subject.strategy, subject.exchange, subject.symbol, subject.timeframe
         times = int(subject.start_ms), int(subject.end_ms), int(time.time() * 1000)
-        row = (result_id, kind, *about, *times, cache_key, _dumps(subject.inputs), _dumps(summary))
+        row = (result_id, kind, *about, *times, cache_key, stored_json(subject.inputs), stored_json(summary))
         with self._records.write() as db:
             db.execute("INSERT INTO results VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
             db.executemany("INSERT INTO result_sections VALUES (?, ?, ?, ?)", bodies)
         return result_id
 
-    def get(self, result_id: str, kinds: Sequence[str] = ()) -> Result:
+    def get(self, result_id: str, kinds: Sequence[str] = ()) -> SavedResult:
         found = self._select("id = ?", [result_id])
         if not found:
             raise NotFound(f"There is no result '{result_id[:64]}'. results_list shows the saved ones.")
@@ -128,24 +112,24 @@ class Results:
             raise InvalidInput(f"'{result_id}' is a result of {found[0].kind}. {advice}")
         return found[0]
 
-    def cached(self, cache_key: str) -> list[Result]:
+    def cached(self, cache_key: str) -> list[SavedResult]:
         return self._select("cache_key = ?", [cache_key])
 
     def newest(
         self, strategy: str | None = None, kind: str | None = None, offset: int = 0, limit: int = -1
-    ) -> list[Result]:
+    ) -> list[SavedResult]:
         return self._select(_FILTER, [strategy, strategy, kind, kind], offset, limit)
 
     def count(self, strategy: str | None = None, kind: str | None = None) -> int:
         sql = f"SELECT count(*) FROM results WHERE end_ms <= ? AND {_FILTER}"
         return self._records.read(sql, [self._visible_until(), strategy, strategy, kind, kind])[0][0]
 
-    def sections(self, result: Result) -> dict[str, int]:
+    def sections(self, result: SavedResult) -> dict[str, int]:
         """Each section's number of items."""
         rows = self._records.read("SELECT name, length FROM result_sections WHERE result_id = ?", (result.id,))
         return {row["name"]: row["length"] for row in rows}
 
-    def section(self, result: Result, name: str) -> Any:
+    def section(self, result: SavedResult, name: str) -> Any:
         rows = self._records.read(
             "SELECT body FROM result_sections WHERE result_id = ? AND name = ?", (result.id, name)
         )
@@ -164,10 +148,10 @@ class Results:
             return db.execute(f"DELETE {old}", values).rowcount
 
     def _visible_until(self) -> int:
-        cutoff = self._app.cutoff_ms
+        cutoff = self._cutoff()
         return 2**62 if cutoff is None else cutoff
 
-    def _select(self, condition: str, values: list[Any], offset: int = 0, limit: int = -1) -> list[Result]:
+    def _select(self, condition: str, values: list[Any], offset: int = 0, limit: int = -1) -> list[SavedResult]:
         sql = f"SELECT * FROM results WHERE end_ms <= ? AND {condition} ORDER BY rowid DESC LIMIT ? OFFSET ?"
         return [_result(row) for row in self._records.read(sql, [self._visible_until(), *values, limit, offset])]
 
@@ -175,11 +159,7 @@ class Results:
 _FILTER = "(? IS NULL OR instr(',' || strategy || ',', ',' || ? || ',')) AND (? IS NULL OR kind = ?)"
 
 
-def _result(row: sqlite3.Row) -> Result:
+def _result(row: sqlite3.Row) -> SavedResult:
     about = [row[name] for name in ("strategy", "exchange", "symbol", "timeframe", "start_ms", "end_ms")]
     subject = Subject(*about, json.loads(row["inputs"]))  # type: ignore[call-arg]
-    return Result(row["id"], row["kind"], row["created_ms"], subject, json.loads(row["summary"]))
-
-
-def _dumps(value: Any) -> str:
-    return json.dumps(value, separators=(",", ":"), default=lambda item: item.tolist())
+    return SavedResult(row["id"], row["kind"], row["created_ms"], subject, json.loads(row["summary"]))

@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal, get_args
 from urllib.parse import urlsplit
@@ -10,7 +11,10 @@ from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError, m
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
 
 from fastcore.errors import InvalidInput, did_you_mean
-from mcp_app.research.arguments import Date, Timeframe
+from fastcore.times import date_ms
+from mcp_app.workspace.models import Date, Timeframe
+
+Cutoff = Callable[[], int | None]  # asked anew each time, since the operator may seal a holdout at any moment
 
 CONFIG_FILE = "jesse-mcp.json"
 _SHORT_VARIABLES = {"strategies_path": "JESSE_STRATEGIES_PATH", "database_url": "JESSE_DATABASE_URL"}
@@ -127,6 +131,11 @@ class Settings(BaseSettings):
     def path(self, path: Path | str) -> Path:
         """Resolve a path from the settings or a tool, which is relative to the workspace."""
         return (self.jesse.project_path / Path(path).expanduser()).resolve()
+
+    @property
+    def cutoff_ms(self) -> int | None:
+        """When the sealed holdout starts."""
+        return date_ms(self.safety.holdout_start) if self.safety.holdout_start else None
 
     @property
     def import_folders(self) -> list[Path]:

@@ -6,9 +6,9 @@ import pytest
 from fastcore.synthetic import synthetic_pair
 from fastcore.times import DAY_MS, date_ms
 from jesse_bridge.fingerprints import behaviour_hash, shape_hash
-from mcp_app.research.backtests.running import overfitting_warning
+from mcp_app.research.backtests.doubts import overfitting_warning
 from mcp_app.research.demo_market import FIRST_DAY
-from mcp_app.research.runs import replay
+from mcp_app.research.models import Headline
 from tests.support.clients import configure
 from tests.support.strategies import TWO_EMAS, with_hook
 
@@ -99,7 +99,7 @@ def test_a_trial_can_be_regenerated_from_the_ledger(demo_client, app):
         *(run["metrics"][k] for k in ("sharpe_ratio", "net_profit_percentage", "total")),
     )
     assert (
-        replay(app, app.ledger.recipe(context)).hashes
+        app.planner.replay(app.ledger.recipe(context)).hashes
         == demo_client.ok("result_get", result_id=run["result_id"])["hashes"]
     )
 
@@ -117,8 +117,11 @@ def test_a_run_with_no_trades_has_every_key_and_says_why(demo_client):
 @pytest.mark.parametrize(
     ("before", "after", "warns"), [(2, 0.9, True), (2, 1.1, False), (-1, -5, False), (1, math.nan, True), (1, -1, True)]
 )
-def test_overfitting_is_a_large_fall_of_a_positive_sharpe(app, before, after, warns):
-    assert bool(overfitting_warning(app, {"sharpe_ratio": before}, {"sharpe_ratio": after})) == warns
+def test_overfitting_is_a_large_fall_of_a_positive_sharpe(before, after, warns):
+    assert (
+        bool(overfitting_warning(0.5, *(Headline.model_construct(sharpe_ratio=value) for value in (before, after))))
+        == warns
+    )
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,6 @@ from mcp import McpError, types
 from fastcore.errors import CodedError
 from mcp_app.tools import envelope
 from mcp_app.tools.app import App
-from mcp_app.workspace.jobs import Jobs
 from tests.support.clients import COMMAND, configure, environment, memory_client, stdio_client
 from tests.support.servers import HttpServer, eventually, webhook
 from tests.support.strategies import ENDLESS, TWO_EMAS
@@ -106,16 +105,16 @@ def test_a_shutdown_interrupts_a_job_before_it_closes_what_the_job_uses(app, wor
         return envelope.failure(CodedError("execution_failed", "Stopped."))
 
     with closing(App(workspace)) as stopping:
-        jobs, workers = stopping.service(Jobs), stopping.service(Workers)
+        jobs, workers = stopping.jobs, stopping.service(Workers)
         jobs.detach(job := jobs.start("backtest", "key", work))
-    assert app.service(Jobs).describe(job.id)["status"] == "interrupted"
+    assert app.jobs.describe(job.id)["status"] == "interrupted"
 
 
 def test_a_job_that_ends_on_a_full_disk_is_saved_once_there_is_room(app, monkeypatch):
     def full(job):
         raise sqlite3.OperationalError("database or disk is full")
 
-    jobs, may_end = app.service(Jobs), threading.Event()
+    jobs, may_end = app.jobs, threading.Event()
     jobs.detach(job := jobs.start("backtest", "key", lambda _: may_end.wait() and envelope.success({})))
     with monkeypatch.context() as patch:
         patch.setattr(jobs, "_save", full)

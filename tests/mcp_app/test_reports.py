@@ -133,7 +133,7 @@ def command(app, *arguments, cwd):
 
 def test_every_kind_that_the_product_saves_has_a_report_and_a_test():
     sources = [file.read_text() for file in (Path(__file__).parents[2] / "mcp_app").rglob("*.py")]
-    saving = r'(?:results\.save\(|Searcher\(call, args,)\s*"(\w+)"'
+    saving = r'(?:results\.save\(|searcher\()\s*"(\w+)"'
     saved = {kind for source in sources for kind in re.findall(saving, source)}
     assert saved == set(KINDS) <= set(EXPECTED)
 

@@ -10,6 +10,7 @@ from fastcore.engine import Simulator
 from fastcore.times import date_ms
 from jesse_bridge.defaults import with_defaults
 from mcp_app.research.demo_market import RULES
+from mcp_app.research.models import Headline
 from mcp_app.research.search.walking import judged
 from tests.support.clients import configure
 from tests.support.strategies import TWO_EMAS, with_hook
@@ -201,7 +202,8 @@ def test_a_search_warns_of_ruin_that_daily_figures_hide(demo_client):
 
 def test_two_losses_make_a_failed_fold_not_an_efficient_one():
     fold = judged(
-        {}, {"net_profit_percentage": -10, "sharpe_ratio": -1}, {"net_profit_percentage": -50, "sharpe_ratio": -5}
+        Headline.model_construct(net_profit_percentage=-10, sharpe_ratio=-1),
+        Headline.model_construct(net_profit_percentage=-50, sharpe_ratio=-5),
     )
     assert (fold["passed"], fold["efficiency"]) == (False, None)
 

@@ -18,6 +18,7 @@ from mcp_app.tools import envelope
 from mcp_app.tools.app import App
 from mcp_app.tools.dispatch import Dispatcher, Offer
 from mcp_app.tools.registry import inventory
+from mcp_app.workspace.encoding import plain, to_json
 from tests.support.clients import COMMAND, configure, environment, memory_client
 
 
@@ -73,8 +74,8 @@ JSON_VALUES = st.recursive(
 @given(JSON_VALUES)
 def test_no_answer_passes_the_size_cap_silently(value):
     data = envelope.success({"result_id": "kept", "value": value}, max_bytes=1500).envelope["data"]
-    assert len(envelope.to_json(data).encode()) <= 1500 and data["result_id"] == "kept"
-    assert data.get("value", ...) == envelope.plain(value) or "Shortened" in data["warnings"][-1]
+    assert len(to_json(data).encode()) <= 1500 and data["result_id"] == "kept"
+    assert data.get("value", ...) == plain(value) or "Shortened" in data["warnings"][-1]
 
 
 @pytest.mark.parametrize("value", ["[" * 100_000, "x" * 3_000_000, json.loads("[" * 60 + "]" * 60), {"a": "\0"}])

@@ -183,6 +183,6 @@ def test_edge_test_refuses_what_jesse_would_take_hours_over(demo_client, monkeyp
     def faulty(market, timeframe, account, *more):
         return prepare_market(market, timeframe, type(account)(**asdict(account) | {"fee": 0.002}), *more)
 
-    monkeypatch.setattr("mcp_app.research.evaluation.engines.prepare_market", faulty)
+    monkeypatch.setattr("mcp_app.research.evaluation.compiled.prepare_market", faulty)
     error = demo_client.fails("edge_test", **TREND, **MONTH)
     assert (error["code"], error["detail"]["verification"]["matched"]) == ("limit_exceeded", 0)

@@ -9,7 +9,6 @@ import pytest
 from fastcore.candles import CandleStore
 from fastcore.errors import CodedError
 from fastcore.progress import Progress
-from fastcore.records import Records
 from fastcore.times import DAY_MS, MINUTE_MS, date_ms
 from jesse_bridge.downloads import web
 from jesse_bridge.downloads.alpha_vantage import AlphaVantage
@@ -17,6 +16,7 @@ from jesse_bridge.downloads.binance_archive import BinanceArchive
 from jesse_bridge.downloads.download import Download, stored_series
 from jesse_bridge.downloads.drivers import ExchangeSource
 from jesse_bridge.downloads.yahoo import Yahoo
+from mcp_app.workspace.schema import open_records
 from tests.support.exchanges import LoopbackExchange
 
 START = date_ms("2024-03-04")
@@ -54,7 +54,7 @@ def hurried(monkeypatch):
 
 class Cache:
     def __init__(self, folder, server):
-        self.records = Records(folder / "records.sqlite")
+        self.records = open_records(folder)
         self.store, self.server, self.progress = CandleStore(folder / "candles", self.records), server, Progress()
 
     def fill(self, name, start, end, symbol="BTC-USD", timeframe="1m", archive=False, **options):

@@ -10,7 +10,7 @@ import numpy as np
 from fastcore.checks import Floats, finite_vector
 from fastcore.errors import InvalidInput
 from mcp_app.tools.app import App
-from mcp_app.workspace.results import Result
+from mcp_app.workspace.results import SavedResult
 
 KINDS = ("backtest", "optimize", "walk_forward")
 
@@ -21,7 +21,7 @@ class Record:
     trades: list[dict[str, Any]] = field(default_factory=list)  # each has PNL; it may have Jesse's other keys
     equity: Floats = field(default_factory=lambda: np.empty(0))  # daily
     times: Floats | None = None
-    result: Result | None = None
+    result: SavedResult | None = None
     period: str = "as given"
 
     def metric(self, name: str) -> float:

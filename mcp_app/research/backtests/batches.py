@@ -1,18 +1,18 @@
 """Several backtests at once, where one failure spoils no other."""
 
-from collections.abc import Sequence
+import math
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from pydantic import ValidationError
 
 from fastcore.errors import InvalidInput, LimitExceeded
-from mcp_app.research.arguments import DateArguments, RunArguments
-from mcp_app.research.backtests.running import run_backtest
-from mcp_app.research.runs import plan_run
-from mcp_app.tools.envelope import error_fields, invalid_arguments
-from mcp_app.tools.registry import Call
-from mcp_app.workspace.results import Subject, headline
+from mcp_app.research.backtests.models import BatchArguments, BatchResult, BatchRun, ReturnAndSharpe, SplitRunArguments
+from mcp_app.research.backtests.running import Backtester
+from mcp_app.research.models import Headline
+from mcp_app.research.planning import Planner
+from mcp_app.workspace.failures import Failure, error_fields, invalid_arguments
+from mcp_app.workspace.results import Subject
 
 _MOST_WITH_ALL_METRICS = 5
 _BEST = {
@@ -23,60 +23,55 @@ _BEST = {
 }
 
 
-class _OneRun(RunArguments, DateArguments):
-    split_date: str | None = None
-
-
-def run_batch(call: Call, shared: dict[str, Any], runs: Sequence[dict[str, Any]]) -> dict[str, Any]:
+def backtest_batch(args: BatchArguments, planner: Planner, backtester: Backtester) -> BatchResult:
+    runs, progress = args.runs, backtester.progress
+    shared = args.model_dump(
+        exclude={"runs", *(BatchArguments.model_fields.keys() - SplitRunArguments.model_fields)}, exclude_none=True
+    )
     names = [str(run.get("name") or f"run_{number}")[:60] for number, run in enumerate(runs, 1)]
     if repeated := [name for name in names if names.count(name) > 1]:
         raise InvalidInput(f"Two runs are named '{repeated[0]}'. Give each its own name.")
-    if len(runs) > (most := call.app.settings.limits.max_jesse_runs):
+    if len(runs) > (most := planner.settings.limits.max_jesse_runs):
         message = f"This needs {len(runs)} Jesse runs, and max_jesse_runs is {most}. Send fewer."
         raise LimitExceeded(message, limit=most, jesse_runs=len(runs))
     planned: list[Subject] = []
 
-    def attempt(name: str, own: dict[str, Any]) -> dict[str, Any]:
-        row = {"name": name, "success": False, "result_id": None, "metrics": None, "error": None}
+    def attempt(name: str, own: dict[str, Any]) -> BatchRun:
         try:
-            call.progress.check()
-            args = _merged(shared, own)
-            run = plan_run(call.app, args, args.start_date, args.end_date)
-            backtest = run_backtest(call, run, args.split_date, tool="backtest_batch")
-            planned.append(run.subject)
-            summary = backtest.summary
-            row |= {"success": True, "result_id": backtest.result_id, "metrics": summary["metrics"]}
-            row |= {period: headline(summary[period]) for period in ("in_sample", "out_of_sample")}
-            row |= {key: summary[key] for key in ("overfitting_warning", "warnings")} | {"cached": backtest.cached}
+            progress.check()
+            one = _merged(shared, own)
+            run = planner.plan(one, one.start_date, one.end_date)
+            done = backtester.run(run, one.split_date, tool="backtest_batch")
         except Exception as error:
-            row["error"] = error_fields(error)
-        call.progress.advance()
-        return row
+            return BatchRun(
+                name=name, success=False, result_id=None, metrics=None, error=Failure(**error_fields(error))
+            )
+        finally:
+            progress.advance()
+        planned.append(run.subject)
+        periods = {name: Headline.of(getattr(done.summary, name)) for name in ("in_sample", "out_of_sample")}
+        about = {"name": name, "success": True, "result_id": done.result_id, "error": None, "cached": done.cached}
+        return BatchRun.of(done.summary.given() | periods | about)
 
-    call.progress.stage("Backtesting in Jesse", len(runs))
-    with ThreadPoolExecutor(call.app.executor.slots + 1) as threads:  # one more loads while the others run
+    progress.stage("Backtesting in Jesse", len(runs))
+    with ThreadPoolExecutor(backtester.executor.slots + 1) as threads:  # one more loads while the others run
         rows = list(threads.map(attempt, names, runs))
-    summary = {
-        "engine": "jesse",
-        "succeeded": len(planned),
-        "failed": len(rows) - len(planned),
-        "comparison": _compare(rows),
-    }
-    result_id = (
-        call.app.results.save("backtest_batch", _joined(planned), summary, {"results": rows}) if planned else None
+    summary = BatchResult(
+        engine="jesse", succeeded=len(planned), failed=len(rows) - len(planned), comparison=_compare(rows)
     )
+    saved = backtester.results.save("backtest_batch", _joined(planned), summary, {"results": rows}) if planned else None
     if len(rows) <= _MOST_WITH_ALL_METRICS:
-        return {"result_id": result_id, **summary, "results": rows}
+        return summary.replace(result_id=saved, results=rows)
     note = "Each run shows its headline metrics. result_get has the rest, and each run's warnings."
-    return {"result_id": result_id, **summary, "results": [_brief(row) for row in rows], "warnings": [note]}
+    return summary.replace(result_id=saved, results=[_brief(row) for row in rows], warnings=[note])
 
 
-def _merged(shared: dict[str, Any], own: dict[str, Any]) -> _OneRun:
+def _merged(shared: dict[str, Any], own: dict[str, Any]) -> SplitRunArguments:
     own = {key: value for key, value in own.items() if key != "name" and value is not None}
     replaced = ("strategy", "symbol") if "routes" in own else ("routes",) if "strategy" in own else ()
     values = {key: value for key, value in shared.items() if key not in replaced} | own
     try:
-        args = _OneRun.model_validate(values)
+        args = SplitRunArguments.model_validate(values)
     except ValidationError as error:
         raise invalid_arguments(error) from None
     if "hyperparameters" in own and not {"strategy", "routes"} & set(own):
@@ -85,26 +80,25 @@ def _merged(shared: dict[str, Any], own: dict[str, Any]) -> _OneRun:
     return args
 
 
-def _compare(rows: list[dict[str, Any]]) -> dict[str, str | None]:
+def _compare(rows: list[BatchRun]) -> dict[str, str | None]:
     """Name the best run by each measure. A run with no trades, or no value, wins nothing."""
-    traded = [row for row in rows if row["success"] and row["metrics"]["total_trades"]]
+    traded = {row.name: row.metrics for row in rows if row.metrics and row.metrics.total_trades}
 
     def best(metric: str) -> str | None:
-        rated = [row for row in traded if row["metrics"][metric] == row["metrics"][metric]]
-        return max(rated, key=lambda row: row["metrics"][metric])["name"] if rated else None
+        rated = {name: value for name, metrics in traded.items() if not math.isnan(value := getattr(metrics, metric))}
+        return max(rated, key=rated.__getitem__, default=None)
 
     return {title: best(metric) for title, metric in _BEST.items()}
 
 
-def _brief(row: dict[str, Any]) -> dict[str, Any]:
-    brief = {key: row[key] for key in ("name", "success", "result_id", "metrics", "error")}
-    if not row["success"]:
-        return brief | {"error": row["error"] | {"message": row["error"]["message"][:300], "detail": {}}}
-    later = row["out_of_sample"]
-    return brief | {
-        "metrics": headline(row["metrics"]),
-        "out_of_sample": {key: later[key] for key in ("net_profit_percentage", "sharpe_ratio")},
-    }
+def _brief(row: BatchRun) -> BatchRun:
+    if row.error:
+        return row.replace(error=row.error.replace(message=row.error.message[:300], detail={}))
+    assert row.metrics and row.out_of_sample
+    metrics, later = Headline.of(row.metrics), ReturnAndSharpe.of(row.out_of_sample)
+    return BatchRun(
+        name=row.name, success=True, result_id=row.result_id, metrics=metrics, error=None, out_of_sample=later
+    )
 
 
 def _joined(subjects: list[Subject]) -> Subject:

@@ -1,7 +1,5 @@
 """One Jesse backtest: looked up or run, counted in the ledger, summarised in two periods and saved."""
 
-import math
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -11,16 +9,22 @@ import numpy as np
 from fastcore.errors import CodedError, InvalidInput
 from fastcore.market import CLOSE, OPEN, TIME
 from fastcore.metrics import Trades, compute_metrics, intrabar_drawdown, period_metrics
+from fastcore.progress import Progress
 from fastcore.times import DAY_MS, date_ms, iso_date
-from jesse_bridge.execution import backtests as workers
-from jesse_bridge.execution.jobs import BacktestOutcome
+from jesse_bridge.execution.backtests import run_backtest
+from jesse_bridge.execution.jobs import BacktestOutcome, Executor
 from jesse_bridge.strategies.declarations import literal_hyperparameters
+from mcp_app.research.backtests.doubts import drawdown_doubts, overfitting_warning
+from mcp_app.research.backtests.models import BacktestArguments, BacktestResult, BuyAndHold
+from mcp_app.research.models import Metrics, PeriodMetrics, Trade
+from mcp_app.research.planning import Planner
 from mcp_app.research.runs import Run, digest
 from mcp_app.research.strategies.hyperparameters import range_warnings
-from mcp_app.tools.app import App
-from mcp_app.tools.registry import Call
-from mcp_app.workspace.ledger import Trial
-from mcp_app.workspace.results import Result
+from mcp_app.research.track_records import sections_of
+from mcp_app.workspace.encoding import page_of
+from mcp_app.workspace.ledger import Ledger, Trial
+from mcp_app.workspace.results import Results, SavedResult
+from mcp_app.workspace.settings import Safety
 
 _TRAINING_SHARE = 0.7
 
@@ -28,30 +32,67 @@ _TRAINING_SHARE = 0.7
 @dataclass(frozen=True)
 class Backtest:
     result_id: str
-    summary: dict[str, Any]
+    summary: BacktestResult
     outcome: BacktestOutcome
     cached: bool
 
 
-def run_backtest(call: Call, run: Run, split_date: str | None = None, *, tool: str = "backtest") -> Backtest:
-    """Return the saved result of this run, making it first if there is none."""
-    app = call.app
-    split_ms = _split_ms(run, split_date)
-    cache_key = digest(run.hashes)
-    earlier = app.results.cached(cache_key)
-    outcome = saved_outcome(app, earlier[0]) if earlier else _run_in_jesse(call, run, tool)
-    summary = _summarise(app, run, outcome, split_ms)
-    subject = run.subject
-    same = [
-        result
-        for result in earlier
-        if (result.summary["split_date"], result.subject.strategy) == (summary["split_date"], subject.strategy)
-    ]
-    results, ledger = app.results, app.ledger
-    with app.records.write():
-        ledger.record(run, [trial_of(outcome)], tool=tool, engine="jesse")
-        result_id = same[0].id if same else results.save("backtest", subject, summary, _sections(outcome), cache_key)
-    return Backtest(result_id, summary, outcome, cached=bool(earlier))
+@dataclass(frozen=True)
+class Backtester:
+    safety: Safety
+    executor: Executor
+    results: Results
+    ledger: Ledger
+    progress: Progress
+
+    def run(self, run: Run, split_date: str | None = None, *, tool: str = "backtest") -> Backtest:
+        """Return the saved result of this run, making it first if there is none."""
+        split_ms = _split_ms(run, split_date)
+        cache_key = digest(run.hashes)
+        earlier = self.results.cached(cache_key)
+        outcome = saved_outcome(self.results, earlier[0]) if earlier else self._in_jesse(run, tool)
+        summary, subject = _summarise(self.safety, run, outcome, split_ms), run.subject
+        same = [
+            result.id
+            for result in earlier
+            if (result.summary["split_date"], result.subject.strategy) == (summary.split_date, subject.strategy)
+        ]
+        with self.ledger.transaction():
+            self.ledger.record(run, [trial_of(outcome)], tool=tool, engine="jesse")
+            result_id = (
+                same[0] if same else self.results.save("backtest", subject, summary, _sections(outcome), cache_key)
+            )
+        return Backtest(result_id, summary, outcome, cached=bool(earlier))
+
+    def _in_jesse(self, run: Run, tool: str) -> BacktestOutcome:
+        try:
+            return run_backtest(self.executor, run.job, self.progress)
+        except CodedError as error:
+            if error.code == "strategy_error":  # it met the market before it failed, so it was an attempt
+                self.ledger.record(run, [Trial(run.job.hyperparameters or {})], tool=tool, engine="jesse")
+            raise
+
+
+def backtest(args: BacktestArguments, planner: Planner, backtester: Backtester) -> BacktestResult:
+    backtester.progress.stage("Backtesting in Jesse")
+    run = planner.plan(args, args.start_date, args.end_date)
+    done = backtester.run(run, args.split_date)
+    outcome, warnings = done.outcome, list(done.summary.warnings)
+    asked: dict[str, Any] = {
+        "equity_curve": args.include_equity_curve and [round(value, 2) for value in outcome.equity.tolist()],
+        "logs": args.include_logs and outcome.logs,
+        "trades": args.include_trades and [Trade.of(trade) for trade in outcome.trades],
+    }
+    sections = {name: items for name, items in asked.items() if items is not False}
+    for name, items in sections.items():
+        sections[name], page = page_of(items, 0, len(items), 18_000 // len(sections))
+        if page["next_offset"]:
+            rest = f"result_get with section='{name}' and offset={page['next_offset']} has the rest"
+            warnings.append(f"{name} shows {len(sections[name])} of {len(items)}: {rest}.")
+    trials = backtester.ledger.counts(run)
+    return done.summary.replace(
+        result_id=done.result_id, cached=done.cached, trials=trials, warnings=warnings, **sections
+    )
 
 
 def trial_of(outcome: BacktestOutcome) -> Trial:
@@ -61,54 +102,18 @@ def trial_of(outcome: BacktestOutcome) -> Trial:
     )
 
 
-def full_metrics(run: Run, outcome: BacktestOutcome) -> dict[str, Any]:
-    """Jesse's metrics untouched, plus ours; the keys are the same with no trades."""
+def full_metrics(run: Run, outcome: BacktestOutcome) -> Metrics:
+    """Jesse's metrics untouched, plus ours; the fields are the same with no trades."""
     trades, account = Trades.from_records(outcome.trades), run.job.account
-    return {
-        **compute_metrics(trades, outcome.equity, outcome.equity_times, account.annualization),
-        **outcome.metrics,
-        "max_drawdown_intrabar": intrabar_drawdown(trades, run.job.markets, account),
-    }
+    ours = compute_metrics(trades, outcome.equity, outcome.equity_times, account.annualization)
+    intrabar = intrabar_drawdown(trades, run.job.markets, account)
+    return Metrics.of(ours | outcome.metrics | {"max_drawdown_intrabar": intrabar})
 
 
-def overfitting_warning(
-    app: App,
-    training: Mapping[str, Any],
-    testing: Mapping[str, Any],
-    places: tuple[str, str] = ("in training", "in testing"),
-) -> str | None:
-    """Say so if a positive training Sharpe falls in testing by more than the operator's threshold."""
-    before, after = training.get("sharpe_ratio"), testing.get("sharpe_ratio")
-    if before is None or not (0 < before < math.inf):
-        return None
-    if after is None or math.isnan(after):
-        return f"Possible overfitting: Sharpe is {before:.2f} {places[0]}, with too little trading for one {places[1]}."
-    if (fall := 1 - after / before) > app.settings.safety.overfitting_threshold:
-        by = f" {fall:.0%}," * (after >= 0)
-        return f"Possible overfitting: Sharpe falls{by} from {before:.2f} {places[0]} to {after:.2f} {places[1]}."
-    return None
-
-
-def drawdown_doubts(metrics: Mapping[str, Any], where: str = "") -> list[str]:
-    """Say what a run's daily figures hide. ``where`` names its period, as in " in testing"."""
-    daily, intrabar = metrics["max_drawdown"], metrics["max_drawdown_intrabar"]
-    if intrabar <= -100:
-        ruin = f"Equity fell to zero or below{where}."
-        return [f"{ruin} An exchange would have liquidated the account, but Jesse trades on."]
-    if hides_dips(daily, intrabar):
-        sampled = f"Jesse's max_drawdown{where} ({daily:.1f}%) samples once a day."
-        return [f"{sampled} Minute by minute it was {intrabar:.1f}%."]
-    return []
-
-
-def hides_dips(sampled: float, intrabar: float) -> bool:
-    return intrabar < 1.5 * sampled - 5
-
-
-def saved_outcome(app: App, result: Result) -> BacktestOutcome:
+def saved_outcome(results: Results, result: SavedResult) -> BacktestOutcome:
     """Rebuild what Jesse answered from a saved backtest."""
     trades, equity, times, logs, jesse = (
-        app.results.section(result, name) for name in ("trades", "equity_curve", "equity_times", "logs", "jesse")
+        results.section(result, name) for name in ("trades", "equity_curve", "equity_times", "logs", "jesse")
     )
     return BacktestOutcome(
         trades=trades, equity=np.array(equity, float), equity_times=np.array(times, float), logs=logs, **jesse
@@ -116,22 +121,8 @@ def saved_outcome(app: App, result: Result) -> BacktestOutcome:
 
 
 def _sections(outcome: BacktestOutcome) -> dict[str, Any]:
-    return {
-        "trades": outcome.trades,
-        "equity_curve": outcome.equity,
-        "equity_times": outcome.equity_times.astype(np.int64),
-        "logs": outcome.logs,
-        "jesse": {name: getattr(outcome, name) for name in ("metrics", "hyperparameters", "hints", "seconds")},
-    }
-
-
-def _run_in_jesse(call: Call, run: Run, tool: str) -> BacktestOutcome:
-    try:
-        return workers.run_backtest(call.app.executor, run.job, call.progress)
-    except CodedError as error:
-        if error.code == "strategy_error":  # it met the market before it failed, so it was an attempt
-            call.app.ledger.record(run, [Trial(run.job.hyperparameters or {})], tool=tool, engine="jesse")
-        raise
+    jesse = {name: getattr(outcome, name) for name in ("metrics", "hyperparameters", "hints", "seconds")}
+    return sections_of(outcome.trades, outcome.equity, outcome.equity_times) | {"logs": outcome.logs, "jesse": jesse}
 
 
 def _split_ms(run: Run, split_date: str | None) -> int:
@@ -145,41 +136,40 @@ def _split_ms(run: Run, split_date: str | None) -> int:
     return split_ms
 
 
-def _summarise(app: App, run: Run, outcome: BacktestOutcome, split_ms: int) -> dict[str, Any]:
+def _summarise(safety: Safety, run: Run, outcome: BacktestOutcome, split_ms: int) -> BacktestResult:
     trades, account = Trades.from_records(outcome.trades), run.job.account
 
-    def period(start_ms: int | None, end_ms: int | None) -> dict[str, Any]:
-        metrics = period_metrics(trades, outcome.equity, outcome.equity_times, start_ms, end_ms, account.annualization)
-        return {
-            "start_date": iso_date(start_ms or run.start_ms),
-            "end_date": iso_date((end_ms or run.end_ms) - 1),
-            **metrics,
-            "max_drawdown_intrabar": intrabar_drawdown(trades, run.job.markets, account, start_ms, end_ms),
-        }
+    def period(start_ms: int | None, end_ms: int | None) -> PeriodMetrics:
+        return PeriodMetrics(
+            start_date=iso_date(start_ms or run.start_ms),
+            end_date=iso_date((end_ms or run.end_ms) - 1),
+            max_drawdown_intrabar=intrabar_drawdown(trades, run.job.markets, account, start_ms, end_ms),
+            **period_metrics(trades, outcome.equity, outcome.equity_times, start_ms, end_ms, account.annualization),
+        )
 
-    metrics, in_sample, out_of_sample = full_metrics(run, outcome), period(None, split_ms), period(split_ms, None)
-    overfitting = overfitting_warning(app, in_sample, out_of_sample, ("in sample", "out of sample"))
+    metrics, before, after = full_metrics(run, outcome), period(None, split_ms), period(split_ms, None)
+    overfitting = overfitting_warning(safety.overfitting_threshold, before, after, ("in sample", "out of sample"))
     warnings = list(run.warnings)
     with suppress(CodedError):  # Jesse runs some declarations that a search would refuse
         declared = [entry for strategy in run.strategies for entry in literal_hyperparameters(strategy) or ()]
         warnings += range_warnings(outcome.hyperparameters, declared)
-    warnings += [*_doubts(app, run, outcome, metrics, out_of_sample), *filter(None, [overfitting])]
-    return {
-        "engine": "jesse",
-        "hyperparameters": outcome.hyperparameters,
-        "metrics": metrics,
-        "split_date": iso_date(split_ms),
-        "in_sample": in_sample,
-        "out_of_sample": out_of_sample,
-        "overfitting_warning": overfitting is not None,
-        "buy_and_hold": _buy_and_hold(run, split_ms),
-        "assumptions": run.assumptions,
-        "warnings": warnings,
-    }
+    warnings += [*_doubts(safety.min_trades_warning, outcome, metrics, after), *filter(None, [overfitting])]
+    return BacktestResult(
+        engine="jesse",
+        hyperparameters=outcome.hyperparameters,
+        metrics=metrics,
+        split_date=iso_date(split_ms),
+        in_sample=before,
+        out_of_sample=after,
+        overfitting_warning=overfitting is not None,
+        buy_and_hold=_buy_and_hold(run, split_ms),
+        assumptions=run.assumptions,
+        warnings=warnings,
+    )
 
 
-def _doubts(app: App, run: Run, outcome: BacktestOutcome, metrics: dict, out_of_sample: dict) -> list[str]:
-    fewest, count, later = app.settings.safety.min_trades_warning, metrics["total"], out_of_sample["total"]
+def _doubts(fewest: int, outcome: BacktestOutcome, metrics: Metrics, out_of_sample: Metrics) -> list[str]:
+    count, later = metrics.total, out_of_sample.total
     if count == 0:
         return ["No trades were made, so most metrics are null.", *outcome.hints]
     doubts = []
@@ -190,7 +180,7 @@ def _doubts(app: App, run: Run, outcome: BacktestOutcome, metrics: dict, out_of_
     return doubts + drawdown_doubts(metrics)
 
 
-def _buy_and_hold(run: Run, split_ms: int) -> dict[str, float]:
+def _buy_and_hold(run: Run, split_ms: int) -> BuyAndHold:
     """Equal cash in each traded symbol from the first open, unleveraged and before fees, valued once a day."""
     traded = {route.symbol for route in run.job.routes}
     times = np.unique([*range(run.start_ms + DAY_MS, run.end_ms, DAY_MS), split_ms, run.end_ms])
@@ -200,9 +190,9 @@ def _buy_and_hold(run: Run, split_ms: int) -> dict[str, float]:
     ]
     value = np.concatenate([[1.0], np.mean(growth, axis=0)])
     at_split = value[1 + np.searchsorted(times, split_ms)]
-    return {
-        "total_return": 100 * (value[-1] - 1),
-        "in_sample_return": 100 * (at_split - 1),
-        "out_of_sample_return": 100 * (value[-1] / at_split - 1),
-        "max_drawdown": 100 * float(np.min(value / np.maximum.accumulate(value)) - 1),
-    }
+    return BuyAndHold(
+        total_return=100 * (value[-1] - 1),
+        in_sample_return=100 * (at_split - 1),
+        out_of_sample_return=100 * (value[-1] / at_split - 1),
+        max_drawdown=100 * float(np.min(value / np.maximum.accumulate(value)) - 1),
+    )

@@ -13,7 +13,7 @@ import polars as pl
 from fastcore.progress import Progress
 from fastcore.sql import Catalog, QueryResult, run_query
 from mcp_app.tools.app import App
-from mcp_app.workspace.results import Result, headline
+from mcp_app.workspace.results import SavedResult, headline
 
 _EXPORT_SECONDS = 86_400
 _TIME = pl.Datetime("ms")
@@ -59,13 +59,13 @@ def _catalog(app: App, wanted: Sequence[str]) -> Catalog:
     )
 
 
-def _result(result: Result) -> dict[str, Any]:
+def _result(result: SavedResult) -> dict[str, Any]:
     subject = result.subject
     times = {"start_time": subject.start_ms, "end_time": subject.end_ms, "created_at": result.created_ms}
     return result.describe() | times | headline(result.summary.get("metrics") or {})
 
 
-def _trades(app: App, result: Result) -> pl.DataFrame:
+def _trades(app: App, result: SavedResult) -> pl.DataFrame:
     shared = {"result_id": result.id, "strategy": result.subject.strategy}
     rows = [
         {"symbol": result.subject.symbol}

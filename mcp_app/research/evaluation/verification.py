@@ -1,5 +1,6 @@
 """Holds the compiled engine to Jesse: the same trades and the same daily equity, or the same refusal."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +11,7 @@ from fastcore.errors import CodedError
 from fastcore.metrics import Trades
 from fastcore.times import iso_time
 from jesse_bridge.execution.jobs import BacktestOutcome
+from mcp_app.research.models import Verification
 
 _EXACT = ("side", "opened_at", "closed_at")
 _CLOSE = ("qty", "entry_price", "exit_price")
@@ -21,27 +23,29 @@ class Mismatch(Exception):
 
 
 @dataclass
-class Verification:
+class Verifier:
     checked: int = 0
     matched: int = 0
     first_difference: dict[str, Any] | None = None
 
-    def require(self, compiled: Simulation | CodedError, jesse: BacktestOutcome | CodedError) -> None:
-        """Count one comparison, and raise ``Mismatch`` if the two differ."""
+    def require(
+        self,
+        compiled: Simulation | CodedError,
+        jesse: BacktestOutcome | CodedError,
+        figures: Mapping[str, tuple[float, float]],
+    ) -> None:
+        """Count one comparison, and raise ``Mismatch`` if the runs differ, or a figure of one from the other's."""
         if isinstance(jesse, CodedError) and jesse.code != "strategy_error":
             raise jesse  # a timeout or a lost worker says nothing about the engine
         self.checked += 1
-        if difference := first_difference(compiled, jesse):
-            self.reject(difference)
+        if difference := first_difference(compiled, jesse) or _different_figure(figures):
+            self.first_difference = self.first_difference or difference
+            raise Mismatch(f"{difference['what']}; verification.first_difference shows it.")
         self.matched += 1
 
-    def reject(self, difference: dict[str, Any]) -> None:
-        self.first_difference = self.first_difference or difference
-        raise Mismatch(f"{difference['what']}; verification.first_difference shows it.")
-
-    def describe(self) -> dict[str, Any]:
-        counts = {"checked": self.checked, "matched": self.matched}
-        return counts | ({"first_difference": self.first_difference} if self.first_difference else {})
+    def describe(self) -> Verification:
+        counts = Verification(checked=self.checked, matched=self.matched)
+        return counts.replace(first_difference=self.first_difference) if self.first_difference else counts
 
 
 def first_difference(compiled: Simulation | CodedError, jesse: BacktestOutcome | CodedError) -> dict[str, Any] | None:
@@ -63,6 +67,13 @@ def first_difference(compiled: Simulation | CodedError, jesse: BacktestOutcome |
     if len(apart):
         when = iso_time(jesse.equity_times[apart[0]])
         return _difference(f"equity differs at {when}", compiled.equity[apart[0]], jesse.equity[apart[0]])
+    return None
+
+
+def _different_figure(figures: Mapping[str, tuple[float, float]]) -> dict[str, Any] | None:
+    for name, (compiled, jesse) in figures.items():
+        if not np.isclose(compiled, jesse, rtol=1e-6, atol=1e-6, equal_nan=True):
+            return _difference(f"the {name} differs", compiled, jesse)
     return None
 
 

@@ -14,7 +14,7 @@ from mcp_app.research.importing.answer import import_answer
 from mcp_app.research.importing.paths import importable_files
 
 if TYPE_CHECKING:
-    from mcp_app.tools.registry import Call
+    from mcp_app.tools.call import Call
     from mcp_app.tools.toolsets.candles import ImportArguments
 
 _SKIPPED = {

@@ -25,7 +25,7 @@ from jesse_bridge.downloads.yahoo import Yahoo
 from mcp_app.research.importing.answer import import_answer
 
 if TYPE_CHECKING:
-    from mcp_app.tools.registry import Call
+    from mcp_app.tools.call import Call
     from mcp_app.tools.toolsets.candles import ImportArguments
 
 _DEFAULT_DAYS = 365

@@ -13,14 +13,13 @@ from jesse_bridge.strategies import Strategy
 from jesse_bridge.strategies.dry_run import Conditions
 from jesse_bridge.strategies.validation import validate
 from mcp_app.research.arguments import RunArguments
-from mcp_app.research.backtests.running import run_backtest
-from mcp_app.research.journal.iterations import Iteration, Iterations, Step
 from mcp_app.research.journal.notebook import diff_of
-from mcp_app.research.runs import Run, plan_run
+from mcp_app.research.runs import Run
 from mcp_app.research.verdicts import judge
-from mcp_app.tools.envelope import error_fields
-from mcp_app.tools.registry import Call
+from mcp_app.tools.call import Call
 from mcp_app.tools.toolsets.iteration import StartArguments, StepArguments
+from mcp_app.workspace.failures import error_fields
+from mcp_app.workspace.iterations import Iteration, Step
 from mcp_app.workspace.results import headline
 
 _SMALLEST_GAIN = 0.05  # of validation Sharpe: less is kept, but is not progress
@@ -43,7 +42,7 @@ def start(call: Call, args: StartArguments) -> dict[str, Any]:
         raise InvalidInput(f"testing_period must start after training ends on {training[1]}, which is included.")
     strategy = app.strategies.read(args.strategy_name)
     run = args.model_dump(include=set(RunArguments.model_fields), exclude_none=True) | {"strategy": args.strategy_name}
-    tested = plan_run(app, RunArguments(**run), *testing, strategies=[strategy])
+    tested = app.planner.plan(RunArguments(**run), *testing, strategies=[strategy])
     run |= {"exchange": tested.job.exchange, "fee": tested.job.account.fee}  # later settings must not change the rules
     testing[1] = iso_date(tested.end_ms - 1)
     if (days := (tested.end_ms - date_ms(training[0])) // DAY_MS) > (longest := app.settings.limits.max_backtest_days):
@@ -59,7 +58,7 @@ def start(call: Call, args: StartArguments) -> dict[str, Any]:
     if -1 < (deepest := targets.get("max_drawdown", 0)) < 0:
         warnings.append(f"max_drawdown is in percent: the target is {-deepest:g}%, not {-deepest:.0%}.")
     iteration.steps.append(baseline)
-    app.service(Iterations).save(iteration)
+    app.iterations.save(iteration)
     return {
         "iteration_id": iteration.id,
         "baseline": _shown(iteration, baseline),
@@ -72,7 +71,7 @@ def start(call: Call, args: StartArguments) -> dict[str, Any]:
 
 
 def step(call: Call, args: StepArguments) -> dict[str, Any]:
-    iterations = call.app.service(Iterations)
+    iterations = call.app.iterations
     lock = iterations.lock(iterations.get(args.iteration_id))
     try:
         lock.acquire(timeout=0)
@@ -131,13 +130,13 @@ def _advance(call: Call, iteration: Iteration, step: Step) -> list[str]:
         iteration.stop_reason = "limit"
     elif not any(earlier.progressed for earlier in iteration.steps[-iteration.patience :]):
         iteration.stop_reason = "no_progress"
-    app.service(Iterations).save(iteration)
+    app.iterations.save(iteration)
     return warnings
 
 
 def _planned(call: Call, iteration: Iteration, step: Step, start_date: str, end_date: str) -> Run:
     strategies = [step.strategy(iteration.strategy)]
-    return plan_run(call.app, RunArguments(**iteration.run), start_date, end_date, strategies=strategies)
+    return call.app.planner.plan(RunArguments(**iteration.run), start_date, end_date, strategies=strategies)
 
 
 def _measure(call: Call, iteration: Iteration, step: Step) -> list[str]:
@@ -148,15 +147,15 @@ def _measure(call: Call, iteration: Iteration, step: Step) -> list[str]:
     def backtest(period: str, dates: list[str]) -> dict[str, Any]:
         call.progress.stage(f"Backtesting the {period} period")
         try:
-            done = run_backtest(limited, _planned(call, iteration, step, *dates), tool="iteration")
+            done = limited.backtester.run(_planned(call, iteration, step, *dates), tool="iteration")
         except Cancelled:
             call.progress.check()
             raise CodedError(
                 "timeout", f"The step took over {seconds:g} s (iteration_timeout_seconds). Make it lighter."
             ) from None
         step.result_ids[period] = done.result_id
-        step.periods[period] = headline(done.summary["metrics"])
-        return done.summary
+        step.periods[period] = headline(done.summary.metrics)
+        return done.summary.model_dump(exclude_unset=True)
 
     trained = backtest("training", iteration.training)
     later = trained["out_of_sample"]
@@ -216,7 +215,7 @@ def _verdict(call: Call, iteration: Iteration) -> dict[str, Any]:
     """Judge the winner on one run over both periods, whose out-of-sample part is the testing period."""
     try:
         run = _planned(call, iteration, iteration.best, iteration.training[0], iteration.testing[1])
-        return judge(call, run_backtest(call, run, iteration.testing[0], tool="iteration").result_id)
+        return judge(call, call.backtester.run(run, iteration.testing[0], tool="iteration").result_id)
     except CodedError as error:
         if error.code not in _STEP_FAULTS:
             raise

@@ -8,20 +8,10 @@ from typing import Any
 
 from fastcore.times import iso_time
 from jesse_bridge.strategies import Strategy
-from mcp_app.research.journal.iterations import Iterations
 from mcp_app.tools.app import App
-from mcp_app.tools.envelope import page_of
+from mcp_app.workspace.encoding import page_of
 from mcp_app.workspace.families import nodes_of
 
-_SCHEMA = """
-CREATE TABLE IF NOT EXISTS journal_notes (
-    id INTEGER PRIMARY KEY,
-    strategy TEXT NOT NULL,
-    created_ms INTEGER NOT NULL,
-    text TEXT NOT NULL,
-    tags TEXT NOT NULL
-)
-"""
 _PART_BYTES = 6000
 
 
@@ -36,7 +26,6 @@ def diff_of(before: Strategy, after: Strategy, most: int = 1200) -> str:
 class Notebook:
     def __init__(self, app: App) -> None:
         self._app = app
-        app.records.ensure(_SCHEMA)
 
     def add(self, name: str, text: str, tags: Sequence[str]) -> dict[str, Any]:
         self._app.strategies.read(name)
@@ -85,7 +74,7 @@ class Notebook:
             "versions": self._versions(name),
             "runs": [result.listing() for result in app.results.newest(name, limit=offset + limit + 1)],
             "notes": notes,
-            "iterations": app.service(Iterations).of_strategy(name),
+            "iterations": app.iterations.of_strategy(name),
         }
         pages = {part: page_of(items, offset, limit, _PART_BYTES) for part, items in parts.items()}
         next_offset = min((page["next_offset"] for _, page in pages.values() if page["next_offset"]), default=None)

@@ -11,15 +11,16 @@ from fastcore.checks import Ints
 from fastcore.engine import PreparedMarket, Simulation
 from fastcore.errors import CodedError
 from jesse_bridge.execution.jobs import BacktestJob, BacktestOutcome
-from mcp_app.research.backtests.running import Backtest, run_backtest
-from mcp_app.research.evaluation.engines import CompiledEngine, Engines
+from mcp_app.research.backtests.running import Backtest
+from mcp_app.research.evaluation.compiled import CompiledEngine
+from mcp_app.research.evaluation.evaluator import Claim, Evaluator
 from mcp_app.research.montecarlo import figures
 from mcp_app.research.montecarlo.baseline import baseline, common_warnings, hidden_dips
 from mcp_app.research.montecarlo.confidence import confidence_analysis
 from mcp_app.research.montecarlo.paths import Paths, paths_of
 from mcp_app.research.montecarlo.tally import METRICS, OBJECTIVES, Tally, measure, measure_outcome
-from mcp_app.research.runs import Run, replay
-from mcp_app.tools.registry import Call
+from mcp_app.research.runs import Run
+from mcp_app.tools.call import Call
 from mcp_app.tools.toolsets.monte_carlo import CandleArguments
 
 _SLAB = 2_000  # scenarios whose daily returns are held at once
@@ -29,8 +30,8 @@ _NO_PROOF = "This shows how much the result depends on the path. It is no proof 
 
 def run_candle_scenarios(call: Call, args: CandleArguments) -> dict[str, Any]:
     source = baseline(call.app, args)
-    run = source if isinstance(source, Run) else replay(call.app, source.subject.inputs["recipe"])
-    study = _Study(call, args, run, paths_of(run.job, args), Engines(call, run, args.engine, args.cpu_cores))
+    run = source if isinstance(source, Run) else call.app.planner.replay(source.subject.inputs["recipe"])
+    study = _Study(call, args, run, paths_of(run.job, args), call.engines.choose(run, args.engine, args.cpu_cores))
     original, tally = study.engines.attempt(study.simulate)
     if tally.failed.all():
         message = f"All {args.num_scenarios:,} scenarios failed. The first said: {next(iter(tally.errors.values()))}"
@@ -53,22 +54,21 @@ class _Study:
     args: CandleArguments
     run: Run
     paths: Paths
-    engines: Engines
+    engines: Evaluator
 
     def simulate(self) -> tuple[Backtest, Tally]:
         compiled, jesse, count = self.engines.compiled, self.engines.jesse, self.args.num_scenarios
-        expected = compiled and compiled.simulate(self.run)
         if not compiled:
             jesse.reserve(self.run, count + (self.args.result_id is None), "Lower num_scenarios")
         elif compiled.needs_workers(self.run):
             advice = "Jesse computes one of its indicators for every scenario. Lower num_scenarios"
             jesse.reserve(self.run, count, advice)
         self.call.progress.stage("Backtesting the original in Jesse")
-        original = run_backtest(self.call, self.run, tool="monte_carlo_candles")
+        original = self.call.backtester.run(self.run, tool="monte_carlo_candles")
         jesse.runs += not original.cached
         tally = Tally(count, _points(original.outcome), figures.KEPT_SCENARIOS)
-        if compiled and expected:
-            self.engines.verification.require(expected, original.outcome)
+        if compiled:
+            self.engines.verify(Claim(self.run), original.outcome)
             tally.from_jesse = self._on_compiled(compiled, tally)
             self._verify(compiled, tally)
         else:
@@ -126,21 +126,24 @@ class _Study:
 
     def _verify(self, compiled: CompiledEngine, tally: Tally) -> None:
         """Re-run the scenarios that are shown, and the first that failed, in Jesse, and keep Jesse's numbers."""
-        jesse, verification = self.engines.jesse, self.engines.verification
         indices = sorted({*tally.landmarks().values(), *np.flatnonzero(tally.failed)[:1].tolist()} - tally.from_jesse)
-        jesse.reserve(self.run, len(indices), "Raise it: each compiled run is checked on a few scenarios")
+        self.engines.jesse.reserve(self.run, len(indices), "Raise it: each compiled run is checked on a few scenarios")
         self.call.progress.stage("Checking scenarios in Jesse", len(indices))
-        for index, outcome in zip(indices, list(jesse.backtest(map(self._job, indices))), strict=True):
-            verification.require(self._simulation(compiled, index), outcome)
+        claims = [
+            Claim(
+                self.run.with_markets(self.paths.markets(index)),
+                {
+                    name: tally.columns[metric][index]
+                    for metric, name in OBJECTIVES.items()
+                    if tally.columns["total_trades"][index] > 0
+                },
+                self.paths.prepared(compiled.prepare(self.run), index),
+            )
+            for index in indices
+        ]
+        for index, outcome in zip(indices, self.engines.confirm(claims) if claims else (), strict=True):
             if isinstance(outcome, BacktestOutcome):
-                columns, growth = measure_outcome(self.run, outcome)
-                for name in METRICS:  # the batch's own figures, which stand for all the unchecked ones
-                    ours, theirs = tally.columns[name][index], columns[name][0]
-                    if not np.isclose(ours, theirs, rtol=1e-6, atol=1e-6, equal_nan=True):
-                        verification.matched -= 1
-                        what = f"{name} of scenario {index} differs"
-                        verification.reject({"what": what, "compiled": ours, "jesse": theirs})
-                tally.add(index, columns, growth)
+                tally.add(index, *measure_outcome(self.run, outcome))
 
     def summarise(self, original: Backtest, tally: Tally) -> tuple[dict[str, Any], dict[str, Any]]:
         args, outcome, balance = self.args, original.outcome, self.run.job.account.starting_balance
@@ -151,7 +154,8 @@ class _Study:
         failures = [{"scenario_index": index, "error": message} for index, message in tally.errors.items()]
         data = {
             "backtest_id": original.result_id,
-            **self.engines.describe(),
+            "engine": self.engines.engine,
+            "verification": self.engines.verification,
             "pipeline": args.pipeline,
             "pipeline_config": self.paths.config,
             "seed": args.seed,
@@ -160,7 +164,7 @@ class _Study:
             "failures": failures[:2],
             "scenarios_without_trades": int(np.sum(scenarios["total_trades"] == 0)),
             "original": {
-                "metrics": original.summary["metrics"],
+                "metrics": original.summary.metrics,
                 "equity_curve": figures.curve(outcome.equity, _CURVE_POINTS),
             },
             "measurement": "max_drawdown counts the starting balance as a peak, except in original.metrics.",
@@ -174,7 +178,7 @@ class _Study:
             ],
             "warnings": [
                 *self._doubts(outcome, tally),
-                *hidden_dips(measured["max_drawdown"], original.summary["metrics"]["max_drawdown_intrabar"]),
+                *hidden_dips(measured["max_drawdown"], original.summary.metrics.max_drawdown_intrabar),
                 *gaps,
             ],
         }

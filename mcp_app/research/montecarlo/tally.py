@@ -8,7 +8,7 @@ import numpy as np
 from fastcore.checks import Floats, Ints
 from fastcore.metrics import daily_returns
 from jesse_bridge.execution.jobs import BacktestOutcome
-from mcp_app.research.evaluation.engines import value_of
+from mcp_app.research.evaluation.jesse import value_of
 from mcp_app.research.montecarlo.confidence import short
 from mcp_app.research.runs import Run
 

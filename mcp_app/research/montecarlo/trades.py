@@ -8,12 +8,12 @@ from fastcore.errors import InvalidInput
 from fastcore.metrics import Trades
 from fastcore.montecarlo import simulate_trades, trade_returns
 from fastcore.times import DAY_MS, timeframe_minutes
-from mcp_app.research.backtests.running import run_backtest, saved_outcome
+from mcp_app.research.backtests.running import saved_outcome
 from mcp_app.research.montecarlo import figures
 from mcp_app.research.montecarlo.baseline import baseline, common_warnings, hidden_dips
 from mcp_app.research.montecarlo.confidence import confidence_analysis, short
 from mcp_app.research.runs import Run
-from mcp_app.tools.registry import Call
+from mcp_app.tools.call import Call
 from mcp_app.tools.toolsets.monte_carlo import TradeArguments
 
 _METRICS = ("total_return", "max_drawdown", "sharpe_ratio", "calmar_ratio")
@@ -30,11 +30,21 @@ def run_trade_scenarios(call: Call, args: TradeArguments) -> dict[str, Any]:
     source = baseline(app, args)
     if isinstance(source, Run):
         call.progress.stage("Backtesting in Jesse")
-        done = run_backtest(call, source, tool="monte_carlo_trades")
-        backtest_id, subject, summary, outcome = done.result_id, source.subject, done.summary, done.outcome
+        done = call.backtester.run(source, tool="monte_carlo_trades")
+        backtest_id, subject, summary, outcome = (
+            done.result_id,
+            source.subject,
+            done.summary.model_dump(exclude_unset=True),
+            done.outcome,
+        )
         warnings = list(source.warnings)
     else:
-        backtest_id, subject, summary, outcome = source.id, source.subject, source.summary, saved_outcome(app, source)
+        backtest_id, subject, summary, outcome = (
+            source.id,
+            source.subject,
+            source.summary,
+            saved_outcome(app.results, source),
+        )
         warnings = []
 
     trades, balance = Trades.from_records(outcome.trades), float(outcome.equity[0])

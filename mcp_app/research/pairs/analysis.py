@@ -20,8 +20,8 @@ from fastcore.pairs import (
 from fastcore.times import DAY_MS, iso_date, iso_time, timeframe_minutes
 from jesse_bridge.writers.pairs_source import MIN_HEDGE, PairSettings
 from mcp_app.research.pairs.universe import Universe, default_lookback, load_universe, reverts_alone, spread_series
-from mcp_app.research.runs import checked_range
-from mcp_app.tools.registry import Call
+from mcp_app.research.planning import checked_range
+from mcp_app.tools.call import Call
 from mcp_app.tools.toolsets.pairs import AnalysisArguments
 
 T = TypeVar("T")
@@ -41,7 +41,7 @@ _UNITS = {
 
 
 def analyse(call: Call, args: AnalysisArguments) -> dict[str, Any]:
-    start_ms, end_ms, warnings = checked_range(call.app, args.start_date, args.end_date)
+    start_ms, end_ms, warnings = checked_range(args.start_date, args.end_date, call.app.cutoff_ms)
     found = [
         call.app.candles.find(args.exchange, symbol, args.exchange_type, args.timeframe, start_ms, end_ms)
         for symbol in (args.symbol1, args.symbol2)

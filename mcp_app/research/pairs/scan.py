@@ -11,8 +11,8 @@ from fastcore.checks import Ints
 from fastcore.errors import CodedError, InvalidInput, LimitExceeded
 from fastcore.pairs import MIN_BARS, Scan, hedge_stability, q_values, rolling_hedge, scan_pairs
 from mcp_app.research.pairs.universe import Universe, default_lookback, load_universe, reverts_alone, spread_series
-from mcp_app.research.runs import checked_range
-from mcp_app.tools.registry import Call
+from mcp_app.research.planning import checked_range
+from mcp_app.tools.call import Call
 from mcp_app.tools.toolsets.pairs import ScanArguments
 
 _MAX_SYMBOLS = 1000
@@ -20,7 +20,7 @@ _SKIPPED_SHOWN = 10
 
 
 def scan(call: Call, args: ScanArguments) -> dict[str, Any]:
-    start_ms, end_ms, warnings = checked_range(call.app, args.start_date, args.end_date)
+    start_ms, end_ms, warnings = checked_range(args.start_date, args.end_date, call.app.cutoff_ms)
     found, skipped = _find_series(call, args, start_ms, end_ms)
     universe = load_universe(call, found, args.timeframe, start_ms, end_ms, args.cpu_cores)
     universe, unusable = _without_unusable(universe)

@@ -14,7 +14,7 @@ from fastcore.market import CLOSE, TIME
 from fastcore.pairs import RollingHedge, align_log_prices, unit_root_p_value
 from fastcore.threads import map_chunks
 from fastcore.times import MINUTE_MS, iso_time, timeframe_minutes
-from mcp_app.tools.registry import Call
+from mcp_app.tools.call import Call
 from mcp_app.tools.toolsets.pairs import StudyArguments
 from mcp_app.workspace.results import Subject
 

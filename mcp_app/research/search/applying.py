@@ -8,23 +8,28 @@ from typing import Any
 from fastcore.errors import InvalidInput
 from jesse_bridge.bundles import unpack
 from jesse_bridge.defaults import dna_of, with_defaults
-from jesse_bridge.strategies import Strategy, declared_hyperparameters
-from mcp_app.research.runs import arguments_of
-from mcp_app.tools.app import App
+from jesse_bridge.execution.jobs import Executor
+from jesse_bridge.strategies import Strategy, StrategyFiles, declared_hyperparameters
+from mcp_app.research.planning import arguments_of
+from mcp_app.research.search.models import AppliedResult, ApplyArguments
+from mcp_app.workspace.families import Families
+from mcp_app.workspace.results import Results
 
 
-def apply_result(app: App, result_id: str, name: str | None, overwrite: bool) -> dict[str, Any]:
-    result = app.results.get(result_id, ("optimize", "walk_forward"))
+def apply_optimization(
+    request: ApplyArguments, results: Results, files: StrategyFiles, families: Families, executor: Executor
+) -> AppliedResult:
+    result_id, name, overwrite = request.result_id, request.name, request.overwrite
+    result = results.get(result_id, ("optimize", "walk_forward"))
     best = result.summary.get("best_parameters") or result.summary.get("recommended_parameters")
     if not best:
         raise InvalidInput(f"No fold of '{result_id}' found parameters, so there is nothing to apply.")
     # The code is the one that was searched, whatever has been written under its name since.
     args, strategies = arguments_of(result.subject.inputs["recipe"])
-    files = app.strategies
     originals = {strategy.source: strategy for strategy in strategies}
     copies: dict[str, Strategy] = {}
     for source, strategy in originals.items():
-        own = {entry["name"] for entry in declared_hyperparameters(strategy, app.executor)}
+        own = {entry["name"] for entry in declared_hyperparameters(strategy, executor)}
         if parameters := {key: value for key, value in best.items() if key in own}:
             first = not copies
             new_name = name if name and first else f"{strategy.name or f'Strategy_{result_id}_{len(copies)}'}_optimized"
@@ -33,21 +38,21 @@ def apply_result(app: App, result_id: str, name: str | None, overwrite: bool) ->
     versions = []
     for source, applied in copies.items():
         versions.append(files.write(str(applied.name), applied, overwrite))
-        app.families.link(originals[source], files.read(str(applied.name)))
+        families.link(originals[source], files.read(str(applied.name)))
     applied_name = str(next(iter(copies.values())).name)
     routes = [
         {"strategy": copies.get(strategy.source, strategy).name, "symbol": route.symbol, "timeframe": route.timeframe}
         for strategy, route in zip(strategies, args.routes or (), strict=True)
     ]
-    return {
-        "applied_strategy": applied_name,
-        "path": files.path(applied_name),
-        "version": versions[0],
-        "parameters": best,
-        "dna": dna_of(best),
-        "routes": routes,
-        "next_step": "It keeps its family's trial count. Judge it with verdict on the search's result_id.",
-    }
+    return AppliedResult(
+        applied_strategy=applied_name,
+        path=str(files.path(applied_name)),
+        version=versions[0],
+        parameters=best,
+        dna=dna_of(best),
+        routes=routes,
+        next_step="It keeps its family's trial count. Judge it with verdict on the search's result_id.",
+    )
 
 
 def _with_parameters(strategy: Strategy, parameters: Mapping[str, Any], name: str) -> Strategy:

@@ -8,74 +8,65 @@ from typing import Any
 import numpy as np
 
 from fastcore.errors import CodedError, InvalidInput
-from fastcore.search import Searched, Space, importance, stability
+from fastcore.search import Searched, importance, stability
 from fastcore.times import iso_date
 from jesse_bridge.defaults import dna_of
 from jesse_bridge.execution.jobs import BacktestOutcome
-from mcp_app.research.backtests.running import drawdown_doubts, full_metrics, overfitting_warning
-from mcp_app.research.evaluation.engines import Engines, value_of
-from mcp_app.research.runs import Run, plan_run
-from mcp_app.research.search.trials import Searcher, announce, check_limits, require_something_to_search, search_space
-from mcp_app.tools.registry import Call
-from mcp_app.tools.toolsets.search import OptimizeArguments
+from mcp_app.research.backtests.doubts import drawdown_doubts, overfitting_warning
+from mcp_app.research.backtests.running import full_metrics
+from mcp_app.research.evaluation.evaluator import Claim, Evaluator
+from mcp_app.research.evaluation.jesse import Outcome
+from mcp_app.research.models import Metrics
+from mcp_app.research.planning import Planner
+from mcp_app.research.runs import Run
+from mcp_app.research.search.models import Candidate, OptimizeArguments, OptimizeResult
+from mcp_app.research.search.trials import Searcher, announce, require_something_to_search, search_settings
+from mcp_app.research.track_records import sections_of
+from mcp_app.workspace.settings import Safety
 
 _SAVED_BEST, _SAVED_OTHERS = 1000, 2000
 
 
-def optimize(call: Call, args: OptimizeArguments) -> dict[str, Any]:
-    app = call.app
-    training = plan_run(app, args, args.training_start, args.training_end)
-    testing = _testing_run(call, args, training)
+def optimize(args: OptimizeArguments, planner: Planner, searcher: Searcher) -> OptimizeResult:
+    training = planner.plan(args, args.training_start, args.training_end)
+    testing = _testing_run(planner, args, training)
     periods = [training, testing] if testing else [training]
-    space = search_space(app, training)
+    space = searcher.space(training)
     require_something_to_search(space)
-    engines, searcher = Engines(call, training, args.engine, args.cpu_cores), Searcher(call, args, "optimize")
+    evaluator = searcher.engines.choose(training, args.engine, args.cpu_cores)
 
-    def search_and_confirm() -> tuple[Searched, list[BacktestOutcome | CodedError]]:
-        announce(call, engines, training, check_limits(app, engines, training, space, args, 1, args.top * len(periods)))
-        searched = searcher.search(engines.current, training, space)
+    def search_and_confirm() -> tuple[Searched, list[Outcome]]:
+        announce(
+            evaluator, training, searcher.check_limits(evaluator, training, space, args, 1, args.top * len(periods))
+        )
+        searched = searcher.search(evaluator, training, space, args)
         shown = searched.ranking[: args.top]
         if not len(shown):
             searcher.finish()
-            raise _nothing_ranked(engines, training, searched, args.objective)
-        runs = [run.with_parameters(searched.parameters(trial)) for run in periods for trial in shown]
-        call.progress.stage("Confirming the best in Jesse", len(runs))
-        outcomes = engines.confirm(runs)
-        for trial, outcome in zip(shown, outcomes, strict=False):
-            require_same_score(engines, training, searched.scores.objective[trial], args.objective, outcome)
-        return searched, outcomes
+            raise _nothing_ranked(evaluator, training, searched, args.objective)
+        claims = [
+            Claim(
+                training.with_parameters(searched.parameters(trial)), {args.objective: searched.scores.objective[trial]}
+            )
+            for trial in shown
+        ]
+        claims += [Claim(run.with_parameters(searched.parameters(trial))) for run in periods[1:] for trial in shown]
+        evaluator.progress.stage("Confirming the best in Jesse", len(claims))
+        return searched, evaluator.confirm(claims)
 
-    searched, outcomes = engines.attempt(search_and_confirm)
+    searched, outcomes = evaluator.attempt(search_and_confirm)
     if testing:
         shown = searched.ranking[: args.top]
-        with app.records.write():
+        with searcher.ledger.transaction():
             for trial, outcome in zip(shown, outcomes[len(shown) :], strict=True):
                 searcher.count_test(testing.with_parameters(searched.parameters(trial)), outcome)
-    summary, sections = _summarise(call, args, training, testing, searched, outcomes)
-    summary = {**engines.describe(), **summary, "warnings": [*engines.warnings(), *summary["warnings"]]}
+    summary, sections = _summarise(planner.settings.safety, evaluator, args, training, testing, searched, outcomes)
     return searcher.conclude(training, replace(training.subject, end_ms=periods[-1].end_ms), summary, sections)
 
 
-def require_same_score(
-    engines: Engines, run: Run, ranked_by: float, objective: str, outcome: BacktestOutcome | CodedError
-) -> None:
-    """The number that ranked a trial must be the one that Jesse's run of it gives."""
-    if not engines.compiled:
-        return
-    confirmed = math.nan if isinstance(outcome, CodedError) else value_of(objective, run, outcome)
-    if not math.isclose(ranked_by, confirmed, rel_tol=1e-6, abs_tol=1e-6):
-        engines.verification.matched -= 1
-        engines.verification.reject({"what": f"the {objective} differs", "compiled": ranked_by, "jesse": confirmed})
-
-
-def search_settings(args: Any, space: Space) -> dict[str, Any]:
-    names = ("objective", "optimal_trades", "sampler", "max_trials")
-    return {**{name: getattr(args, name) for name in names}, "searched": space.names, "fixed": space.fixed}
-
-
-def _testing_run(call: Call, args: OptimizeArguments, training: Run) -> Run | None:
+def _testing_run(planner: Planner, args: OptimizeArguments, training: Run) -> Run | None:
     if not (args.testing_start and args.testing_end):
-        if args.testing_start or args.testing_end or call.app.settings.safety.require_oos_testing:
+        if args.testing_start or args.testing_end or planner.settings.safety.require_oos_testing:
             raise InvalidInput("Give testing_start and testing_end: a later period that the search never sees.")
         return None
     if args.testing_start <= args.training_end:
@@ -83,12 +74,14 @@ def _testing_run(call: Call, args: OptimizeArguments, training: Run) -> Run | No
             f"Testing must start after training ends on {args.training_end}, which is included."
             f" Use testing_start={iso_date(training.end_ms)} or later."
         )
-    return plan_run(call.app, args, args.testing_start, args.testing_end, strategies=training.strategies)
+    return planner.plan(args, args.testing_start, args.testing_end, strategies=training.strategies)
 
 
-def _nothing_ranked(engines: Engines, run: Run, searched: Searched, objective: str) -> CodedError:
+def _nothing_ranked(evaluator: Evaluator, run: Run, searched: Searched, objective: str) -> CodedError:
     """Have Jesse say why, on one of the trials."""
-    [outcome] = engines.confirm([run.with_parameters(searched.parameters(int(searched.scores.trades.argmax())))])
+    [outcome] = evaluator.confirm(
+        [Claim(run.with_parameters(searched.parameters(int(searched.scores.trades.argmax()))))]
+    )
     counted = f"All {len(searched.points):,} trials were counted"
     if isinstance(outcome, CodedError):
         return CodedError(outcome.code, f"Every trial failed. {outcome.message} {counted}.", **outcome.detail)
@@ -97,80 +90,95 @@ def _nothing_ranked(engines: Engines, run: Run, searched: Searched, objective: s
 
 
 def _summarise(
-    call: Call,
+    safety: Safety,
+    evaluator: Evaluator,
     args: OptimizeArguments,
     training: Run,
     testing: Run | None,
     searched: Searched,
-    outcomes: list[BacktestOutcome | CodedError],
-) -> tuple[dict[str, Any], dict[str, Any]]:
+    outcomes: list[Outcome],
+) -> tuple[OptimizeResult, dict[str, Any]]:
     shown = searched.ranking[: args.top]
     trained = outcomes[: len(shown)]
-    tested: Sequence[BacktestOutcome | CodedError | None] = outcomes[len(shown) :] if testing else [None] * len(shown)
+    tested: Sequence[Outcome | None] = outcomes[len(shown) :] if testing else [None] * len(shown)
     if isinstance(trained[0], CodedError):
         raise trained[0]
     best = searched.parameters(shown[0])
     training_metrics = full_metrics(training, trained[0])
-    warnings = list(training.warnings)
-    sections = {"trials": _trial_table(searched), **_sections("training", trained[0])}
+    warnings = [*evaluator.warnings(), *training.warnings]
+    sections = {
+        "trials": _trial_table(searched),
+        **sections_of(trained[0].trades, trained[0].equity, trained[0].equity_times, "training"),
+    }
     testing_metrics = overfitting = None
     if testing is None:
         warnings.append("There was no testing period, so nothing here is out of sample.")
     elif isinstance(tested[0], BacktestOutcome):
         testing_metrics = full_metrics(testing, tested[0])
-        overfitting = overfitting_warning(call.app, training_metrics, testing_metrics)
+        overfitting = overfitting_warning(safety.overfitting_threshold, training_metrics, testing_metrics)
         warnings += testing.warnings
-        sections |= _sections("testing", tested[0])
+        sections |= sections_of(tested[0].trades, tested[0].equity, tested[0].equity_times, "testing")
     else:
         overfitting = f"Jesse refused the winner in the testing period: {tested[0]}"
     near = stability(searched)
-    warnings += [*filter(None, [overfitting]), *_doubts(call, searched, training_metrics, testing_metrics, near)]
+    warnings += [
+        *filter(None, [overfitting]),
+        *_doubts(safety.min_trades_warning, searched, training_metrics, testing_metrics, near),
+    ]
 
-    def sharpe(outcome: BacktestOutcome | CodedError | None) -> float:
+    def sharpe(outcome: Outcome | None) -> float:
         return outcome.metrics.get("sharpe_ratio", math.nan) if isinstance(outcome, BacktestOutcome) else math.nan
 
-    summary = {
-        "best_parameters": best,
-        "best_dna": dna_of(best),
-        "fitness_score": searched.fitness[shown[0]],
-        "training_metrics": training_metrics,
-        "testing_metrics": testing_metrics,
-        "overfitting_warning": overfitting is not None,
-        "trials_completed": searched.proposed,
-        "distinct_trials": len(searched.points),
-        "trials_failed": int(np.count_nonzero(searched.scores.trades < 0)),
-        "top_candidates": [
-            {"rank": rank, "parameters": searched.parameters(trial), "fitness": searched.fitness[trial]}
-            | {"training_sharpe": sharpe(before), "testing_sharpe": sharpe(after)}
+    if (weights := importance(searched)) is None or near is None:
+        warnings.append("Parameter importance needs 20 ranked trials, and stability three near the winner.")
+    summary = OptimizeResult(
+        engine=evaluator.engine,
+        verification=evaluator.verification,
+        best_parameters=best,
+        best_dna=dna_of(best),
+        fitness_score=searched.fitness[shown[0]],
+        training_metrics=training_metrics,
+        testing_metrics=testing_metrics,
+        overfitting_warning=overfitting is not None,
+        trials_completed=searched.proposed,
+        distinct_trials=len(searched.points),
+        trials_failed=int(np.count_nonzero(searched.scores.trades < 0)),
+        top_candidates=[
+            Candidate(
+                rank=rank,
+                parameters=searched.parameters(trial),
+                fitness=searched.fitness[trial],
+                training_sharpe=sharpe(before),
+                testing_sharpe=sharpe(after),
+            )
             for rank, (trial, before, after) in enumerate(zip(shown, trained, tested, strict=True), 1)
         ],
-        "parameter_importance": importance(searched),
-        "parameter_stability": near,
-        "seed": args.seed,
-        "search": search_settings(args, searched.space),
-        "training_start": iso_date(training.start_ms),
-        "training_end": iso_date(training.end_ms - 1),
-        "testing_start": testing and iso_date(testing.start_ms),
-        "testing_end": testing and iso_date(testing.end_ms - 1),
-        "exchange": training.job.exchange,
-        "warnings": warnings,
-    }
-    if summary["parameter_importance"] is None or near is None:
-        warnings.append("Parameter importance needs 20 ranked trials, and stability three near the winner.")
+        parameter_importance=weights,
+        parameter_stability=near,
+        seed=args.seed,
+        search=search_settings(args, searched.space),
+        training_start=iso_date(training.start_ms),
+        training_end=iso_date(training.end_ms - 1),
+        testing_start=iso_date(testing.start_ms) if testing else None,
+        testing_end=iso_date(testing.end_ms - 1) if testing else None,
+        exchange=training.job.exchange,
+        warnings=warnings,
+    )
     return summary, sections
 
 
-def _doubts(call: Call, searched: Searched, training: dict, testing: dict | None, near: dict | None) -> list[str]:
-    fewest = call.app.settings.safety.min_trades_warning
+def _doubts(
+    fewest: int, searched: Searched, training: Metrics, testing: Metrics | None, near: dict | None
+) -> list[str]:
     doubts = []
     for period, metrics in (("training", training), ("testing", testing)):
         if metrics:
             doubts += drawdown_doubts(metrics, f" in {period}")
-            if metrics["total"] < fewest:
-                doubts.append(f"The winner made only {metrics['total']} trades in {period}.")
+            if metrics.total < fewest:
+                doubts.append(f"The winner made only {metrics.total} trades in {period}.")
     if failed := np.count_nonzero(searched.scores.trades < 0):
         doubts.append(f"{failed:,} of {len(searched.points):,} trials failed, so they could not win.")
-    if training["net_profit"] <= 0:
+    if training.net_profit <= 0:
         doubts.append("Even the winner lost money in training.")
     elif near and near["neighbours_median_sharpe"] < near["best_sharpe"] / 2:
         doubts.append("The winner sits on a spike: nearby parameters earn under half its Sharpe.")
@@ -178,14 +186,6 @@ def _doubts(call: Call, searched: Searched, training: dict, testing: dict | None
         doubts.append(f"All {len(searched.points):,} possible parameter sets were tried.")
     best_of = f"The best of {len(searched.points):,} trials flatters its training figures"
     return [*doubts, f"{best_of}: call verdict before you trust it."]
-
-
-def _sections(period: str, outcome: BacktestOutcome) -> dict[str, Any]:
-    return {
-        f"{period}_trades": outcome.trades,
-        f"{period}_equity_curve": outcome.equity,
-        f"{period}_equity_times": outcome.equity_times.astype(np.int64),
-    }
 
 
 def _trial_table(searched: Searched) -> list[dict[str, Any]]:

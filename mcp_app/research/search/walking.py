@@ -15,134 +15,129 @@ from fastcore.search import Fold, walk_forward_folds
 from fastcore.times import DAY_MS, iso_date
 from jesse_bridge.defaults import dna_of
 from jesse_bridge.execution.jobs import BacktestOutcome
-from mcp_app.research.backtests.running import drawdown_doubts, full_metrics
-from mcp_app.research.evaluation.engines import Engines
-from mcp_app.research.runs import Run, plan_run
-from mcp_app.research.search.optimizing import require_same_score, search_settings
-from mcp_app.research.search.trials import Searcher, announce, check_limits, require_something_to_search, search_space
-from mcp_app.tools.envelope import page_of
-from mcp_app.tools.registry import Call
-from mcp_app.tools.toolsets.search import WalkForwardArguments
-from mcp_app.workspace.results import headline
+from mcp_app.research.backtests.doubts import drawdown_doubts
+from mcp_app.research.backtests.running import full_metrics
+from mcp_app.research.evaluation.evaluator import Claim, Evaluator
+from mcp_app.research.models import Headline, Metrics
+from mcp_app.research.planning import Planner
+from mcp_app.research.runs import Run
+from mcp_app.research.search.models import (
+    FoldAverages,
+    FoldResult,
+    SearchSettings,
+    WalkForwardArguments,
+    WalkForwardResult,
+)
+from mcp_app.research.search.trials import Searcher, announce, require_something_to_search, search_settings
+from mcp_app.research.track_records import joined_sections
+from mcp_app.workspace.encoding import page_of
+from mcp_app.workspace.settings import Safety
 
 _MOST_FOLDS = 200
-_TRADE_COLUMNS = ("side", "qty", "entry_price", "exit_price", "opened_at", "closed_at", "fee", "pnl")
 
 
 @dataclass(frozen=True)
 class _Walked:
     fold: Fold
-    row: dict[str, Any]
-    tested: BacktestOutcome | None
+    row: FoldResult
+    tested: BacktestOutcome | None = None
 
 
-def walk_forward(call: Call, args: WalkForwardArguments) -> dict[str, Any]:
-    app = call.app
-    whole = plan_run(app, args, args.start_date, args.end_date)
+def walk_forward(args: WalkForwardArguments, planner: Planner, searcher: Searcher) -> WalkForwardResult:
+    whole = planner.plan(args, args.start_date, args.end_date)
     first_day, last_day = (-(-ms // DAY_MS) * DAY_MS for ms in (whole.start_ms, whole.end_ms))
     folds = walk_forward_folds(
         first_day, last_day, args.training_days, args.testing_days, args.step_days, args.anchored
     )
     if len(folds) > _MOST_FOLDS:
         raise LimitExceeded(f"That makes {len(folds)} folds, and the most is {_MOST_FOLDS}. Raise step_days.")
-    space = search_space(app, whole)
+    space = searcher.space(whole)
     require_something_to_search(space)
-    engines, searcher = Engines(call, whole, args.engine, args.cpu_cores), Searcher(call, args, "walk_forward")
+    evaluator = searcher.engines.choose(whole, args.engine, args.cpu_cores)
 
     def planned(start_ms: int, end_ms: int) -> Run:
         # Each is loaded on its own, so it holds no candle later than its end.
-        return plan_run(app, args, iso_date(start_ms), iso_date(end_ms - 1), strategies=whole.strategies)
+        return planner.plan(args, iso_date(start_ms), iso_date(end_ms - 1), strategies=whole.strategies)
 
     def walk(fold: Fold) -> _Walked:
         training = planned(fold.training_start, fold.testing_start)
-        searched = searcher.search(engines.current, training, space)
-        row = _dates(fold) | {"trials_completed": searched.proposed}
+        searched = searcher.search(evaluator, training, space, args)
+        flat = _flat(fold, searched.proposed)
         if not len(searched.ranking):
-            return _Walked(fold, row | _unjudged(None, "No trial traded in training, so the fold stays flat."), None)
-        best = searched.parameters(searched.ranking[0])
-        runs = [run.with_parameters(best) for run in (training, planned(fold.testing_start, fold.testing_end))]
-        trained, tested = engines.confirm(runs)
-        require_same_score(engines, training, searched.scores.objective[searched.ranking[0]], args.objective, trained)
-        searcher.count_test(runs[1], tested)
+            return _Walked(fold, flat.replace(note="No trial traded in training, so the fold stays flat."))
+        winner = searched.ranking[0]
+        flat = flat.replace(best_parameters=searched.parameters(winner))
+        training = training.with_parameters(flat.best_parameters)
+        testing = planned(fold.testing_start, fold.testing_end).with_parameters(flat.best_parameters)
+        trained, tested = evaluator.confirm(
+            [Claim(training, {args.objective: searched.scores.objective[winner]}), Claim(testing)]
+        )
+        searcher.count_test(testing, tested)
         if isinstance(trained, CodedError) or isinstance(tested, CodedError):
             refusal = trained if isinstance(trained, CodedError) else tested
             return _Walked(
-                fold, row | _unjudged(best, f"Jesse refused the winner, so the fold stays flat: {refusal}"), None
+                fold, flat.replace(note=f"Jesse refused the winner, so the fold stays flat: {refusal}"[:300])
             )
-        return _Walked(fold, row | judged(best, full_metrics(runs[0], trained), full_metrics(runs[1], tested)), tested)
+        return _Walked(
+            fold, flat.replace(**judged(full_metrics(training, trained), full_metrics(testing, tested))), tested
+        )
 
     def walk_all() -> list[_Walked]:
         sample = planned(folds[-1].training_start, folds[-1].testing_start)
-        trials = check_limits(app, engines, sample, space, args, len(folds), 2 * len(folds))
-        announce(call, engines, sample, trials + 2 * len(folds))
+        trials = searcher.check_limits(evaluator, sample, space, args, len(folds), 2 * len(folds))
+        announce(evaluator, sample, trials + 2 * len(folds))
         return [walk(fold) for fold in folds]
 
-    walked = engines.attempt(walk_all)
-    summary, sections = _summarise(call, whole, walked, last_day)
-    summary = {**engines.describe(), **summary, "seed": args.seed, "search": search_settings(args, space)}
-    summary["warnings"] = [*engines.warnings(), *summary["warnings"]]
+    walked = evaluator.attempt(walk_all)
+    summary, sections = _summarise(
+        planner.settings.safety, evaluator, args.seed, search_settings(args, space), whole, walked
+    )
     return searcher.conclude(whole, whole.subject, summary, sections)
 
 
-def judged(best: dict[str, Any], training: dict[str, Any], testing: dict[str, Any]) -> dict[str, Any]:
+def judged(training: Headline, testing: Headline) -> dict[str, Any]:
     """A fold passes if it made money in testing. Efficiency needs a training profit: two losses have no ratio."""
-    before, after = training["sharpe_ratio"], testing["sharpe_ratio"]
-    comparable = training["net_profit_percentage"] > 0 and before > 0 and math.isfinite(after)
+    before, after = training.sharpe_ratio, testing.sharpe_ratio
+    comparable = training.net_profit_percentage > 0 and before > 0 and math.isfinite(after)
     return {
-        "best_parameters": best,
         "training_metrics": training,
         "testing_metrics": testing,
-        "passed": testing["net_profit_percentage"] > 0,
+        "passed": testing.net_profit_percentage > 0,
         "efficiency": after / before if comparable else None,
     }
 
 
-def _unjudged(best: dict[str, Any] | None, why: str) -> dict[str, Any]:
-    empty = dict.fromkeys(("training_metrics", "testing_metrics", "efficiency"))
-    return {"best_parameters": best, **empty, "passed": False, "note": why[:300]}
+def _flat(fold: Fold, trials: int) -> FoldResult:
+    return FoldResult(
+        training_start=iso_date(fold.training_start),
+        training_end=iso_date(fold.testing_start - 1),
+        testing_start=iso_date(fold.testing_start),
+        testing_end=iso_date(fold.testing_end - 1),
+        trials_completed=trials,
+        best_parameters=None,
+        training_metrics=None,
+        testing_metrics=None,
+        passed=False,
+        efficiency=None,
+    )
 
 
-def _dates(fold: Fold) -> dict[str, Any]:
-    return {
-        "training_start": iso_date(fold.training_start),
-        "training_end": iso_date(fold.testing_start - 1),
-        "testing_start": iso_date(fold.testing_start),
-        "testing_end": iso_date(fold.testing_end - 1),
-    }
-
-
-def _summarise(call: Call, whole: Run, walked: list[_Walked], last_day: int) -> tuple[dict[str, Any], dict[str, Any]]:
-    rows, safety = [one.row for one in walked], call.app.settings.safety
-    trades, equity, times = _joined(walked, whole.job.account.starting_balance)
-    before, after = (_mean_sharpe(rows, period) for period in ("training_metrics", "testing_metrics"))
+def _summarise(
+    safety: Safety, evaluator: Evaluator, seed: int, search: SearchSettings, whole: Run, walked: list[_Walked]
+) -> tuple[WalkForwardResult, dict[str, Any]]:
+    rows, account = [one.row for one in walked], whole.job.account
+    trades, equity, times = _joined(walked, account.starting_balance)
+    before = _mean_sharpe([row.training_metrics for row in rows])
+    after = _mean_sharpe([row.testing_metrics for row in rows])
     overfitting = float(np.clip(1 - after / before, 0, 1)) if before > 0 else math.nan
-    recommended = next((row["best_parameters"] for row in reversed(rows) if row["best_parameters"]), None)
-    account = whole.job.account
+    recommended = next((row.best_parameters for row in reversed(rows) if row.best_parameters), None)
     overlaps = any(one.fold.testing_end > following.fold.testing_start for one, following in pairwise(walked))
     shown, page = page_of([_brief(row) for row in rows], 0, len(rows), 14_000)
-    summary: dict[str, Any] = {
-        "aggregate_metrics": {
-            "avg_training_sharpe": before,
-            "avg_testing_sharpe": after,
-            "consistency_score": float(np.mean([row["passed"] for row in rows])),
-            "overfitting_score": overfitting,
-        },
-        "out_of_sample_metrics": compute_metrics(trades, equity, times, account.annualization)
-        | {"max_drawdown_intrabar": math.nan if overlaps else intrabar_drawdown(trades, whole.job.markets, account)},
-        "overfitting_warning": overfitting > safety.overfitting_threshold,
-        "recommended_parameters": recommended,
-        "recommended_dna": recommended and dna_of(recommended),
-        "folds": len(rows),
-        "trials_completed": sum(row["trials_completed"] for row in rows),
-        "periods": shown,
-        "exchange": whole.job.exchange,
-        "warnings": list(whole.warnings),
-    }
-    unused_days = (last_day - walked[-1].fold.testing_end) // DAY_MS
+    unused_days = -(-whole.end_ms // DAY_MS) - walked[-1].fold.testing_end // DAY_MS
     skips = any(one.fold.testing_end < following.fold.testing_start for one, following in pairwise(walked))
     fall = f"mean Sharpe falls from {before:.2f} in training to {after:.2f} in testing"
     notes = {
-        f"Possible overfitting: {fall}.": summary["overfitting_warning"],
+        f"Possible overfitting: {fall}.": overfitting > safety.overfitting_threshold,
         "The testing periods, joined, lost money: do not trade recommended_parameters.": equity[-1] < equity[0],
         f"Only {len(trades)} trades in all the testing periods.": len(trades) < safety.min_trades_warning,
         "step_days exceeds testing_days, so the days between testing periods are not traded.": skips,
@@ -150,39 +145,60 @@ def _summarise(call: Call, whole: Run, walked: list[_Walked], last_day: int) -> 
         "overfitting_score is null: training had no positive Sharpe to lose.": math.isnan(overfitting),
         f"Only {len(rows)} folds: too few to say much about consistency.": len(rows) < 4,
         f"The last {unused_days} days fill no whole fold and are unused.": unused_days,
-        "Some folds stayed flat, and count as failed: see their notes.": any("note" in row for row in rows),
+        "Some folds stayed flat, and count as failed: see their notes.": any(row.note for row in rows),
         f"`periods` shows {len(shown)} of {len(rows)} folds; result_get pages them all.": page["next_offset"],
         "recommended_parameters are the latest fold's fit. No testing period chose them.": recommended,
     }
-    summary["warnings"] += [*_deepest_dip(rows), *(note for note, applies in notes.items() if applies)]
-    columns = {name: getattr(trades, name).tolist() for name in _TRADE_COLUMNS}
-    joined_trades = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-    return summary, {
-        "periods": rows,
-        "equity_curve": equity,
-        "equity_times": times.astype(np.int64),
-        "joined_trades": joined_trades,
-    }
+    doubts = [*_deepest_dip(rows), *(note for note, applies in notes.items() if applies)]
+    summary = WalkForwardResult(
+        engine=evaluator.engine,
+        verification=evaluator.verification,
+        seed=seed,
+        search=search,
+        aggregate_metrics=FoldAverages(
+            avg_training_sharpe=before,
+            avg_testing_sharpe=after,
+            consistency_score=float(np.mean([row.passed for row in rows])),
+            overfitting_score=overfitting,
+        ),
+        out_of_sample_metrics=Metrics(
+            **compute_metrics(trades, equity, times, account.annualization),
+            max_drawdown_intrabar=math.nan if overlaps else intrabar_drawdown(trades, whole.job.markets, account),
+        ),
+        overfitting_warning=overfitting > safety.overfitting_threshold,
+        recommended_parameters=recommended,
+        recommended_dna=dna_of(recommended) if recommended else None,
+        folds=len(rows),
+        trials_completed=sum(row.trials_completed for row in rows),
+        periods=shown,
+        exchange=whole.job.exchange,
+        warnings=[*evaluator.warnings(), *whole.warnings, *doubts],
+    )
+    return summary, {"periods": rows, **joined_sections(trades, equity, times)}
 
 
-def _deepest_dip(rows: list[dict[str, Any]]) -> list[str]:
+def _deepest_dip(rows: list[FoldResult]) -> list[str]:
     doubts = [
-        (row["testing_metrics"]["max_drawdown_intrabar"], doubt)
+        (row.testing_metrics.max_drawdown_intrabar, doubt)
         for row in rows
-        if row["testing_metrics"]
-        for doubt in drawdown_doubts(row["testing_metrics"], f" in testing from {row['testing_start']}")
+        if isinstance(row.testing_metrics, Metrics)
+        for doubt in drawdown_doubts(row.testing_metrics, f" in testing from {row.testing_start}")
     ]
     return [min(doubts)[1]] if doubts else []
 
 
-def _mean_sharpe(rows: list[dict[str, Any]], period: str) -> float:
+def _mean_sharpe(folds: list[Headline | None]) -> float:
     """A fold that did not trade earned nothing, so it counts as 0 and is not left out."""
-    sharpes = [(row[period] or {}).get("sharpe_ratio", math.nan) for row in rows]
+    sharpes = [metrics.sharpe_ratio if metrics else math.nan for metrics in folds]
     return float(np.mean(np.nan_to_num(sharpes, posinf=0, neginf=0))) if np.isfinite(sharpes).any() else math.nan
 
 
-def _brief(row: dict[str, Any]) -> dict[str, Any]:
-    return row | {period: row[period] and headline(row[period]) for period in ("training_metrics", "testing_metrics")}
+def _brief(row: FoldResult) -> FoldResult:
+    if not (row.training_metrics and row.testing_metrics):
+        return row
+    return row.replace(
+        training_metrics=Headline.of(row.training_metrics), testing_metrics=Headline.of(row.testing_metrics)
+    )
 
 
 def _joined(walked: Sequence[_Walked], balance: float) -> tuple[Trades, Floats, Floats]:

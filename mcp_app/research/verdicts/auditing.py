@@ -9,11 +9,11 @@ from fastcore.metrics import Trades
 from fastcore.times import DAY_MS, iso_date
 from jesse_bridge.execution.jobs import BacktestOutcome
 from jesse_bridge.execution.look_ahead import MOST_RUNS, Finding, find_look_ahead
-from mcp_app.research.backtests.running import full_metrics, run_backtest, trial_of
-from mcp_app.research.evaluation.engines import JesseEngine
-from mcp_app.research.runs import Run, plan_run
+from mcp_app.research.backtests.running import full_metrics, trial_of
+from mcp_app.research.evaluation.jesse import JesseEngine
+from mcp_app.research.runs import Run
 from mcp_app.research.verdicts.costs import break_even, cost_curve
-from mcp_app.tools.registry import Call
+from mcp_app.tools.call import Call
 from mcp_app.tools.toolsets.verdicts import AuditArguments
 from mcp_app.workspace.results import headline
 
@@ -22,10 +22,10 @@ _STEADY_SHARE = 0.9
 
 
 def audit(call: Call, args: AuditArguments) -> dict[str, Any]:
-    run, jesse = plan_run(call.app, args, args.start_date, args.end_date), JesseEngine(call)
+    run, jesse = call.app.planner.plan(args, args.start_date, args.end_date), call.engines.jesse()
     jesse.reserve(run, 1 + MOST_RUNS + 3, "Raise it")
     call.progress.stage("Backtesting in Jesse")
-    original = run_backtest(call, run, tool="strategy_audit")
+    original = call.backtester.run(run, tool="strategy_audit")
     call.progress.stage("Changing the future", MOST_RUNS - 2)
     finding = find_look_ahead(call.app.executor, run.job, call.progress)
     trades, account = Trades.from_records(original.outcome.trades), run.job.account
@@ -35,7 +35,7 @@ def audit(call: Call, args: AuditArguments) -> dict[str, Any]:
         "look_ahead": finding.state,
         "look_ahead_reason": finding.reason,
         "look_ahead_evidence": finding.evidence,
-        "metrics": headline(original.summary["metrics"]),
+        "metrics": headline(original.summary.metrics),
         "warm_up": _warm_up(call, args, jesse, run, original.outcome),
         "break_even": {"fee": account.fee, **break_even(trades)},
         "warnings": [*run.warnings, *original.outcome.hints],
@@ -110,7 +110,7 @@ def _on_shared_dates(
 
     def planned(length: int, start_ms: int) -> Run:
         varied = args.model_copy(update={"warm_up_candles": length})
-        return plan_run(call.app, varied, iso_date(start_ms), args.end_date, strategies=run.strategies)
+        return call.app.planner.plan(varied, iso_date(start_ms), args.end_date, strategies=run.strategies)
 
     runs, notes = {args.warm_up_candles: run}, []
     for length in (min(length, _MOST_WARM_UP) for length in lengths):

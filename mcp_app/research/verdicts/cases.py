@@ -9,11 +9,10 @@ from fastcore.errors import InvalidInput, NotFound
 from fastcore.metrics import Trades, cut_period, daily_returns
 from fastcore.times import date_ms
 from fastcore.verdicts import Performance, performance
-from mcp_app.research.backtests.running import run_backtest
-from mcp_app.research.runs import Run, replay
+from mcp_app.research.runs import Run
 from mcp_app.tools.app import App
-from mcp_app.tools.registry import Call
-from mcp_app.workspace.results import Result
+from mcp_app.tools.call import Call
+from mcp_app.workspace.results import SavedResult
 
 
 @dataclass(frozen=True)
@@ -42,7 +41,7 @@ _TRADE_COLUMNS |= dict.fromkeys(("qty", "fee", "pnl"), True)
 
 @dataclass(frozen=True)
 class Case:
-    result: Result
+    result: SavedResult
     run: Run  # with the parameters that would be traded
     runs: list[Run]  # those that made the returns
     whole: Period
@@ -50,7 +49,7 @@ class Case:
     out_of_sample: Period | None
 
 
-def case_of(call: Call, result: Result) -> Case:
+def case_of(call: Call, result: SavedResult) -> Case:
     app, inputs = call.app, result.subject.inputs
     if result.kind == "verdict":
         try:
@@ -62,24 +61,24 @@ def case_of(call: Call, result: Result) -> Case:
             f"'{result.id}' is a result of {result.kind}, which ran no strategy. "
             "Give one of backtest, optimize or walk_forward."
         )
-    run = replay(app, inputs["recipe"])
+    run = app.planner.replay(inputs["recipe"])
     if run.hashes["data"] != inputs["recipe"]["data_hash"]:
         raise InvalidInput(f"The cached candles have changed since '{result.id}' was made. Run it again first.")
     if reader := {"backtest": _backtest, "optimize": _optimization, "walk_forward": _walk}.get(result.kind):
         return reader(app, result, run)
     call.progress.stage("Backtesting the run that the result names")
     run = run.with_parameters(result.summary.get("best_parameters") or run.job.hyperparameters)
-    return _backtest(app, app.results.get(run_backtest(call, run, tool="verdict").result_id), run)
+    return _backtest(app, app.results.get(call.backtester.run(run, tool="verdict").result_id), run)
 
 
-def _saved_period(app: App, result: Result, prefix: str = "") -> Period:
+def _saved_period(app: App, result: SavedResult, prefix: str = "") -> Period:
     trades, equity, times = (
         app.results.section(result, prefix + name) for name in ("trades", "equity_curve", "equity_times")
     )
     return Period(Trades.from_records(trades), np.array(equity, float), np.array(times, float))
 
 
-def _backtest(app: App, result: Result, run: Run) -> Case:
+def _backtest(app: App, result: SavedResult, run: Run) -> Case:
     whole, split_ms = _saved_period(app, result), date_ms(result.summary["split_date"])
     bounds = (None, split_ms), (split_ms, None)
     before, after = (Period(*cut_period(whole.trades, whole.equity, whole.times, *pair)) for pair in bounds)
@@ -87,17 +86,17 @@ def _backtest(app: App, result: Result, run: Run) -> Case:
     return Case(result, run, [run], whole, before, after)
 
 
-def _optimization(app: App, result: Result, run: Run) -> Case:
+def _optimization(app: App, result: SavedResult, run: Run) -> Case:
     summary, training = result.summary, _saved_period(app, result, "training_")
     run = run.with_parameters(summary["best_parameters"])
     if summary["testing_metrics"] is None:
         return Case(result, run, [run], training, training, None)
-    tested = replay(app, run.recipe, (summary["testing_start"], summary["testing_end"]))
+    tested = app.planner.replay(run.recipe, (summary["testing_start"], summary["testing_end"]))
     testing = _saved_period(app, result, "testing_")
     return Case(result, run, [run, tested], training.then(testing), training, testing)
 
 
-def _walk(app: App, result: Result, run: Run) -> Case:
+def _walk(app: App, result: SavedResult, run: Run) -> Case:
     """Only the joined testing periods count: each fold's training overlaps its neighbours' testing."""
     rows, equity, times, folds = (
         app.results.section(result, name) for name in ("joined_trades", "equity_curve", "equity_times", "periods")
@@ -105,7 +104,9 @@ def _walk(app: App, result: Result, run: Run) -> Case:
     trades = Trades(**{name: np.array([row[name] for row in rows], float) for name in _TRADE_COLUMNS})
     joined = Period(trades, np.array(equity, float), np.array(times, float))
     runs = [
-        replay(app, run.recipe, (fold["testing_start"], fold["testing_end"])).with_parameters(fold["best_parameters"])
+        app.planner.replay(run.recipe, (fold["testing_start"], fold["testing_end"])).with_parameters(
+            fold["best_parameters"]
+        )
         for fold in folds
         if fold["testing_metrics"] and fold["testing_metrics"]["total"]
     ]

@@ -11,10 +11,10 @@ from fastcore.engine import Simulator
 from fastcore.errors import Cancelled, CodedError
 from fastcore.times import DAY_MS, MINUTE_MS, timeframe_minutes
 from fastcore.verdicts import Attempts, independent_trials
-from mcp_app.research.evaluation.engines import prepared_without_workers, program_of
-from mcp_app.research.runs import Run, replay
+from mcp_app.research.evaluation.compiled import prepared_without_workers, program_of
+from mcp_app.research.runs import Run
 from mcp_app.tools.app import App
-from mcp_app.tools.registry import Call
+from mcp_app.tools.call import Call
 from mcp_app.workspace.ledger import TrialContext
 
 _MOST_CONTEXTS = 50
@@ -80,7 +80,7 @@ def _regenerate(call: Call, context: TrialContext, count: int) -> Regenerated | 
     app = call.app
     try:
         recipe = app.ledger.recipe(context)
-        run = replay(app, recipe)
+        run = app.planner.replay(recipe)
         if run.hashes["data"] != recipe["data_hash"]:
             return None
         simulator, prepared = Simulator(program_of(run)), prepared_without_workers(run)

@@ -10,11 +10,11 @@ from fastcore.times import DAY_MS, iso_date
 from fastcore.verdicts import HoldoutLook, Performance, performance
 from jesse_bridge.execution.backtests import run_backtest
 from jesse_bridge.execution.scheduling import Scope
-from mcp_app.research.runs import Run, replay
+from mcp_app.research.runs import Run
 from mcp_app.research.verdicts.auditing import look_ahead_in
-from mcp_app.research.verdicts.looks import Look
 from mcp_app.tools.app import App
-from mcp_app.tools.registry import Call
+from mcp_app.tools.call import Call
+from mcp_app.workspace.looks import Look
 
 _FEWEST_DAYS = 3
 _MOST_STARTS = 3  # code can stall on a sealed price, so each cancelled start could tell a little of it
@@ -78,4 +78,4 @@ def read_look(outcome: Mapping[str, Any], own: bool = True) -> HoldoutLook:
 
 
 def _planned(app: App, recipe: Mapping[str, Any], start_ms: int, end_ms: int) -> Run:
-    return replay(app, recipe, (iso_date(start_ms), iso_date(end_ms - 1)), app.store.view(None))
+    return app.planner.replay(recipe, (iso_date(start_ms), iso_date(end_ms - 1)), app.store.view(None))

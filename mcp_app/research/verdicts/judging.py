@@ -12,7 +12,6 @@ from fastcore.times import DAY_MS, iso_date
 from fastcore.verdicts import Attempts, Check, Decision, Evidence, HoldoutLook, Performance, decide
 from jesse_bridge.execution.look_ahead import MOST_RUNS
 from jesse_bridge.fingerprints import behaviour_hash
-from mcp_app.research.evaluation.engines import JesseEngine
 from mcp_app.research.montecarlo.figures import histograms
 from mcp_app.research.runs import Run, digest
 from mcp_app.research.verdicts import holdout
@@ -20,11 +19,11 @@ from mcp_app.research.verdicts.auditing import look_ahead_in, needs_testing
 from mcp_app.research.verdicts.cases import Case, case_of
 from mcp_app.research.verdicts.context import context_checks, largest_search
 from mcp_app.research.verdicts.counting import Count, count_attempts, pairs_scanned
-from mcp_app.research.verdicts.looks import Look, Looks
 from mcp_app.tools.app import App
-from mcp_app.tools.envelope import plain
-from mcp_app.tools.registry import Call
+from mcp_app.tools.call import Call
+from mcp_app.workspace.encoding import plain
 from mcp_app.workspace.ledger import TrialContext, parameters_key
+from mcp_app.workspace.looks import Look, Looks
 from mcp_app.workspace.results import Subject
 
 _PERIODS = ("whole", "in_sample", "out_of_sample")
@@ -51,7 +50,7 @@ class _Dossier:
 
 def judge(call: Call, result_id: str, use_holdout: bool = False) -> dict[str, Any]:
     """Return the ``verdict`` tool's answer, which is also saved as a result."""
-    app, looks = call.app, call.app.service(Looks)
+    app, looks = call.app, call.app.looks
     if use_holdout and (look := _earlier_look(app, result_id)):
         return _answer_of(call, look, repeated=True)
     result = app.results.get(result_id)
@@ -61,7 +60,7 @@ def judge(call: Call, result_id: str, use_holdout: bool = False) -> dict[str, An
     run = case.run
     if needs_testing(run):
         count = len(case.runs) * MOST_RUNS + use_holdout * (1 + MOST_RUNS)
-        JesseEngine(call).reserve(run, count, "Judge a result with fewer folds, or write the strategy as rules")
+        call.engines.jesse().reserve(run, count, "Judge a result with fewer folds, or write the strategy as rules")
     sealed = holdout.sealed_range(app, run) if use_holdout else None
     dossier = _gather(call, case)
 
@@ -91,14 +90,14 @@ def _already_seen(looks: Looks, run: Run) -> HoldoutLook | None:
 
 
 def _earlier_look(app: App, result_id: str) -> Look | None:
-    looks = app.service(Looks)
+    looks = app.looks
     named = next((look for look in looks.in_force() if result_id in look.claim["result_ids"]), None)
     return named or next(iter(looks.of_family(app.results.get(result_id).subject.inputs.get("nodes", []))), None)
 
 
 def _answer_of(call: Call, look: Look, repeated: bool) -> dict[str, Any]:
     """Finish a look if need be, always with the code that claimed it, and return its one answer."""
-    app, looks = call.app, call.app.service(Looks)
+    app, looks = call.app, call.app.looks
     answer = look.answer
     if answer is None:
         with looks.alone_with(look, call.progress) as look:

@@ -20,12 +20,11 @@ from fastcore.verdicts import SIGNIFICANCE
 from jesse_bridge.execution.jobs import BacktestOutcome
 from jesse_bridge.execution.scheduling import map_in_order
 from mcp_app.research.backtests.running import full_metrics
-from mcp_app.research.evaluation.engines import Engines
+from mcp_app.research.evaluation.evaluator import Claim, Evaluator
 from mcp_app.research.montecarlo.figures import histograms
-from mcp_app.research.runs import Run, plan_run
-from mcp_app.research.search.optimizing import require_same_score, search_settings
-from mcp_app.research.search.trials import Searcher, announce, check_limits, ranking_of, search_space
-from mcp_app.tools.registry import Call
+from mcp_app.research.runs import Run
+from mcp_app.research.search.trials import Searcher, announce, ranking_of, search_settings
+from mcp_app.tools.call import Call
 from mcp_app.tools.toolsets.verdicts import EdgeArguments
 from mcp_app.workspace.results import headline
 
@@ -109,15 +108,22 @@ def p_value_of(real: Winner, permuted: Sequence[Winner]) -> float:
 
 def edge_test(call: Call, args: EdgeArguments) -> dict[str, Any]:
     app = call.app
-    run = plan_run(app, args, args.start_date, args.end_date)
+    run = app.planner.plan(args, args.start_date, args.end_date)
     plan = SearchPlan(
-        search_space(app, run), ranking_of(run, args), args.objective, args.sampler, args.max_trials, args.seed
+        call.searcher("edge_test").space(run),
+        ranking_of(run, args),
+        args.objective,
+        args.sampler,
+        args.max_trials,
+        args.seed,
     )
     resampler = Resampler(run.job.markets, min(timeframe_minutes(route.timeframe) for route in run.job.routes))
-    engines, searcher = Engines(call, run, args.engine, args.cpu_cores), Searcher(call, args, "edge_test")
+    engines, searcher = call.engines.choose(run, args.engine, args.cpu_cores), call.searcher("edge_test")
     test = _Test(call, args, run, plan, resampler, engines, searcher)
     summary, sections = test.summarise(*engines.attempt(test.search_everywhere))
-    return searcher.conclude(run, run.subject, summary, sections)
+    result_id = app.results.save("edge_test", run.subject, summary, sections)
+    warnings = [*summary["warnings"], *searcher.finish()]
+    return {"result_id": result_id, **summary, "trials": app.ledger.counts(run), "warnings": warnings}
 
 
 @dataclass(frozen=True)
@@ -127,15 +133,15 @@ class _Test:
     run: Run
     plan: SearchPlan
     resampler: Resampler
-    engines: Engines
+    engines: Evaluator
     searcher: Searcher
 
     def search_everywhere(self) -> tuple[Searched, BacktestOutcome, list[Winner]]:
         call, args, run, engines = self.call, self.args, self.run, self.engines
         count, compiled = args.num_permutations, engines.compiled
         total = self._checked_total()
-        announce(call, engines, run, total // (count + 1))
-        searched = self.searcher.search(engines.current, run, self.plan.space)
+        announce(engines, run, total // (count + 1))
+        searched = self.searcher.search(engines, run, self.plan.space, args)
         real = Winner.of(searched)
         best = real.parameters or searched.parameters(int(searched.scores.trades.argmax()))
         [outcome] = self._confirmed([(run.with_parameters(best), real)])
@@ -162,7 +168,7 @@ class _Test:
     def _checked_total(self) -> int:
         engines, searches = self.engines, self.args.num_permutations + 1
         try:
-            total = check_limits(self.call.app, engines, self.run, self.plan.space, self.args, searches, 1 + _CHECKED)
+            total = self.searcher.check_limits(engines, self.run, self.plan.space, self.args, searches, 1 + _CHECKED)
         except CodedError as error:
             error.message += " Fewer num_permutations help too: each one repeats the search."
             raise
@@ -176,11 +182,11 @@ class _Test:
         return replace(self.run, job=replace(self.run.job, markets=markets))
 
     def _on_jesse(self, trials: int) -> list[Winner]:
-        jesse, count = self.engines.jesse, self.args.num_permutations
-        announce(self.call, self.engines, self.run, trials)
+        count = self.args.num_permutations
+        announce(self.engines, self.run, trials)
 
         def work(index: int, _: Progress) -> Winner:
-            return self.plan.winner(partial(jesse.score, self._permuted(index), objective=self.args.objective))
+            return self.plan.winner(partial(self.engines.score, self._permuted(index), objective=self.args.objective))
 
         # A small search cannot keep every worker busy, so several go side by side.
         width = max(1, (self.args.cpu_cores or self.call.app.executor.slots) * count // trials)
@@ -193,11 +199,10 @@ class _Test:
 
     def _confirmed(self, claims: list[tuple[Run, Winner]]) -> list[BacktestOutcome | CodedError]:
         """Jesse must make the same trades, and give the very number that ranked the winner."""
-        outcomes = self.engines.confirm([run for run, _ in claims])
-        for (run, winner), outcome in zip(claims, outcomes, strict=True):
-            if winner.parameters is not None:
-                require_same_score(self.engines, run, winner.objective, self.args.objective, outcome)
-        return outcomes
+        name = self.args.objective
+        return self.engines.confirm(
+            [Claim(run, {} if one.parameters is None else {name: one.objective}) for run, one in claims]
+        )
 
     def summarise(
         self, searched: Searched, outcome: BacktestOutcome, permuted: list[Winner]
@@ -207,10 +212,11 @@ class _Test:
         columns = {name: np.array([getattr(winner, name) for winner in permuted]) for name in _FIGURES}
         as_good = round(p_value * (count + 1)) - 1
         summary = {
-            **self.engines.describe(),
+            "engine": self.engines.engine,
+            "verification": self.engines.verification,
             "p_value": p_value,
             "significant": p_value <= SIGNIFICANCE,
-            "conclusion": _conclusion(p_value, as_good, count, metrics["net_profit"]),
+            "conclusion": _conclusion(p_value, as_good, count, metrics.net_profit),
             "num_permutations": count,
             "at_least_as_good": as_good,
             "trials_per_search": len(searched.points),

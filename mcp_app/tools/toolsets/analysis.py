@@ -5,8 +5,10 @@ from typing import Any, Literal
 from pydantic import Field
 
 from fastcore.errors import InvalidInput
-from mcp_app.research.arguments import Arguments, ResultId
-from mcp_app.tools.registry import Call, tool
+from mcp_app.research.arguments import ResultId
+from mcp_app.tools.call import Call
+from mcp_app.tools.registry import tool
+from mcp_app.workspace.models import Arguments
 
 
 class AnalyzeArguments(Arguments):

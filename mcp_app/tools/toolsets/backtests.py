@@ -1,23 +1,12 @@
 """Backtests in Jesse."""
 
-from typing import Any
-
-from pydantic import Field
-
-from mcp_app.research.arguments import Date, DateArguments, LongArguments, RunArguments
-from mcp_app.tools.envelope import page_of
-from mcp_app.tools.registry import Call, tool
-
-
-class BacktestArguments(RunArguments, DateArguments, LongArguments):
-    split_date: Date | None = Field(None, description="First day out of sample; default: the last 30%")
-    include_trades: bool = Field(False, description="Add the first trades; result_get pages them all")
-    include_equity_curve: bool = Field(False, description="Add daily equity, from the starting balance")
-    include_logs: bool = Field(False, description="Add the strategy's logs and prints")
+from mcp_app.research.backtests.models import BacktestArguments, BacktestResult, BatchArguments, BatchResult
+from mcp_app.tools.call import Call
+from mcp_app.tools.registry import tool
 
 
 @tool("backtests", read_only=False)
-def backtest(call: Call, args: BacktestArguments) -> dict[str, Any]:
+def backtest(call: Call, args: BacktestArguments) -> BacktestResult:
     """Backtest a strategy in Jesse, on spot or futures, with one route or several.
 
     Needs cached candles (candles_available, candles_import). Answers Jesse's metrics for the whole run, the same run
@@ -25,41 +14,13 @@ def backtest(call: Call, args: BacktestArguments) -> dict[str, Any]:
     trial of the strategy's family; an exact repeat is free and answers cached=true. Next, pass result_id to
     monte_carlo_trades, analyze_results, verdict or report. To try many parameter values, optimize is far faster.
     """
-    from mcp_app.research.backtests.running import run_backtest
-    from mcp_app.research.runs import plan_run
+    from mcp_app.research.backtests import running
 
-    call.progress.stage("Backtesting in Jesse")
-    run = plan_run(call.app, args, args.start_date, args.end_date)
-    done = run_backtest(call, run, args.split_date)
-    data = {"result_id": done.result_id, "cached": done.cached, **done.summary, "trials": call.app.ledger.counts(run)}
-    outcome = done.outcome
-    asked: dict[str, Any] = {
-        "equity_curve": args.include_equity_curve and [round(value, 2) for value in outcome.equity.tolist()],
-        "logs": args.include_logs and outcome.logs,
-        "trades": args.include_trades and [{k: v for k, v in one.items() if k != "orders"} for one in outcome.trades],
-    }
-    sections = {name: items for name, items in asked.items() if items is not False}
-    for name, items in sections.items():
-        data[name], page = page_of(items, 0, len(items), 19_000 // len(sections))
-        if page["next_offset"]:
-            rest = f"result_get with section='{name}' and offset={page['next_offset']} has the rest"
-            data["warnings"] = [*data["warnings"], f"{name} shows {len(data[name])} of {len(items)}: {rest}."]
-    return data
-
-
-class BatchArguments(RunArguments, LongArguments):
-    runs: list[dict[str, Any]] = Field(
-        min_length=1,
-        max_length=64,
-        description="Each has a `name` and any arguments of backtest, which override the shared ones",
-    )
-    start_date: Date | None = Field(None, description="YYYY-MM-DD, UTC")
-    end_date: Date | None = Field(None, description="YYYY-MM-DD, included")
-    split_date: Date | None = Field(None, description="First day out of sample; default: the last 30%")
+    return running.backtest(args, call.app.planner, call.backtester)
 
 
 @tool("backtests", read_only=False)
-def backtest_batch(call: Call, args: BatchArguments) -> dict[str, Any]:
+def backtest_batch(call: Call, args: BatchArguments) -> BatchResult:
     """Run up to 64 Jesse backtests in parallel, and name the best by Sharpe, return, drawdown and trade count.
 
     Put shared settings at the top level and what differs in `runs`, for example
@@ -67,6 +28,6 @@ def backtest_batch(call: Call, args: BatchArguments) -> dict[str, Any]:
     other run. Each run is saved and counted as a trial. The best of many is often the luckiest: follow with
     compare_runs or verdict.
     """
-    from mcp_app.research.backtests.batches import run_batch
+    from mcp_app.research.backtests import batches
 
-    return run_batch(call, args.model_dump(exclude={"runs", "wait_seconds"}, exclude_none=True), args.runs)
+    return batches.backtest_batch(args, call.app.planner, call.backtester)

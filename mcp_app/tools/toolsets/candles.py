@@ -8,9 +8,11 @@ from pydantic import Field
 
 from fastcore.errors import InvalidInput, NotFound
 from fastcore.times import MINUTE_MS, iso_time
-from mcp_app.research.arguments import Arguments, Date, Exchange, LongArguments, Page, Symbol, Timeframe
-from mcp_app.tools.envelope import PAGE_BYTES, page_of
-from mcp_app.tools.registry import Call, resource, tool
+from mcp_app.research.arguments import Exchange, LongArguments, Page, Symbol
+from mcp_app.tools.call import Call
+from mcp_app.tools.registry import resource, tool
+from mcp_app.workspace.encoding import PAGE_BYTES, page_of
+from mcp_app.workspace.models import Arguments, Date, Timeframe
 
 _LISTING_BYTES = 12_000
 

@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from mcp_app.research.arguments import Arguments, Symbol, Timeframe
-from mcp_app.tools.registry import DESK, Call, tool
+from mcp_app.research.arguments import Symbol
+from mcp_app.tools.call import Call
+from mcp_app.tools.registry import DESK, tool
 from mcp_app.tools.toolsets.candles import QueryArguments
+from mcp_app.workspace.models import Arguments, Timeframe
 
 if TYPE_CHECKING:
     from mcp_app.desks.desk import Desk

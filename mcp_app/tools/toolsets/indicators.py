@@ -7,8 +7,9 @@ from pydantic import Field
 from fastcore.errors import NotFound, did_you_mean
 from jesse_bridge.catalogue import Indicator, indicators
 from mcp_app.research.arguments import Page
-from mcp_app.tools.envelope import page_of
-from mcp_app.tools.registry import Call, resource, tool
+from mcp_app.tools.call import Call
+from mcp_app.tools.registry import resource, tool
+from mcp_app.workspace.encoding import page_of
 
 
 class IndicatorArguments(Page):

@@ -5,8 +5,10 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field
 
 from fastcore.times import date_ms, iso_date
-from mcp_app.research.arguments import Arguments, DataRoute, Exchange, LongArguments, Symbol, Timeframe
-from mcp_app.tools.registry import Call, tool
+from mcp_app.research.arguments import DataRoute, Exchange, LongArguments, Symbol
+from mcp_app.tools.call import Call
+from mcp_app.tools.registry import tool
+from mcp_app.workspace.models import Arguments, Timeframe
 
 
 def _period(text: str) -> str:

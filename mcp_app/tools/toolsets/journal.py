@@ -4,8 +4,10 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from mcp_app.research.arguments import Arguments, Page
-from mcp_app.tools.registry import Call, resource, tool
+from mcp_app.research.arguments import Page
+from mcp_app.tools.call import Call
+from mcp_app.tools.registry import resource, tool
+from mcp_app.workspace.models import Arguments
 
 
 class JournalArguments(Page):

@@ -4,16 +4,10 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from mcp_app.research.arguments import (
-    Arguments,
-    Date,
-    EngineArguments,
-    LongArguments,
-    RandomArguments,
-    ResultId,
-    RunArguments,
-)
-from mcp_app.tools.registry import Call, tool
+from mcp_app.research.arguments import EngineArguments, LongArguments, RandomArguments, ResultId, RunArguments
+from mcp_app.tools.call import Call
+from mcp_app.tools.registry import tool
+from mcp_app.workspace.models import Arguments, Date
 
 
 class ScenarioArguments(RunArguments, RandomArguments, LongArguments):

@@ -4,8 +4,10 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from mcp_app.research.arguments import Arguments, DateArguments, Exchange, LongArguments, Symbol, Timeframe
-from mcp_app.tools.registry import Call, tool
+from mcp_app.research.arguments import DateArguments, Exchange, LongArguments, Symbol
+from mcp_app.tools.call import Call
+from mcp_app.tools.registry import tool
+from mcp_app.workspace.models import Arguments, Timeframe
 
 
 class PairArguments(Arguments):

@@ -4,8 +4,10 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from mcp_app.research.arguments import Arguments, StrategyText
-from mcp_app.tools.registry import Call, tool
+from mcp_app.research.arguments import StrategyText
+from mcp_app.tools.call import Call
+from mcp_app.tools.registry import tool
+from mcp_app.workspace.models import Arguments
 
 
 class PineArguments(Arguments):

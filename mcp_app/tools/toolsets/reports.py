@@ -4,8 +4,10 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from mcp_app.research.arguments import Arguments, ResultId
-from mcp_app.tools.registry import Call, tool
+from mcp_app.research.arguments import ResultId
+from mcp_app.tools.call import Call
+from mcp_app.tools.registry import tool
+from mcp_app.workspace.models import Arguments
 
 
 class ReportArguments(Arguments):
@@ -28,5 +30,5 @@ def report(call: Call, args: ReportArguments) -> dict[str, Any]:
     content = render(document, args.format)
     data = {"result_id": result.id, "kind": result.kind, "format": args.format, "warnings": document.warnings[:10]}
     if args.format == "png":
-        return data | {"_image": content}
+        return data | {"images": [content]}
     return data | {"path": str(save(call.app, result, args.format, content))}

@@ -6,8 +6,9 @@ from pydantic import Field
 
 from fastcore.errors import NotFound
 from mcp_app.research.arguments import Page, ResultId
-from mcp_app.tools.envelope import PAGE_BYTES, page_of
-from mcp_app.tools.registry import Call, resource, tool
+from mcp_app.tools.call import Call
+from mcp_app.tools.registry import resource, tool
+from mcp_app.workspace.encoding import PAGE_BYTES, page_of
 
 _DEFAULT_PAGE_BYTES = 8000
 

@@ -5,8 +5,9 @@ from typing import Any
 
 from pydantic import Field
 
-from mcp_app.research.arguments import Arguments
-from mcp_app.tools.registry import Call, tool
+from mcp_app.tools.call import Call
+from mcp_app.tools.registry import tool
+from mcp_app.workspace.models import Arguments
 
 
 @tool("server", read_only=True)
@@ -40,9 +41,7 @@ def job_get(call: Call, args: JobArguments) -> dict[str, Any]:
     `status` is running (with progress and eta_seconds of its current stage: call again), done or failed (`result` is
     the tool's own envelope), cancelled, or interrupted (its server stopped: repeat the original call).
     """
-    from mcp_app.workspace.jobs import Jobs
-
-    jobs, deadline, pause = call.app.service(Jobs), time.monotonic() + args.wait_seconds, 0.01
+    jobs, deadline, pause = call.app.jobs, time.monotonic() + args.wait_seconds, 0.01
     while (job := jobs.describe(args.job_id))["status"] == "running" and time.monotonic() < deadline:
         call.progress.sleep(pause := min(2 * pause, 0.2))
     return job
@@ -51,7 +50,5 @@ def job_get(call: Call, args: JobArguments) -> dict[str, Any]:
 @tool("server", read_only=False)
 def job_cancel(call: Call, args: JobArguments) -> dict[str, Any]:
     """Stop a running job and its workers, and answer as job_get does. Trials that it finished stay counted."""
-    from mcp_app.workspace.jobs import Jobs
-
-    call.app.service(Jobs).cancel(args.job_id)
+    call.app.jobs.cancel(args.job_id)
     return job_get(call, args)

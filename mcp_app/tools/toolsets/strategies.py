@@ -10,9 +10,11 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from pydantic import Field
 
 from fastcore.errors import CodedError, InvalidInput
-from mcp_app.research.arguments import Arguments, Page, Timeframe
-from mcp_app.tools.envelope import PAGE_BYTES, page_of, size_of
-from mcp_app.tools.registry import Call, resource, tool
+from mcp_app.research.arguments import Page
+from mcp_app.tools.call import Call
+from mcp_app.tools.registry import resource, tool
+from mcp_app.workspace.encoding import PAGE_BYTES, page_of, size_of
+from mcp_app.workspace.models import Arguments, Timeframe
 
 if TYPE_CHECKING:
     from jesse_bridge.strategies import Strategy

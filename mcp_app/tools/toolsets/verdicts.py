@@ -5,7 +5,8 @@ from typing import Any, Literal
 from pydantic import Field
 
 from mcp_app.research.arguments import DateArguments, LongArguments, ResultId, RunArguments, SearchArguments
-from mcp_app.tools.registry import Call, tool
+from mcp_app.tools.call import Call
+from mcp_app.tools.registry import tool
 
 
 class EdgeArguments(SearchArguments, RunArguments, DateArguments, LongArguments):

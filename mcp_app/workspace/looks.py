@@ -11,23 +11,9 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from fastcore.progress import Progress
-from mcp_app.tools.app import App
-
-_SCHEMA = """
-CREATE TABLE IF NOT EXISTS holdout_looks (
-    id INTEGER PRIMARY KEY,
-    nodes TEXT NOT NULL,
-    markets TEXT NOT NULL,
-    start_ms INTEGER NOT NULL,
-    end_ms INTEGER NOT NULL,
-    created_ms INTEGER NOT NULL,
-    number INTEGER NOT NULL,
-    claim TEXT NOT NULL,
-    outcome TEXT,
-    answer TEXT,
-    starts INTEGER NOT NULL DEFAULT 0
-)
-"""
+from fastcore.records import Records
+from mcp_app.workspace.families import Families
+from mcp_app.workspace.settings import Cutoff
 
 
 @dataclass(frozen=True)
@@ -46,18 +32,17 @@ class Look:
 
 
 class Looks:
-    def __init__(self, app: App) -> None:
-        self._app = app
-        self._records = app.records
-        self._families = app.families
-        self._records.ensure(_SCHEMA)
+    def __init__(self, records: Records, families: Families, cutoff: Cutoff) -> None:
+        self._cutoff = cutoff
+        self._records = records
+        self._families = families
 
     def all(self) -> list[Look]:
         return [_look(row) for row in self._records.read("SELECT * FROM holdout_looks ORDER BY id")]
 
     def in_force(self) -> list[Look]:
         """A look lapses only when the seal has moved past every candle that it saw."""
-        cutoff = self._app.cutoff_ms
+        cutoff = self._cutoff()
         return [look for look in self.all() if cutoff is None or look.end_ms > cutoff]
 
     def of_family(self, nodes: list[str]) -> list[Look]:
@@ -80,7 +65,7 @@ class Looks:
     @contextmanager
     def alone_with(self, look: Look, progress: Progress) -> Iterator[Look]:
         """Wait until no other call, on any server, is running this look, and give its present state."""
-        lock = FileLock(self._app.state_dir / "holdout.lock")
+        lock = FileLock(self._records.path.parent / "holdout.lock")
         while not lock.is_locked:
             try:
                 lock.acquire(timeout=0.2)

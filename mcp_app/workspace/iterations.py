@@ -8,17 +8,9 @@ from typing import Any
 from filelock import FileLock
 
 from fastcore.errors import NotFound
+from fastcore.records import Records
 from jesse_bridge.strategies import Strategy
-from mcp_app.tools.app import App
-
-_SCHEMA = """
-CREATE TABLE IF NOT EXISTS iterations (
-    id TEXT PRIMARY KEY,
-    strategy TEXT NOT NULL,
-    end_ms INTEGER NOT NULL,
-    state TEXT NOT NULL
-)
-"""
+from mcp_app.workspace.settings import Cutoff
 
 
 @dataclass
@@ -61,13 +53,13 @@ class Iteration:
 
 
 class Iterations:
-    def __init__(self, app: App) -> None:
-        self._app = app
-        app.records.ensure(_SCHEMA)
+    def __init__(self, records: Records, cutoff: Cutoff) -> None:
+        self._records = records
+        self._cutoff = cutoff
 
     def save(self, iteration: Iteration) -> None:
         row = iteration.id, iteration.strategy, iteration.end_ms, json.dumps(asdict(iteration))
-        with self._app.records.write() as db:
+        with self._records.write() as db:
             db.execute(
                 "INSERT INTO iterations VALUES (?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET state = excluded.state", row
             )
@@ -80,7 +72,7 @@ class Iterations:
         )
 
     def lock(self, iteration: Iteration) -> FileLock:
-        return FileLock(self._app.state_dir / "locks" / f"{iteration.id}.lock")
+        return FileLock(self._records.path.parent / "locks" / f"{iteration.id}.lock")
 
     def of_strategy(self, name: str) -> list[dict[str, Any]]:
         return [
@@ -95,7 +87,7 @@ class Iterations:
         ]
 
     def _select(self, column: str, value: str) -> list[Iteration]:
-        cutoff = self._app.cutoff_ms
+        cutoff = self._cutoff()
         sql = f"SELECT state FROM iterations WHERE {column} = ? AND (? IS NULL OR end_ms <= ?) ORDER BY rowid DESC"
-        states = [json.loads(row[0]) for row in self._app.records.read(sql, (value, cutoff, cutoff))]
+        states = [json.loads(row[0]) for row in self._records.read(sql, (value, cutoff, cutoff))]
         return [Iteration(**state | {"steps": [Step(**step) for step in state["steps"]]}) for state in states]

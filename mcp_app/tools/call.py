@@ -1,0 +1,40 @@
+"""One call of a tool: its progress, and the parts that report to it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from fastcore.progress import Progress
+from mcp_app.tools.app import App
+
+if TYPE_CHECKING:
+    from mcp_app.research.backtests.running import Backtester
+    from mcp_app.research.evaluation.evaluator import Engines
+    from mcp_app.research.search.trials import Searcher
+
+
+@dataclass(frozen=True)
+class Call:
+    app: App
+    progress: Progress = field(default_factory=Progress)
+
+    @property
+    def backtester(self) -> Backtester:
+        from mcp_app.research.backtests.running import Backtester
+
+        app = self.app
+        return Backtester(app.settings.safety, app.executor, app.results, app.ledger, self.progress)
+
+    @property
+    def engines(self) -> Engines:
+        from mcp_app.research.evaluation.evaluator import Engines
+
+        return Engines(self.app.settings.limits, self.app.executor, self.app.worker_columns, self.progress)
+
+    def searcher(self, tool: str) -> Searcher:
+        from mcp_app.research.search.trials import Searcher
+        from mcp_app.workspace.checkpoints import Checkpoints
+
+        app = self.app
+        return Searcher(tool, self.engines, app.results, app.ledger, Checkpoints(app.records))

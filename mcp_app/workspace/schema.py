@@ -1,0 +1,71 @@
+"""Every table of a workspace, as numbered migrations. A released migration never changes: add the next one.
+
+The candle manifest is the one exception. ``fastcore.candles`` makes it, because it also works with no workspace.
+"""
+
+from pathlib import Path
+
+from fastcore.records import Records
+
+_WORKSPACE = {
+    1: """
+CREATE TABLE IF NOT EXISTS results (
+    id TEXT PRIMARY KEY, kind TEXT NOT NULL, strategy TEXT, exchange TEXT NOT NULL, symbol TEXT NOT NULL,
+    timeframe TEXT NOT NULL, start_ms INTEGER NOT NULL, end_ms INTEGER NOT NULL, created_ms INTEGER NOT NULL,
+    cache_key TEXT, inputs TEXT NOT NULL, summary TEXT NOT NULL
+);
+CREATE INDEX IF NOT EXISTS results_by_cache_key ON results (cache_key);
+CREATE TABLE IF NOT EXISTS result_sections (
+    result_id TEXT NOT NULL, name TEXT NOT NULL, length INTEGER NOT NULL, body BLOB NOT NULL,
+    PRIMARY KEY (result_id, name)
+);
+CREATE TABLE IF NOT EXISTS trial_contexts (
+    id INTEGER PRIMARY KEY, key TEXT NOT NULL UNIQUE, nodes TEXT NOT NULL, markets TEXT NOT NULL,
+    timeframe TEXT NOT NULL, start_ms INTEGER NOT NULL, end_ms INTEGER NOT NULL, created_ms INTEGER NOT NULL,
+    trial_count INTEGER NOT NULL, recipe TEXT NOT NULL
+);
+CREATE TABLE IF NOT EXISTS trials (
+    context INTEGER NOT NULL, parameters TEXT NOT NULL, tool TEXT NOT NULL, engine TEXT NOT NULL, seed INTEGER,
+    sharpe REAL, total_return REAL, trades INTEGER, PRIMARY KEY (context, parameters)
+) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS family_links (a TEXT NOT NULL, b TEXT NOT NULL, PRIMARY KEY (a, b)) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS search_checkpoints (
+    search_key TEXT NOT NULL, first_trial INTEGER NOT NULL, scores BLOB NOT NULL,
+    PRIMARY KEY (search_key, first_trial)
+);
+CREATE TABLE IF NOT EXISTS holdout_looks (
+    id INTEGER PRIMARY KEY, nodes TEXT NOT NULL, markets TEXT NOT NULL, start_ms INTEGER NOT NULL,
+    end_ms INTEGER NOT NULL, created_ms INTEGER NOT NULL, number INTEGER NOT NULL, claim TEXT NOT NULL, outcome TEXT,
+    answer TEXT, starts INTEGER NOT NULL DEFAULT 0
+);
+CREATE TABLE IF NOT EXISTS journal_notes (
+    id INTEGER PRIMARY KEY, strategy TEXT NOT NULL, created_ms INTEGER NOT NULL, text TEXT NOT NULL,
+    tags TEXT NOT NULL
+);
+CREATE TABLE IF NOT EXISTS iterations (
+    id TEXT PRIMARY KEY, strategy TEXT NOT NULL, end_ms INTEGER NOT NULL, state TEXT NOT NULL
+);
+CREATE TABLE IF NOT EXISTS jobs (
+    id TEXT PRIMARY KEY, tool TEXT NOT NULL, call_key TEXT NOT NULL, owner TEXT NOT NULL, status TEXT NOT NULL,
+    progress TEXT NOT NULL, result TEXT, cancel_wanted INTEGER NOT NULL DEFAULT 0, cutoff_ms INTEGER,
+    created_ms INTEGER NOT NULL
+);
+CREATE INDEX IF NOT EXISTS jobs_by_status ON jobs (status, call_key);
+CREATE TABLE IF NOT EXISTS downloaded_spans (
+    source TEXT NOT NULL, exchange TEXT NOT NULL, symbol TEXT NOT NULL, timeframe TEXT NOT NULL,
+    start_ms INTEGER NOT NULL, end_ms INTEGER NOT NULL, expires_ms INTEGER
+);
+CREATE INDEX IF NOT EXISTS downloaded_spans_by_series ON downloaded_spans (source, exchange, symbol, timeframe);
+""",
+    2: """
+""",
+}
+_DESK = {1: "CREATE TABLE IF NOT EXISTS events (id INTEGER PRIMARY KEY, request_id TEXT UNIQUE, body TEXT NOT NULL)"}
+
+
+def open_records(state_dir: Path) -> Records:
+    return Records(state_dir / "records.sqlite", _WORKSPACE)
+
+
+def open_desk_records(folder: Path) -> Records:
+    return Records(folder / "desk.sqlite", _DESK)
