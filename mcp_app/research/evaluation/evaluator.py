@@ -45,8 +45,8 @@ class Claim:
     """A run for Jesse to confirm, and what the compiled engine has said of it."""
 
     run: Run
-    figures: Mapping[str, float] = field(default_factory=dict)  # by objective: the very numbers that are relied on
-    market: PreparedMarket | None = None  # as it was simulated, if that was not from the run's own candles
+    figures: Mapping[str, float] = field(default_factory=dict)  # the very numbers relied on: objectives, total_trades
+    market: Callable[[], PreparedMarket] | None = None  # as it was simulated, if not from the run's own candles
 
 
 class Evaluator:
@@ -136,7 +136,7 @@ class Evaluator:
                 name: (ours, value_of(name, claim.run, outcome) if isinstance(outcome, BacktestOutcome) else math.nan)
                 for name, ours in claim.figures.items()
             }
-            self.verifier.require(self.compiled.simulate(claim.run, claim.market), outcome, figures)
+            self.verifier.require(self.compiled.simulate(claim.run, claim.market and claim.market()), outcome, figures)
 
     def warnings(self) -> list[str]:
         if not self.why_jesse:

@@ -69,7 +69,9 @@ class JesseEngine:
 
 
 def value_of(objective: str, run: Run, outcome: BacktestOutcome) -> float:
-    """Return an objective of a Jesse run, by the same kernel that scores compiled trials."""
+    """Return an objective or ``total_trades`` of a Jesse run, by the same kernel that scores compiled trials."""
+    if objective == "total_trades":
+        return len(outcome.trades)
     days = (outcome.equity_times[-1] - outcome.equity_times[0]) / DAY_MS
     profits = [trade["PNL"] for trade in outcome.trades]
     return objective_value(objective, outcome.equity, profits, days, run.job.account.annualization)

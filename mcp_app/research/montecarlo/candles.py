@@ -134,10 +134,10 @@ class _Study:
                 self.run.with_markets(self.paths.markets(index)),
                 {
                     name: tally.columns[metric][index]
-                    for metric, name in OBJECTIVES.items()
+                    for metric, name in (OBJECTIVES | {"total_trades": "total_trades"}).items()
                     if tally.columns["total_trades"][index] > 0
                 },
-                self.paths.prepared(compiled.prepare(self.run), index),
+                partial(self.paths.prepared, compiled.prepare(self.run), index),
             )
             for index in indices
         ]
