@@ -1,8 +1,16 @@
 """The candle cache: a store of what was observed, a view of it that stops at a cut-off, and rows for the engines."""
 
-from fastcore.candles._bars import aggregate
+from fastcore.candles._anomalies import (
+    adjust_for_splits,
+    describe_anomalies,
+    find_splits,
+    repair_stale_closes,
+    shows_future,
+    widen_ranges,
+)
+from fastcore.candles._bars import aggregate, session_dates
 from fastcore.candles._markets import LoadedMarkets, load_markets
-from fastcore.candles._names import JESSE_EXCHANGES, normalise_symbol, resolve_exchange, symbol_key
+from fastcore.candles._names import JESSE_EXCHANGES, import_call, normalise_symbol, resolve_exchange, symbol_key
 from fastcore.candles._parts import candle_frame
 from fastcore.candles._quality import describe_fault, find_gaps, impossible_rows, rows_differ
 from fastcore.candles._series import Series, closed_by
@@ -18,15 +26,23 @@ __all__ = [
     "LoadedMarkets",
     "OnConflict",
     "Series",
+    "adjust_for_splits",
     "aggregate",
     "candle_frame",
     "closed_by",
+    "describe_anomalies",
     "describe_fault",
     "find_gaps",
+    "find_splits",
+    "import_call",
     "impossible_rows",
     "load_markets",
     "normalise_symbol",
+    "repair_stale_closes",
     "resolve_exchange",
     "rows_differ",
+    "session_dates",
+    "shows_future",
     "symbol_key",
+    "widen_ranges",
 ]

@@ -11,11 +11,25 @@ from fastcore.times import DAY_MS, MINUTE_MS
 
 # A daily bar stamped this late in the UTC day belongs to the next one: Tokyo's midnight, or a futures evening.
 _NEXT_SESSION_MS = 15 * 60 * MINUTE_MS
+_WEEK_MS = 7 * DAY_MS
+_SATURDAY_MS = 2 * DAY_MS  # the epoch was a Thursday
 
 
 def session_dates(times: Floats) -> Floats:
     """Return 00:00 UTC of the day that each daily bar stands for, at whatever hour its source stamps it."""
     return (times + DAY_MS - _NEXT_SESSION_MS) // DAY_MS * DAY_MS
+
+
+def next_slots(times: Floats, step: int) -> Floats:
+    """Move ascending bar times on to Jesse's clock: later, never earlier, so that no bar is seen before it closes."""
+    if step == _WEEK_MS:  # a holiday moves a week's date, but not its slot
+        into_week = (times - _SATURDAY_MS) % step
+        times = times - into_week + np.sort(into_week)[len(times) // 2]
+    slots = times + -times % step
+    if step <= DAY_MS:
+        return slots
+    places = step * np.arange(len(times))  # February is shorter than Jesse's month, and must not share a slot
+    return np.maximum.accumulate(slots - places) + places
 
 
 @njit(cache=True, nogil=True)

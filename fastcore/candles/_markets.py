@@ -9,12 +9,14 @@ from functools import reduce
 
 import numpy as np
 
+from fastcore.candles._anomalies import describe_anomalies
 from fastcore.candles._bars import (
     aggregate,
     end_bars,
     fill_holes,
     fills_corrupt_bars,
     flat_rows,
+    next_slots,
     pad_bars,
     session_dates,
     to_market_rows,
@@ -118,18 +120,19 @@ class _Loader:
             earlier = _between(rows, -np.inf, self.start)
             lacking = one.closes and len(_buckets(earlier, self.steps[-1])) <= self.warm_up + 1
             if not lacking or self.start - back <= one.first:
+                self.warnings += describe_anomalies(one.symbol, rows, one.minutes)
                 return self._on_grid(one, rows)
             back *= 4
 
     def _on_grid(self, one: Series, rows: Floats) -> Floats:
         step = one.minutes * MINUTE_MS
-        if step == MINUTE_MS or not (offsets := rows[:, TIME] % step).any():
+        if step == MINUTE_MS or not (rows[:, TIME] % step).any():
             return rows
         if one.closes and step == DAY_MS:
             rows[:, TIME] = session_dates(rows[:, TIME])
         else:
-            delays = -offsets % step
-            rows[:, TIME] += delays  # later, never earlier: a bar must not be seen before it has closed
+            delays = next_slots(rows[:, TIME], step) - rows[:, TIME]
+            rows[:, TIME] += delays
             self.warnings.append(
                 f"The {one.timeframe} bars of {one.symbol} do not open on Jesse's clock, so each is placed in the next "
                 f"slot. Prices are unchanged; times show up to {_duration(int(delays.max()))} late."

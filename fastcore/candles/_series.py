@@ -68,7 +68,7 @@ class Series:
         """The gaps in which the market was open."""
         if not self.closes:
             return self.gaps
-        return self.gaps[~closed_periods(self.minutes * MINUTE_MS, self.first, self.end, self.gaps)]
+        return self.gaps[~closed_periods(self.symbol, self.minutes * MINUTE_MS, self.first, self.end, self.gaps)]
 
     @cached_property
     def missing(self) -> Ints:

@@ -18,7 +18,7 @@ from fastcore.progress import Progress
 from fastcore.readers._archives import Unpacker, is_archive
 from fastcore.readers._formats import read_tables
 from fastcore.readers._headers import NoCandles
-from fastcore.readers._naming import symbol_in_name
+from fastcore.readers._naming import symbols_in_name
 from fastcore.readers._options import ReadOptions
 from fastcore.readers._rows import ParsedTable, Piece, Tally
 from fastcore.readers._zones import checked_zone
@@ -79,9 +79,7 @@ class _Collector:
         for table in self._tables(path, name):
             self.readings.setdefault(str(table.reading), {"file": table.table.name, **table.reading})
             for stated, timeframe, index in table.groups():
-                symbol = normalise_symbol(stated) if stated else symbol_in_name(table.table.name) or self.wanted
-                if not symbol:
-                    raise InvalidInput(f"Neither {table.table.name} nor its name states a symbol. Pass symbol.")
+                symbol = normalise_symbol(stated) if stated else self._symbol_of(table.table.name)
                 if self.wanted and symbol_key(symbol) != symbol_key(self.wanted):
                     self.others.setdefault(symbol, []).append((table, index, timeframe))
                     self.stated_others |= bool(stated)
@@ -115,6 +113,16 @@ class _Collector:
         candles = [FileCandles(*key, self._join(*key, self.pieces.pop(key))) for key in sorted(self.pieces)]
         readings = list(self.readings.values())[:_EXAMPLES]
         return Imported(candles, readings, dict(self.tally.skipped), self.tally.bad_rows, list(warnings))
+
+    def _symbol_of(self, name: str) -> str:
+        named = symbols_in_name(name)
+        if self.wanted:
+            return self.wanted if not named or self.wanted in named else named[-1]
+        if len(named) > 1:
+            raise InvalidInput(f"By its name, the symbol of {name} could be {' or '.join(named)}. Pass symbol.")
+        if not named:
+            raise InvalidInput(f"Neither {name} nor its name states a symbol. Pass symbol.")
+        return named[0]
 
     def _tables(self, path: Path, name: str) -> Iterator[ParsedTable]:
         for member, data in self._files(path, name):
@@ -179,7 +187,8 @@ class _Collector:
             raise InvalidInput(
                 f"{one} and {other} are different candles of {symbol} for {iso_time(rows[conflicts[0], TIME])}; "
                 f"{len(conflicts):,} such conflict(s) in all. Nothing was imported. Pass on_conflict='keep' for the "
-                "first of each or 'replace' for the last; if the clock changes for summer, pass timezone.",
+                "first of each or 'replace' for the last (a live quote repeats its bar); if the clock changes for "
+                "summer, pass timezone.",
                 conflicts=len(conflicts),
             )
         self.tally.skipped += Counter(duplicate=len(shown) - len(conflicts), conflicting=len(conflicts))

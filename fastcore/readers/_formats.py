@@ -1,6 +1,7 @@
 """Picks a file's format by its content, and reads the binary ones."""
 
 import io
+import re
 from typing import Any
 
 import polars as pl
@@ -11,6 +12,8 @@ from fastcore.readers._json import is_json, json_tables
 from fastcore.readers._text import as_utf8, text_tables
 
 _DAMAGED = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
+_SUMMARY_TITLE = re.compile(r"(?i)\b(summary|stats|statistics|overview|describe|info|about|notes|metadata)\b")
+_STATISTIC = re.compile(r"(?i)mean|average|median|std|count|total|sum|min(imum)?|max(imum)?|smallest|largest|\d\d%")
 
 
 def read_tables(name: str, data: bytes, max_rows: int) -> list[Table]:
@@ -41,20 +44,29 @@ def _columnar(name: str, data: bytes, max_rows: int) -> Table:
 def _sheets(name: str, data: bytes) -> list[Table]:
     import fastexcel
 
-    tables = []
+    tables: list[Table] = []
+    summaries: list[Table] = []
     try:
         book = fastexcel.read_excel(data)
         for title in book.sheet_names:
             top = book.load_sheet(title, header_row=None, skip_rows=0, n_rows=HEAD_ROWS, dtypes="string").to_polars()
-            if head := find_head([[cell or "" for cell in row] for row in top.rows()]):
+            rows = [[cell or "" for cell in row] for row in top.rows()]
+            if head := find_head(rows):
                 frame = numbered(_sheet_columns(book, title, head.start), head.start + 1)
                 label = name if len(book.sheet_names) == 1 else f"{name}/{title}"
-                tables += tables_under(head, Table(label, "workbook", frame, head.header, "row"))
+                found = summaries if _is_summary(title, rows[head.start :]) else tables
+                found += tables_under(head, Table(label, "workbook", frame, head.header, "row"))
     except (fastexcel.FastExcelError, *_DAMAGED) as error:
         raise InvalidInput(f"{name} is a damaged workbook ({str(error)[:120]}). Save it again, or as CSV.") from None
-    if not tables:
+    if not tables and not summaries:
         raise NoCandles(f"No sheet of {name} holds candles. A row needs a time and the open, high, low and close.")
-    return tables
+    return tables or summaries
+
+
+def _is_summary(title: str, rows: list[list[str]]) -> bool:
+    """Whether a sheet that names prices holds statistics of them, and no candles."""
+    labelled = sum(any(_STATISTIC.fullmatch(cell.strip()) for cell in row) for row in rows)
+    return len(rows) < 30 and (2 * labelled >= len(rows) or bool(_SUMMARY_TITLE.search(title)))
 
 
 def _sheet_columns(book: Any, title: str, skip: int) -> list[pl.Series]:

@@ -112,8 +112,11 @@ def _in_list(items: list[Any], context: _Context) -> Iterator[Table]:
 def _in_object(node: dict[str, Any], context: _Context) -> Iterator[Table]:
     context = _with_metadata(node, context)
     match node:
-        case {"timestamp": list(times), "indicators": {"quote": [dict(quote), *_]}}:  # Yahoo
+        case {"timestamp": list(times), "indicators": {"quote": [dict(quote), *_], **others}}:  # Yahoo
             node = {"timestamp": times, **quote}
+            match others:
+                case {"adjclose": [dict(adjusted), *_]}:
+                    node |= adjusted
         case {"columns": list(names), "data": list(rows)} if all(isinstance(row, list) for row in rows):  # pandas
             index = {"index": node["index"]} if "index" in node else {}
             node = index | dict(zip(map(str, names), map(list, zip_longest(*rows)), strict=False))

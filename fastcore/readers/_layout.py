@@ -44,6 +44,8 @@ def join_time_parts(table: Table) -> None:
 
 def find_layout(table: Table, options: ReadOptions) -> Layout:
     sample = _Sample(table, options)
+    if not options.columns:
+        _name_clock_column(table, sample)
     given = _given(table, options.columns) if options.columns else {}
     if options.columns and not isinstance(options.columns, Mapping):
         layout = given
@@ -123,6 +125,19 @@ class _Sample:
                 has_clock = column + 1 < self.table.width and self.is_clock(column + 1, beside=column)
                 return {"timestamp": column} | ({"time": column + 1} if has_clock else {})
         raise NoCandles(f"{self.table.name} has no column of dates or times that can be read. {_HOW}.")
+
+
+def _name_clock_column(table: Table, sample: _Sample) -> None:
+    """Mend a header that names the date but not the clock time beside it: with a blank, or with nothing at all."""
+    header = table.header or []
+    roles = [(role_of(name) or ("", 0))[0] for name in header]
+    dates = [column for column, role in enumerate(roles) if role in ("date", "timestamp", "time")]
+    if len(dates) != 1 or (clock := dates[0] + 1) >= min(table.width, len(header)):
+        return
+    is_blank = not header[clock] or header[clock].startswith("Unnamed")
+    is_absent = not any(header[table.width - 1 :])
+    if (is_blank or is_absent) and sample.frame[str(clock)].count() and sample.is_clock(clock, beside=dates[0]):
+        table.header = [*header[: dates[0]], "date", "time", *header[clock + is_blank :]]
 
 
 def _given(table: Table, columns: Sequence[str] | Mapping[str, str | int]) -> Layout:
@@ -272,7 +287,8 @@ def _spread(prices: Floats) -> float:
 
 def _is_price(values: Floats, high: Floats, low: Floats, close: Floats) -> bool:
     """Whether the column before the volume is an average price or an adjusted close."""
-    if np.mean((low <= values) & (values <= high)) > 0.9:
+    stated = values > 0  # a bar without trades has no average price
+    if stated.any() and np.mean(((0.999 * low <= values) & (values <= 1.001 * high))[stated]) > 0.9:
         return True
     usable = np.isfinite(values + close) & (values > 0) & (close > 0)
     own, closes = np.diff(np.log(values[usable])), np.diff(np.log(close[usable]))

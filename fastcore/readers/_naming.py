@@ -13,8 +13,13 @@ from fastcore.times import TIMEFRAMES, timeframe_minutes
 
 _NOT_TICKERS = {"DAT", "DATA", "ASCII", "OHLC", "OHLCV", "OHLCVT", "CSV", "UTC", "DAILY", "NASDAQ", "NYSE", "AMEX",
                 "BATS"}  # fmt: skip
+# Each may be a ticker, but beside another word it is a venue or a remark.
+_REMARKS = {"NSE", "BSE", "LSE", "TSX", "ASX", "XETRA", "CME", "CBOE", "ARCA", "YAHOO", "US", "EOD", "ADJ", "ADJUSTED",
+            "RAW", "HIST", "HISTORY", "HISTORICAL", "PRICE", "PRICES", "STOCK", "WEEKLY", "MONTHLY", "HOURLY", "MIN",
+            "D", "W", "M"}  # fmt: skip
 # Names that put the symbol in a known place: TradingView's "NSE_TCS, 60", Stooq's "aapl.us.txt" and Yahoo's "BRK-B".
 _NAME_FORMS = re.compile(r"[A-Z_]+_([A-Z0-9.!]+), \d|([a-z-]+\.(?:us|uk|de|jp|hk))\.txt$|([A-Z]{1,4}-[A-C])\.\w+$")
+_TICKER = re.compile(r"\^?[A-Z]{1,5}(\.[A-Z]{1,2})?|[A-Z]{1,6}=[XF]|\d{4,6}\.[A-Z]{1,2}")
 _LONG_RUN = 24
 _DAY = 1440
 
@@ -26,25 +31,29 @@ def _tokens(name: str) -> list[str]:
     return re.split(r"[-_,\s()\[\]]+", stem)
 
 
-def symbol_in_name(name: str) -> str | None:
-    """Find ``BTCUSDT``, ``btc-usdt`` or ``AAPL`` in a file's name, or else in that of its archive or folder."""
+def symbols_in_name(name: str) -> list[str]:
+    """Find ``BTCUSDT``, ``btc-usdt`` or ``AAPL`` in a file's name, or else in that of its archive or folder.
+
+    Several come back when the name does not say which of its words is the symbol.
+    """
     for part in reversed(PurePosixPath(name).parts[-3:]):
         tokens = [token for token in _tokens(part.rpartition("=")[2] if part.startswith("symbol=") else part) if token]
         tokens = [token for token in tokens if re.fullmatch(r"[\w^=.&]{1,24}", token, re.ASCII)]
         for token in (re.sub(r"(?<=[A-Z]{6})([MHDW]?\d+|\.P)$", "", token) for token in tokens):  # EURUSD60, BTCUSDT.P
             if (token.isupper() or "usd" in token.lower()) and "-" in normalise_symbol(token):
-                return normalise_symbol(token)
+                return [normalise_symbol(token)]
         for base, quote in reversed(list(pairwise(tokens))):
             is_quote = normalise_symbol(f"XYZ{quote}") == f"XYZ-{quote.upper()}"
             if is_quote and base != quote and base.isupper() == quote.isupper() and not base.isdigit():
-                return normalise_symbol(f"{base}-{quote}")
+                return [normalise_symbol(f"{base}-{quote}")]
         if known := _NAME_FORMS.match(part):
-            return normalise_symbol("".join(known.groups("")))
-        for token in tokens:
-            is_ticker = re.fullmatch(r"\^?[A-Z]{1,5}(\.[A-Z]{1,2})?|[A-Z]{1,6}=[XF]|\d{4,6}\.[A-Z]{1,2}", token)
-            if is_ticker and token not in _NOT_TICKERS:
-                return token
-    return None
+            return [normalise_symbol("".join(known.groups("")))]
+        capitals = [token for token in dict.fromkeys(tokens) if token not in _NOT_TICKERS]
+        capitals = [token for token in capitals if _TICKER.fullmatch(token) or re.fullmatch("[A-Z]+", token)]
+        capitals = [token for token in capitals if token not in _REMARKS] or capitals
+        if any(map(_TICKER.fullmatch, capitals)):
+            return capitals
+    return []
 
 
 def minutes_in_name(name: str) -> int | None:

@@ -22,3 +22,4 @@ class ReadOptions:
     cutoff_ms: int | None = None  # later rows are returned, but neither counted nor complained about
     max_bytes: int = 1 << 30  # of one file, or of all that one archive unpacks to
     max_rows: int = 50_000_000
+    adjust: bool = False  # restate prices by the file's adjusted close, or else by its column of splits

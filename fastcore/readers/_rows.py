@@ -10,18 +10,27 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from fastcore.candles import aggregate, closed_by, describe_fault, impossible_rows, normalise_symbol
+from fastcore.candles import (
+    aggregate,
+    closed_by,
+    describe_fault,
+    impossible_rows,
+    normalise_symbol,
+    repair_stale_closes,
+)
 from fastcore.checks import Floats, Ints
 from fastcore.errors import InvalidInput
 from fastcore.market import CLOSE, HIGH, LOW, OPEN, TIME, VOLUME
+from fastcore.readers._adjusting import Adjustments
 from fastcore.readers._clock import parse_times
+from fastcore.readers._dating import date_days, ends_with_live_row
 from fastcore.readers._headers import PRICES, NoCandles, Table, words
 from fastcore.readers._layout import find_layout, join_time_parts
 from fastcore.readers._naming import changing_spacing, minutes_in_name, usual_spacing
 from fastcore.readers._numbers import parse_numbers
 from fastcore.readers._options import ReadOptions
-from fastcore.readers._zones import zone_in_heading
-from fastcore.times import DAY_MS, MINUTE_MS, TIMEFRAMES, timeframe_minutes, timeframe_name
+from fastcore.readers._zones import checked_zone, find_zone, zone_in_heading
+from fastcore.times import DAY_MS, MINUTE_MS, TIMEFRAMES, iso_date, timeframe_minutes, timeframe_name
 
 _COLUMNS = {"open": OPEN, "close": CLOSE, "high": HIGH, "low": LOW, "volume": VOLUME}
 _FEW_ROWS = 20
@@ -61,6 +70,7 @@ class ParsedTable:
         stated = [zone_in_heading(names.get(layout[role], "")) for role in ("time", "timestamp") if role in layout]
         zone = next(filter(None, [*stated, table.timezone]), None)
         times = parse_times(table.name, cells["timestamp"], cells.get("time"), options, zone)
+        self._zone = (options.timezone == "UTC" and zone and find_zone(zone)) or checked_zone(options.timezone)
         numbers, commas = parse_numbers(
             table.name, {role: cells[role] for role in _COLUMNS if role in cells}, options.decimal
         )
@@ -70,6 +80,7 @@ class ParsedTable:
             for role, values in numbers.items():
                 block = values.slice(at, _BLOCK)
                 rows[at : at + _BLOCK, _COLUMNS[role]] = (block.fill_null(0) if role == "volume" else block).to_numpy()
+        self._adjustments = Adjustments.of(table, rows[:, CLOSE], commas)
         self._lines = table.frame["line"].to_numpy()
         self._no_volume = numbers["volume"].is_null().to_numpy() if "volume" in numbers else np.ones(len(rows), bool)
         self._candidates = self._holding_prices(cells, numbers)
@@ -121,6 +132,10 @@ class ParsedTable:
             if last_second or (named_end and "each day" not in self.reading["times"]):
                 self._rows[part, TIME] = (np.ceil(self._rows[part, TIME] / MINUTE_MS) - minutes) * MINUTE_MS
                 self._tally.warnings["The times mark the end of each bar, and were moved to its open."] = None
+            if minutes == 1440:
+                self._rows[part, TIME] = date_days(self._rows[part, TIME], self._zone)
+            elif ends_with_live_row(self._rows[part[-500:], TIME], minutes):
+                self._rows[part[-1], TIME] = self._rows[part[-2], TIME]
             if piece := self._checked(part, minutes):
                 yield piece
 
@@ -157,6 +172,8 @@ class ParsedTable:
         visible = steps[: max(np.searchsorted(times, self._options.cutoff_ms or np.inf) - 1, 0)]
         steps = visible if visible.any() else steps
         steps = steps if steps.all() else steps[steps > 0]
+        if len(steps) > 5 and steps[-1] < steps[:-1].min() >= 0.8 * np.median(steps[-50:]):
+            steps = steps[:-1]  # a live row
         spacing = usual_spacing(steps) if len(steps) else 0
         hint = timeframe_minutes(asked) if asked else minutes_in_name(name)
         if hint and (hint == spacing or (len(steps) < _FEW_ROWS and (steps >= 0.9 * hint).all())):
@@ -197,6 +214,8 @@ class ParsedTable:
             index = index[~outside]
         whole = len(index) == len(self._rows) and (index[1:] > index[:-1]).all()
         rows = self._rows if whole else self._rows[index]
+        if minutes >= 60:
+            index, rows = self._without_look_ahead(index, rows, latest)
         bad = impossible_rows(rows)
         if self.table.ragged:
             bad |= np.isin(self._lines[index], self.table.ragged)
@@ -209,6 +228,7 @@ class ParsedTable:
             index, rows = index[~bad], rows[~bad]
         if (rows[self._no_volume[index], TIME] <= latest).any():
             self._tally.warnings["Candles without a volume were given a volume of 0."] = None
+        self._adjust(rows, index, latest)
         lines = self._lines[index]
         if joined and len(rows):
             distinct = np.append(True, (rows[1:] != rows[:-1]).any(axis=1))
@@ -217,6 +237,36 @@ class ParsedTable:
             rows, lines = bars, lines[np.searchsorted(rows[:, TIME], bars[:, TIME])]
             self._tally.warnings[f"Bars of {minutes} minutes were joined into {timeframe} bars."] = None
         return Piece(self.table.name, self.table.place, timeframe, rows, lines) if len(rows) else None
+
+    def _without_look_ahead(self, index: Ints, rows: Floats, latest: float) -> tuple[Ints, Floats]:
+        priced = np.flatnonzero((rows[:, OPEN:VOLUME] > 0).all(axis=1))
+        repaired, marks = repair_stale_closes(rows[priced])
+        if not marks.any():
+            return index, rows
+        if count := np.count_nonzero(marks & (repaired[:, TIME] <= latest)):
+            warning = (
+                f"{count:,} bar(s) of {self.table.name} closed at their own open, while their high and low showed the "
+                "time that followed. Each now closes at the next bar's open."
+            )
+            self._tally.warnings[warning] = None
+        rows, unknown = rows.copy(), priced[len(repaired) :]
+        rows[priced[: len(repaired)]] = repaired
+        self._count("unfinished", index[unknown], latest)
+        return np.delete(index, unknown), np.delete(rows, unknown, axis=0)
+
+    def _adjust(self, rows: Floats, index: Ints, latest: float) -> None:
+        name, warnings = self.table.name, self._tally.warnings
+        if not self._adjustments.stated:
+            if self._options.adjust:
+                warnings[f"Nothing was adjusted: {name} has no column of adjusted closes or of splits."] = None
+            return
+        splits = {time: ratio for time, ratio in self._adjustments.splits(rows, index).items() if time <= latest}
+        listed = ", ".join(f"{ratio:.3g} for 1 on {iso_date(time)}" for time, ratio in list(splits.items())[:3])
+        if self._options.adjust:
+            self._adjustments.apply(rows, index)
+            warnings[f"The prices of {name} were adjusted{f' (splits: {listed})' if splits else ''}."] = None
+        elif splits:
+            warnings[f"{name} shows a split that its prices are not adjusted for ({listed}). Pass adjust=true."] = None
 
     def _count(self, reason: str, index: Ints, latest: float) -> None:
         if count := np.count_nonzero(~(self._rows[index, TIME] > latest)):

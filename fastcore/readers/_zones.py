@@ -79,3 +79,9 @@ def to_utc(wall: Floats, zone: str | int) -> Floats:
         if repeated:
             ms[row] = later[row]
     return ms
+
+
+def to_local(instants: Floats, zone: str | int) -> Floats:
+    if isinstance(zone, int):
+        return instants + zone
+    return epoch_ms(as_datetimes(instants).dt.convert_time_zone(zone).dt.replace_time_zone(None))

@@ -54,3 +54,8 @@ def as_text(rows, header="timestamp,open,high,low,close,volume", time=int, numbe
     for row in rows.tolist():
         lines.append(separator.join([str(time(row[0])), *(number(row["tochlv".index(name)]) for name in order)]))
     return "\n".join(lines) + "\n"
+
+
+def stale(rows):
+    """Return bars as Yahoo gives a currency's: the range is the day's, but the close is only its open again."""
+    return np.column_stack([rows[:, :2], rows[:, 1], rows[:, 3:]])
