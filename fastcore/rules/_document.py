@@ -31,7 +31,7 @@ def read_document(rules: Mapping[str, Any] | str) -> dict[str, Any]:
         raise invalid("rules", problem, line=error.lineno, column=error.colno) from None
     except (TypeError, ValueError, RecursionError):
         raise invalid("rules", "must hold only plain JSON values.") from None
-    _object("rules", document, ("version", "parameters", "indicators", "long", "short", "qty"))
+    _object("rules", document, ("version", "parameters", "indicators", "long", "short", "qty", "constraints"))
     if document.get("version", 1) != 1:
         raise invalid("version", "only version 1 of the rules exists.")
     document = {key: value for key, value in document.items() if value is not None}

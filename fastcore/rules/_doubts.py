@@ -4,10 +4,23 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from fastcore.errors import CodedError
+from fastcore.rules._constraints import parse_constraints
 from fastcore.rules._document import read_document
 from fastcore.rules._expressions import ExpressionReader
 from fastcore.rules._lowering import parse_rules
-from fastcore.tree import Apply, Candle, Choose, Const, Expr, Indicator, Value, constant_value, map_children, walk
+from fastcore.tree import (
+    Apply,
+    Candle,
+    Choose,
+    Const,
+    Expr,
+    Indicator,
+    Value,
+    Window,
+    constant_value,
+    map_children,
+    walk,
+)
 
 _CLOSE = Candle("close")
 _PRICES = (Candle("open"), Candle("high"), Candle("low"), _CLOSE)
@@ -17,14 +30,18 @@ _POSITION: dict[str, Expr] = {"entry_price": _CLOSE, "bars_held": Const(0)}
 
 
 def rule_warnings(rules: Mapping[str, Any] | str) -> list[str]:
-    """Name levels written as distances or on the wrong side, and breakouts that cannot happen.
+    """Name levels written as distances or on the wrong side, breakouts that cannot happen, and broken constraints.
 
-    Invalid rules raise as in ``parse_rules``.
+    ``rules`` is as for ``parse_rules``, and invalid ones raise as they do there.
+
+    >>> rule_warnings({"long": {"entry": "close > sma(50)", "stop_loss": "0.02"}})[0][:64]
+    'long.stop_loss is a price level, but this looks like a distance '
     """
-    parameters = {parameter.name: parameter for parameter in parse_rules(rules).parameters}
-    defaults = {name: parameter.default for name, parameter in parameters.items()}
+    program = parse_rules(rules)
+    parameters, defaults = {parameter.name: parameter for parameter in program.parameters}, program.defaults
     document = read_document(rules)
-    warnings: list[str] = []
+    broken = parse_constraints(program.constraints, program.parameters).broken(defaults)
+    warnings = [f"The parameters' defaults break the constraint {text!r}." for text in broken]
     for side in ("long", "short"):
         for key, text in document.get(side, {}).items():
             place = f"{side}.{key}"
@@ -36,6 +53,11 @@ def rule_warnings(rules: Mapping[str, Any] | str) -> list[str]:
                 warnings.append(
                     f"{place} waits for a price outside donchian's channel, which includes that same bar, so it never "
                     "comes. Use the bar before: close > donchian(20).upperband[1]."
+                )
+            elif any(map(_outruns_own_extreme, walk(expr))):
+                warnings.append(
+                    f"{place} waits for a value beyond its own highest or lowest, which includes that same bar, so it "
+                    "never comes. Use the bar before: close > highest(high, 20)[1]."
                 )
     return warnings
 
@@ -77,7 +99,23 @@ def _outruns_own_channel(node: object) -> bool:
             return any(
                 price in _PRICES
                 and isinstance(band, Indicator)
-                and (band.name, band.output, band.timeframe) == ("donchian", output, None)
+                and (band.name, band.output, band.timeframe, band.source) == ("donchian", output, None, None)
                 for price, band, output in ((higher, lower, "upperband"), (lower, higher, "lowerband"))
+            )
+    return False
+
+
+def _outruns_own_extreme(node: object) -> bool:
+    match node:
+        case Apply("gt" | "lt" as name, operands):
+            higher, lower = operands if name == "gt" else operands[::-1]
+            return any(
+                isinstance(extreme, Window)
+                and extreme.function == function
+                and (extreme.of is value or (value in _PRICES and extreme.of is edge))
+                for value, extreme, function, edge in (
+                    (higher, lower, "max", Candle("high")),
+                    (lower, higher, "min", Candle("low")),
+                )
             )
     return False

@@ -2,30 +2,43 @@
 
 import ast
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import reduce
 from typing import Any, Literal
 
+from fastcore.candles import normalise_symbol
 from fastcore.errors import CodedError, did_you_mean
 from fastcore.indicators import SIGNATURES, Bars, bind_arguments
 from fastcore.rules._document import invalid, is_number
+from fastcore.rules._vocabulary import (
+    ARITHMETIC,
+    BUILT_IN,
+    COMPARE,
+    EXTREMES,
+    PLAIN_FUNCTIONS,
+    POSITION_NAMES,
+    PRICES,
+    SIZING,
+)
 from fastcore.syntax import parse_python
-from fastcore.times import DAY_MS, timeframe_name
+from fastcore.times import timeframe_name
 from fastcore.tree import (
     COMPARISONS,
     Apply,
-    Candle,
     Choose,
     Const,
     Expr,
     Indicator,
     Lag,
+    OnSymbol,
     Param,
     Parameter,
-    Property,
+    Rank,
+    Window,
     apply,
     constant_value,
     stage,
+    walk,
 )
 
 Kind = Literal["number", "condition", "text"]
@@ -36,34 +49,10 @@ MAX_NODES = 5_000  # in all the rules, once names are written out
 MAX_LAG = 5_000
 
 
-def _cycle(unit_ms: int, offset: int, period: int) -> Expr:
-    units = apply("floordiv", Candle("time"), Const(unit_ms))
-    return apply("mod", apply("add", units, Const(offset)) if offset else units, Const(period))
-
-
-BUILT_IN: dict[str, Expr] = {
-    **{field: Candle(field) for field in ("open", "high", "low", "close", "volume")},
-    **{name: Property(name) for name in ("balance", "available_margin", "fee_rate")},
-    "hour": _cycle(3_600_000, 0, 24),
-    "weekday": _cycle(DAY_MS, 3, 7),  # the epoch fell on a Thursday, and Monday is 0
-}
-POSITION_NAMES = ("entry_price", "bars_held")
-
-# Jesse's names for the arguments, with their defaults.
-_SIZING: dict[str, dict[str, Expr | None]] = {
-    "size_to_qty": {"position_size": None, "entry_price": None, "precision": Const(3), "fee_rate": Const(0)},
-    "risk_to_qty": {
-        **dict.fromkeys(("capital", "risk_per_capital", "entry_price", "stop_loss_price")),
-        "precision": Const(8),
-        "fee_rate": Const(0),
-    },
-}
-_PLAIN = {"abs": 1, "int": 1, "min": None, "max": None, "crossed_above": 2, "crossed_below": 2}
-_ARITHMETIC = {
-    ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "div", ast.FloorDiv: "floordiv", ast.Mod: "mod",
-    ast.Pow: "pow",
-}  # fmt: skip
-_COMPARE = {ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge", ast.Eq: "eq", ast.NotEq: "ne"}
+def _indicator_of(expr: Expr) -> Indicator | None:
+    """Return the indicator that ``expr`` is, on whichever symbol."""
+    inner = expr.of if isinstance(expr, OnSymbol) else expr
+    return inner if isinstance(inner, Indicator) else None
 
 
 class ExpressionReader:
@@ -130,7 +119,7 @@ class ExpressionReader:
         found = self._kind(expr)
         if found == kind:
             return expr
-        if kind == "condition" and isinstance(expr.of if isinstance(expr, Lag) else expr, Indicator):
+        if kind == "condition" and _indicator_of(expr.of if isinstance(expr, Lag) else expr):
             # Flags such as supertrend().changed. An undefined one is no signal, although NaN is true in Python.
             return apply("gt", apply("abs", expr), Const(0))
         hint = " Compare it with something." if kind == "condition" else ""
@@ -139,8 +128,9 @@ class ExpressionReader:
     def _operand(self, node: ast.expr) -> Expr:
         """Read a node that must be one value, not an indicator with several outputs."""
         expr = self._visit(node)
-        if isinstance(expr, Indicator) and not expr.output and (outputs := SIGNATURES[expr.name].outputs) != ("value",):
-            raise self._error(node, f"{expr.name} has several outputs. Add one of .{', .'.join(outputs)}.")
+        call = _indicator_of(expr)
+        if call and not call.output and (outputs := SIGNATURES[call.name].outputs) != ("value",):
+            raise self._error(node, f"{call.name} has several outputs. Add one of .{', .'.join(outputs)}.")
         return expr
 
     def _number(self, node: ast.expr) -> Expr:
@@ -177,8 +167,8 @@ class ExpressionReader:
                 return Const(value)  # type: ignore[arg-type]
             case ast.Name(name):
                 return self._name(node, name)
-            case ast.BinOp(left, operator, right) if type(operator) in _ARITHMETIC:
-                return apply(_ARITHMETIC[type(operator)], self._number(left), self._number(right))
+            case ast.BinOp(left, operator, right) if type(operator) in ARITHMETIC:
+                return apply(ARITHMETIC[type(operator)], self._number(left), self._number(right))
             case ast.UnaryOp(ast.Not(), operand):
                 return apply("not", self._expect(operand, "condition"))
             case ast.UnaryOp(ast.USub(), operand):
@@ -230,9 +220,9 @@ class ExpressionReader:
         terms = [node.left, *node.comparators]
         tests: list[Expr] = []
         for left, operator, right in zip(terms, node.ops, terms[1:], strict=False):
-            if type(operator) not in _COMPARE:
+            if type(operator) not in COMPARE:
                 raise self._error(node, "compare with <, <=, >, >=, == or !=.")
-            name = _COMPARE[type(operator)]
+            name = COMPARE[type(operator)]
             pair = self._operand(left), self._operand(right)
             texts = [self._kind(side) == "text" for side in pair]
             if any(texts) and not (all(texts) and name in ("eq", "ne")):
@@ -256,6 +246,8 @@ class ExpressionReader:
         return expr if stage(expr) == "constant" or bars is Const(0) else Lag(expr, bars)
 
     def _output(self, node: ast.expr, owner: Expr, output: str) -> Expr:
+        if isinstance(owner, OnSymbol):
+            return OnSymbol(self._output(node, owner.of, output), owner.symbol)
         if not isinstance(owner, Indicator) or owner.output or SIGNATURES[owner.name].outputs == ("value",):
             raise self._error(node, f"'.{output[:60]}' can only follow an indicator that has several outputs.")
         signature = SIGNATURES[owner.name]
@@ -266,15 +258,17 @@ class ExpressionReader:
 
     def _call(self, node: ast.Call, name: str) -> Expr:
         keywords = {keyword.arg or "**": keyword.value for keyword in node.keywords}
-        if name in _SIZING:
+        if name in SIZING:
             return self._sizing(node, name, keywords)
-        if name not in _PLAIN:
-            return self._indicator(node, name, keywords)
-        count = _PLAIN[name]
+        if name not in PLAIN_FUNCTIONS:
+            return self._on_market(node, name, keywords)
+        count = PLAIN_FUNCTIONS[name]
         if keywords or (len(node.args) != count if count else len(node.args) < 2):
             raise self._error(node, f"{name} takes {count or 'two or more'} values, without keywords.")
         if name in ("abs", "int"):
             return apply(name, self._number(node.args[0]))
+        if name == "rank":
+            return Rank(self._series(node.args[0], name))
         if name in ("min", "max"):
             return self._join(node, name, [self._number(argument) for argument in node.args])
         now = [self._twice(argument) for argument in node.args]
@@ -283,7 +277,7 @@ class ExpressionReader:
         return apply("and", apply(is_past, *now), apply(was_not, *before))
 
     def _sizing(self, node: ast.Call, name: str, keywords: Mapping[str, ast.expr]) -> Expr:
-        signature = _SIZING[name]
+        signature = SIZING[name]
         given = dict(zip(signature, node.args, strict=False)) | dict(keywords)
         operands = [self._number(given[key]) if key in given else default for key, default in signature.items()]
         if len(given) != len(node.args) + len(keywords) or given.keys() - signature.keys() or None in operands:
@@ -292,28 +286,75 @@ class ExpressionReader:
             raise self._error(node, f"{name} needs a price, such as close.")
         return apply(name, *filter(None, operands))
 
-    def _indicator(self, node: ast.Call, name: str, keywords: dict[str, ast.expr]) -> Expr:
+    def _on_market(self, node: ast.Call, name: str, keywords: dict[str, ast.expr]) -> Expr:
+        """Read a call of a price, an extreme or an indicator, any of which may name its market."""
+        symbol = self._quoted(node, keywords, "symbol", normalise_symbol)
+        timeframe = self._quoted(node, keywords, "timeframe", timeframe_name)
+        expr: Expr
+        if timeframe and (name in EXTREMES or "of" in keywords):
+            example = 'as in highest(rsi(14, timeframe="4h"), 20), or use donchian(20, timeframe="4h")'
+            raise self._error(node, f"{name} counts the route's own bars here. Put timeframe= inside, {example}.")
+        if name in PRICES:
+            if node.args or keywords:
+                raise self._error(node, f"{name} takes only symbol= and timeframe=. An earlier value is {name}[1].")
+            expr = dataclasses.replace(PRICES[name], timeframe=timeframe)
+        elif name in EXTREMES:
+            expr = self._extreme(node, name, keywords)
+        else:
+            expr = self._indicator(node, name, keywords, timeframe)
+        if symbol and any(isinstance(part, Rank) for part in walk(expr)):
+            raise self._error(node, "a rank belongs to the symbol being traded, so it cannot take symbol=.")
+        return OnSymbol(expr, symbol) if symbol else expr
+
+    def _quoted(
+        self, node: ast.Call, keywords: dict[str, ast.expr], key: str, spell: Callable[[str], str]
+    ) -> str | None:
+        """Take a symbol or a timeframe out of ``keywords``. Data routes are fixed, so it cannot be a parameter."""
+        if (given := keywords.pop(key, None)) is None:
+            return None
+        if not isinstance(given, ast.Constant):
+            raise self._error(node, f'{key}= takes text in quotes, as in close(symbol="BTC-USDT", timeframe="4h").')
+        try:
+            return spell(str(given.value))
+        except CodedError as error:
+            raise self._error(node, error.message) from None
+
+    def _series(self, node: ast.expr, user: str) -> Expr:
+        expr = self._number(node)
+        if stage(expr) != "market":
+            raise self._error(node, f"{user} needs an expression of prices or indicators, without the account.")
+        return expr
+
+    def _extreme(self, node: ast.Call, name: str, keywords: Mapping[str, ast.expr]) -> Expr:
+        if keywords or len(node.args) != 2:
+            raise self._error(node, f"call it as {name}(x, n), such as {name}(close, 20).")
+        series, length = self._series(node.args[0], name), self._number(node.args[1])
+        bars = constant_value(length, self._defaults) if stage(length) == "constant" else None
+        if type(bars) is not int or not 1 <= bars <= MAX_LAG:
+            raise self._error(node.args[1], f"{name} counts 1 to {MAX_LAG:,} whole bars, by numbers and parameters.")
+        return Window(EXTREMES[name], series, length)
+
+    def _indicator(self, node: ast.Call, name: str, keywords: dict[str, ast.expr], timeframe: str | None) -> Expr:
         if name not in SIGNATURES:
-            choices = [*SIGNATURES, *_PLAIN, *_SIZING]
+            choices = [*SIGNATURES, *PLAIN_FUNCTIONS, *SIZING, *EXTREMES]
             raise self._error(node, f"unknown function '{name[:60]}'.{did_you_mean(name, choices)}")
         signature = SIGNATURES[name]
         if signature.series != 1 or "value" in signature.text_outputs or "sequential" in keywords:
             raise self._error(node, f"rules cannot use {name} in this way. Write the strategy in Python.")
-        timeframe = keywords.pop("timeframe", None)
+        source = self._series(keywords.pop("of"), "of=") if "of" in keywords else None
         try:
             if len(node.args) > len(signature.parameters):
                 raise CodedError("", f"{name} takes ({', '.join(signature.parameters)}), without the candles.")
             bound = bind_arguments(name, node.args, keywords)
-            spelled = timeframe and timeframe_name(str(getattr(timeframe, "value", "")))
         except CodedError as error:
             raise self._error(node, error.message) from None
         arguments = [(key, self._argument(name, key, bound[key])) for key in signature.parameters if key in bound]
-        return Indicator(name, tuple(arguments), timeframe=spelled or None)
+        return Indicator(name, tuple(arguments), timeframe=timeframe, source=source, as_candles=source is not None)
 
     def _argument(self, indicator: str, key: str, node: ast.expr) -> Expr:
         expr = self._operand(node)
         if stage(expr) != "constant":
-            hint = 'Leave the candles out, and choose a price with source_type="high".'
+            hint = 'Leave the candles out, and choose a price with source_type="high" or a series with of=.'
             raise self._error(node, f"{indicator}'s {key} may use only numbers and parameters. {hint}")
         value, default = constant_value(expr, self._defaults), SIGNATURES[indicator].parameters[key]
         if default is not None and isinstance(value, str) != isinstance(default, str):

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
+from fastcore.rules._constraints import parse_constraints
 from fastcore.rules._document import check_name, read_document, read_parameter
-from fastcore.rules._expressions import BUILT_IN, POSITION_NAMES, ExpressionReader
+from fastcore.rules._expressions import ExpressionReader
+from fastcore.rules._vocabulary import BUILT_IN, POSITION_NAMES
 from fastcore.tree import (
     Assign,
     Block,
@@ -58,7 +60,10 @@ def parse_rules(rules: Mapping[str, Any] | str) -> Program:
     """Return the program that JSON rules describe.
 
     A mistake raises ``CodedError("invalid_strategy")`` whose detail has the ``place``, such as ``long.entry``,
-    and within an expression the ``column``.
+    and within an expression the ``column``. ``rules`` is a JSON object, or its text.
+
+    >>> sorted(parse_rules({"long": {"entry": "close > sma(50)", "exit": "close < sma(50)"}}).hooks)
+    ['go_long', 'should_cancel_entry', 'should_long', 'update_position']
     """
     document = read_document(rules)
     taken = {*BUILT_IN, *POSITION_NAMES}
@@ -77,7 +82,8 @@ def parse_rules(rules: Mapping[str, Any] | str) -> Program:
     if _OPENED in nodes:
         hooks["on_open_position"] = (Assign(_OPENED, Property("index")), *hooks.get("on_open_position", ()))
     state: dict[str, Expr] = {node.name: Const(0) for node in nodes if isinstance(node, State)}
-    return Program(hooks, tuple(parameters.values()), state, reader.names)
+    constraints = parse_constraints(document.get("constraints", ()), parameters.values())
+    return Program(hooks, tuple(parameters.values()), state, reader.names, constraints.texts)
 
 
 def _hooks(sides: list[_Side]) -> dict[str, Block]:

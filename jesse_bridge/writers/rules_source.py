@@ -2,7 +2,8 @@
 
 import ast
 import keyword
-from collections.abc import Iterator, Mapping
+import textwrap
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from fastcore.errors import InvalidInput
@@ -24,15 +25,20 @@ from fastcore.tree import (
     Lag,
     Liquidate,
     Local,
+    OnSymbol,
     Param,
     Parameter,
     Program,
     Property,
+    Rank,
     Return,
     SetOrders,
     State,
+    Window,
+    stage,
     walk,
 )
+from jesse_bridge.writers.rules_helpers import helpers_for
 
 _INFIX = {
     "add": "+", "sub": "-", "mul": "*", "div": "/", "floordiv": "//", "mod": "%", "pow": "**",
@@ -50,19 +56,13 @@ _HOOK_ARGUMENTS = {
 _REQUIRED: dict[str, Block] = {"should_long": (Return(Const(False)),), "go_long": ()}
 _ORDER = ("before", "should_long", "should_short", "go_long", "go_short", "should_cancel_entry", "on_open_position")
 
-_EARLIER_CANDLES = '''\
-def candles_then(self, timeframe, bars_ago):
-    """The candles of another timeframe as they stood when an earlier bar of this route closed."""
-    own = self.candles[:len(self.candles) - bars_ago]
-    other = self.get_candles(self.exchange, self.symbol, timeframe)
-    length = utils.timeframe_to_one_minutes(timeframe) * 60_000
-    end = own[-1, 0] + utils.timeframe_to_one_minutes(self.timeframe) * 60_000
-    closed = other[other[:, 0] + length <= end]
-    part = own[own[:, 0] >= end - end % length]
-    if len(part) == 0:
-        return closed
-    forming = [end - end % length, part[0, 1], part[-1, 2], part[:, 3].max(), part[:, 4].min(), part[:, 5].sum()]
-    return np.vstack([closed, forming])'''
+_IMPORTS = {
+    "bisect.bisect": "import bisect",
+    "np.": "import numpy as np",
+    "jh.get_config": "import jesse.helpers as jh",
+    "ta.": "import jesse.indicators as ta",
+    "utils.": "from jesse import utils",
+}
 
 
 def write_source(rules: Mapping[str, Any] | str, class_name: str) -> str:
@@ -74,11 +74,9 @@ def write_program(program: Program, class_name: str) -> str:
     """Write a program made of the nodes that rules lower to."""
     if not (class_name.isascii() and class_name.isidentifier()) or keyword.iskeyword(class_name):
         raise InvalidInput(f"{class_name[:60]!r} cannot name a class. Use letters, digits and _, a letter first.")
-    writer = _Writer(program)
-    methods = ["\n".join(f"    {line}" for line in method) for method in writer.methods()]
-    body = "\n\n".join(methods)
-    imports = {"np.": "import numpy as np", "ta.": "import jesse.indicators as ta", "utils.": "from jesse import utils"}
-    header = [line for prefix, line in imports.items() if prefix in body]
+    methods = "\n\n".join("\n".join(lines) for lines in _Writer(program).methods())
+    body = textwrap.indent("\n\n".join([methods, *helpers_for(methods)]), "    ")
+    header = [line for prefix, line in _IMPORTS.items() if prefix in body]
     return "\n".join(
         [*header, "from jesse.strategies import Strategy", "", "", f"class {class_name}(Strategy):", body, ""]
     )
@@ -90,9 +88,11 @@ class _Writer:
         used = set(walk(program))
         # The suffix keeps an author's name, such as "price", clear of Strategy's own attributes.
         self._properties = {
-            expr: f"{name}_now" for name, expr in program.names.items() if expr in used and not isinstance(expr, Candle)
+            expr: f"{name}_now"
+            for name, expr in program.names.items()
+            if expr in used and not (isinstance(expr, Candle) and not expr.timeframe)
         }
-        self._rebuilds_candles = False
+        self._series_methods: dict[Expr, tuple[str, str]] = {}  # name and code
 
     def methods(self) -> Iterator[list[str]]:
         program = self._program
@@ -111,8 +111,8 @@ class _Writer:
                 yield ["def passes_filters(self):", *self._block(hooks[name])]
             elif name in hooks:
                 yield [f"def {name}(self{_HOOK_ARGUMENTS.get(name, '')}):", *self._block(hooks[name])]
-        if self._rebuilds_candles:
-            yield _EARLIER_CANDLES.splitlines()
+        for name, code in self._series_methods.values():
+            yield [f"def {name}(self, symbol, end):", f"    return {code}"]
 
     def _block(self, block: Block) -> list[str]:
         lines = []
@@ -168,31 +168,78 @@ class _Writer:
                 return f"self.candles[{row}][{_COLUMNS.index(field)}]"
             case Candle(field, None):
                 return f"self.{field}"
-            case Indicator(name, arguments, output, timeframe):
-                keywords = [f"{key}={self._term(value, None)}" for key, value in arguments]
-                keywords += ["sequential=False"] * bool(SIGNATURES[name].sequential)
-                call = f"ta.{name}({', '.join([self._candles(timeframe, ago), *keywords])})"
+            case Candle(field, timeframe):
+                return f"{self._candles(timeframe, ago)}[-1][{_COLUMNS.index(field)}]"
+            case OnSymbol() | Rank() | Window() | Indicator(as_candles=True):
+                return self._at(expr, "self.symbol", f"self.bar_end({ago or ''})")
+            case Indicator(name, _, output, timeframe):
+                call = f"ta.{name}({', '.join([self._candles(timeframe, ago), *self._keywords(expr)])})"
                 return f"{call}.{output}" if output else call
-            case Choose(test, then, otherwise):
-                return f"{self._term(then, ago)} if {self._term(test, ago)} else {self._term(otherwise, ago)}"
-            case Apply(name, operands):
-                terms = [self._term(operand, ago) for operand in operands]
-                if name in ("neg", "not"):
-                    return f"{'-' if name == 'neg' else 'not '}{terms[0]}"
-                if name in ("and", "or") and isinstance(operands[0], Apply) and operands[0].operator == name:
-                    terms[0] = terms[0].removeprefix("(").removesuffix(")")
-                return f" {_INFIX[name]} ".join(terms) if name in _INFIX else f"{_FUNCTIONS[name]}({', '.join(terms)})"
-        raise TypeError(f"Rules do not lower to {type(expr).__name__}.")
+        return _operation(expr, lambda operand: self._term(operand, ago))
+
+    def _keywords(self, indicator: Indicator) -> list[str]:
+        keywords = [f"{key}={self._term(value, None)}" for key, value in indicator.arguments]
+        return keywords + ["sequential=False"] * bool(SIGNATURES[indicator.name].sequential)
+
+    def _at(self, expr: Expr, symbol: str, end: str) -> str:
+        """Spell a market expression on any symbol at any closing time. It is NaN where the candles are too few."""
+        place = f"{symbol}, {end}"
+
+        def candles(timeframe: str | None) -> str:
+            return f"self.candles_on({timeframe!r}, {place})" if timeframe else f"self.candles_until({place})"
+
+        match expr:
+            case Const() | Param():
+                return self._spell(expr, None)
+            case Candle(field, timeframe):
+                return f"self.newest({candles(timeframe)})[{_COLUMNS.index(field)}]"
+            case Indicator(name, _, output, timeframe, source=source):
+                given = f"self.as_candles({self._series(source)}, {place})" if source else candles(timeframe)
+                parts = [f"ta.{name}", given, *([repr(output)] if output else []), *self._keywords(expr)]
+                return f"self.indicator({', '.join(parts)})"
+            case Lag(inner, bars):
+                return f"self.earlier({self._series(inner)}, {self._code(bars)}, {place})"
+            case Window(function, inner, length):
+                return f"self.last_values({self._series(inner)}, {self._code(length)}, {place}).{function}()"
+            case OnSymbol(inner, other):
+                return self._at(inner, repr(other), end)
+            case Rank(inner):
+                return f"self.rank({self._series(inner)}, {place})"
+            case Apply("int", (operand,)) if stage(operand) == "market":  # int() would refuse the NaN of early bars
+                return f"np.trunc(float({self._at(operand, symbol, end)}))"
+        return _operation(expr, lambda operand: f"({self._at(operand, symbol, end)})")
+
+    def _series(self, expr: Expr) -> str:
+        """Return the method that gives an expression's value for a symbol and a time."""
+        if expr not in self._series_methods:
+            code = _tidy(self._at(expr, "symbol", "end"))
+            name = next((f"{name}_at" for name, named in self._program.names.items() if named is expr), None)
+            self._series_methods[expr] = name or f"series_{len(self._series_methods) + 1}", code
+        return f"self.{self._series_methods[expr][0]}"
 
     def _candles(self, timeframe: str | None, ago: str | None) -> str:
         if timeframe and ago:
-            self._rebuilds_candles = True
             return f"self.candles_then({timeframe!r}, {ago})"
         if timeframe:
             return f"self.get_candles(self.exchange, self.symbol, {timeframe!r})"
         if ago is None:
             return "self.candles"
         return f"self.candles[:-{ago}]" if ago.isdigit() else f"self.candles[:len(self.candles) - ({ago})]"
+
+
+def _operation(expr: Expr, term: Callable[[Expr], str]) -> str:
+    """Spell an operator or a choice. ``term`` spells an operand, in brackets."""
+    match expr:
+        case Choose(test, then, otherwise):
+            return f"{term(then)} if {term(test)} else {term(otherwise)}"
+        case Apply(name, operands):
+            terms = [term(operand) for operand in operands]
+            if name in ("neg", "not"):
+                return f"{'-' if name == 'neg' else 'not '}{terms[0]}"
+            if name in ("and", "or") and isinstance(operands[0], Apply) and operands[0].operator == name:
+                terms[0] = terms[0].removeprefix("(").removesuffix(")")
+            return f" {_INFIX[name]} ".join(terms) if name in _INFIX else f"{_FUNCTIONS[name]}({', '.join(terms)})"
+    raise TypeError(f"Rules do not lower to {type(expr).__name__}.")
 
 
 def _tidy(code: str) -> str:

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from fastcore.engine import Simulator, prepare_market
 from fastcore.errors import CodedError
 from fastcore.market import Account, Market
-from fastcore.rules import parse_rules, rule_warnings
+from fastcore.rules import parse_constraints, parse_rules, rule_warnings
 from fastcore.times import date_ms
-from fastcore.tree import other_timeframes
+from fastcore.tree import Parameter, markets_read, other_timeframes
 from jesse_bridge.writers.rules_source import write_source
 
 PERIOD = {"n": {"type": "int", "min": 2, "max": 9, "default": 3}}
@@ -39,6 +39,17 @@ def entry(text, **rules):
         (entry("close > ema(5, timeframe='7h')"), "long.entry", 9, "timeframes"),
         (entry("close > ema(perod=5)"), "long.entry", 9, "period"),
         (entry("close > ema(5, source_type='clse')"), "long.entry", 28, "hl2"),
+        (entry("close > close(1)"), "long.entry", 9, "close[1]"),
+        (entry("close > close(symbol=n)", parameters=PERIOD), "long.entry", 9, "in quotes"),
+        (entry("close > macd(symbol='BTC-USDT')"), "long.entry", 9, "several outputs"),
+        (entry("rank(balance) < 3"), "long.entry", 6, "without the account"),
+        (entry("sma(3, of=rank(close), symbol='A') < 3"), "long.entry", 1, "cannot take symbol="),
+        (entry("close > highest(close, 0)"), "long.entry", 24, "1 to 5,000"),
+        (entry("close > highest(close)"), "long.entry", 9, "highest(x, n)"),
+        (entry("close > sma(3, of=close, timeframe='4h')"), "long.entry", 9, "Put timeframe= inside"),
+        (entry("close > 1", parameters=PERIOD, constraints=["n > m"]), "constraints[0]", 5, "unknown name 'm'"),
+        (entry("close > 1", parameters=PERIOD, constraints=["n > close"]), "constraints[0]", None, "only parameters"),
+        (entry("close > 1", constraints="n > 1"), "constraints", None, "a list"),
         (entry("close > 9 ** 9 ** 9"), "long.entry", 9, "fails"),
         (entry("close > 'a'"), "long.entry", 1, "text"),
         (entry("__import__('os').system('x')"), "long.entry", 1, "not part of the rule language"),
@@ -177,3 +188,57 @@ def test_when_both_sides_signal_neither_enters():
 def test_rules_that_cannot_mean_what_they_say_are_warned_of(side, key, text, words):
     warnings = rule_warnings({"parameters": PERIOD, side: {"entry": "close > open", key: text}})
     assert [f"{side}.{key}" in warning and words in warning for warning in warnings] == ([True] if words else [])
+
+
+CONSTRAINED = [
+    Parameter("fast", "int", 5, 1, 60),
+    Parameter("slow", "int", 20, 1, 60),
+    Parameter("width", "float", 1.0, -3, 3),
+    Parameter("mode", "categorical", "a", options=("a", "b", 3)),
+    Parameter("strict", "categorical", True, options=(True, False)),
+]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "slow >= 2 * fast",
+        "3 < slow - fast <= 20 or not strict",
+        "mode == 'a' or abs(width) ** 2 > fast / slow",
+        "(fast if mode != 'b' else slow) % 3 == max(int(width), 0)",
+        "(fast > 30) + (slow // 7 > 3) + strict >= 2 and -width < min(fast, 2)",
+    ],
+)
+def test_constraints_over_columns_equal_python_on_each_set(text):
+    random = np.random.default_rng(0)
+    columns = {name: random.integers(1, 61, 300).tolist() for name in ("fast", "slow")}
+    columns |= {"width": random.uniform(-3, 3, 300).tolist(), "strict": (random.random(300) < 0.5).tolist()}
+    columns["mode"] = [("a", "b", 3)[place] for place in random.integers(3, size=300)]
+    sets = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    expected = [bool(eval(text, {}, values)) for values in sets]
+    constraints = parse_constraints([text], CONSTRAINED)
+    assert 0 < sum(expected) < 300
+    assert constraints.allows(columns).tolist() == expected
+    assert [not constraints.broken(values) for values in sets] == expected
+
+
+def test_the_constraint_that_nothing_satisfies_is_named():
+    columns = {"fast": [1, 30, 60], "slow": 20}
+    error = parse_constraints(["fast < slow", "fast > 100"], CONSTRAINED).unsatisfiable(columns)
+    assert "'fast > 100'" in error.message
+    assert "fast < slow" not in error.message
+    assert "together" in parse_constraints(["fast < 9", "fast > 9"], CONSTRAINED).unsatisfiable(columns).message
+
+
+def test_defaults_that_break_a_constraint_and_breakouts_of_ones_own_extreme_are_warned_of():
+    assert "'n > 5'" in rule_warnings(entry("close > 1", parameters=PERIOD, constraints=["n > 5"]))[0]
+    assert "highest(high, 20)[1]" in rule_warnings(entry("close > highest(high, 9)"))[0]
+    assert rule_warnings(entry("close > highest(high, 9)[1] and close > highest(open, 9)")) == []
+
+
+def test_the_markets_that_rules_read_are_found():
+    program = parse_rules(entry("rank(ema(3, timeframe='4h')) < 2 and close(symbol='btc/usdt', timeframe='1d') > 1"))
+    assert markets_read(program, "A", "1h", ["A", "B"]) == (
+        ("A", "4h"), ("B", "1h"), ("B", "4h"), ("BTC-USDT", "1h"), ("BTC-USDT", "1D"),
+    )  # fmt: skip
+    assert other_timeframes(program, "1h") == ("4h",)

@@ -44,6 +44,11 @@ RULES = {
         "short": {"entry": "macd().hist < 0", "price": "low - 0.2 * vol", **SHORT_BRACKET},
         "qty": "risk_to_qty(0.5 * balance, 1, close, close + 2 * vol)",
     },
+    "expressions_as_series": {
+        "indicators": {"smooth": "sma(5, of=rsi(7))"},
+        "long": {"entry": "smooth > ema(4, of=smooth) and close > lowest(close, 6)", "exit": "low == lowest(low, 4)"},
+        "short": {"entry": "high(timeframe='4h') > 1.01 * close", "exit": "close > highest(open + 1, 3)[1]"},
+    },
     "higher_timeframe": {
         "indicators": {"tide": "ema(10, timeframe='4h')", "strength": "rsi(6, timeframe='4h')"},
         "long": {"entry": "close > tide and strength > strength[1]", "exit": "close < tide"},

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import re
 from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -33,6 +34,8 @@ class Expressions:
         self.sheet = sheet
         self.variables: dict[Node, Code] = {}  # parameters, state and locals
         self.timeframes: dict[str, None] = {}  # the Pine text of each higher timeframe
+        self.symbols: dict[str, str] = {}  # the input that holds each other symbol's ticker
+        self.symbol_inputs: list[str] = []
         self.remembering: set[str] = set()
         self.looks_back_freely = False
         self._program = program
@@ -92,7 +95,34 @@ class Expressions:
                 return self._earlier(self.write(of), bars)
             case Lag() | Candle() | Window() | Indicator():
                 return self._market(expr)
+            case tree.OnSymbol(of, symbol):
+                return self._on_symbol(of, symbol)
+            case tree.Rank():
+                remedy = "A Pine strategy trades one symbol, so it has no others to rank. Run a rotation in Jesse."
+                raise no_pine_form("rank()", remedy)
         raise no_pine_form(type(expr).__name__, "Rewrite that part of the strategy.")
+
+    def _on_symbol(self, expr: Expr, symbol: str) -> Code:
+        ticker = symbol.replace("-", "") if re.fullmatch(r"[^-]+-[^-]{3,}", symbol) else symbol
+        if symbol not in self.symbols:
+            name = self.symbols[symbol] = self.sheet.name(symbol.lower(), "Input")
+            self.symbol_inputs.append(f"string {name} = input.symbol({literal(ticker)}, {literal(symbol)})")
+            self.sheet.note(f"{symbol} is read from TradingView's {ticker}. Choose its exchange in the inputs.")
+        frames = {node.timeframe for node in walk(expr) if isinstance(node, Candle | Indicator | Window)}
+        if frames != {None} and len(frames) > 1:
+            raise no_pine_form("One value from several timeframes of another symbol", "Give symbol= to each part.")
+        own = self.write(_on_own_bars(expr))
+        series, timeframe = self.sheet.keep(own.text, "own", own.kind), frames.pop()
+        if timeframe is None:
+            call = f"request.security({self.symbols[symbol]}, timeframe.period, {series})"
+            return Code(self.sheet.keep(call, "other", own.kind), own.kind)
+        self.timeframes[pine_timeframe(timeframe)] = None
+        self.sheet.note(
+            f"{symbol} on the {timeframe} timeframe is read from its last closed bar. Jesse includes the bar that is "
+            "still forming, so these signals come up to one such bar later."
+        )
+        ticker_input = self.symbols[symbol]
+        return Code(requested(self.sheet, pine_timeframe(timeframe), series, "1", own.kind, ticker_input), own.kind)
 
     def _offset(self, bars: Expr) -> str:
         self.looks_back_freely |= not isinstance(bars, Const)
@@ -173,6 +203,10 @@ class Expressions:
 
     def _indicator(self, node: Indicator, frame: Frame) -> Series:
         signature = SIGNATURES[node.name]
+        if node.as_candles and ("source_type" not in signature.parameters or node.name == "keltner"):
+            raise no_pine_form(
+                f"{node.name} with of=", "Pine's reads the chart's highs and lows. Use highest and lowest."
+            )
         arguments: dict[str, Expr] = {key: Const(value) for key, value in signature.parameters.items()}
         arguments.update(node.arguments)
 
@@ -186,7 +220,7 @@ class Expressions:
                 )
             return value
 
-        bars = 0 if node.sequential or node.source else self._account.warm_up_candles
+        bars = 0 if node.sequential or (node.source and not node.as_candles) else self._account.warm_up_candles
         window = str(bars) if bars else None
         if node.last is not None:
             last = values.whole(self.write(node.last))

@@ -33,10 +33,12 @@ def _plain(text: str) -> Series:
     return Series(text, text)
 
 
-def requested(sheet: Sheet, timeframe: str, text: str, back: str = "1", kind: str = "float") -> str:
+def requested(
+    sheet: Sheet, timeframe: str, text: str, back: str = "1", kind: str = "float", ticker: str = "syminfo.tickerid"
+) -> str:
     """The value on a higher bar that has closed. The offset is what makes ``lookahead_on`` safe."""
     series = sheet.keep(text, "own", kind)
-    call = f"request.security(syminfo.tickerid, {timeframe}, {series}[{back}], lookahead = barmerge.lookahead_on)"
+    call = f"request.security({ticker}, {timeframe}, {series}[{back}], lookahead = barmerge.lookahead_on)"
     return sheet.keep(call, "higher", kind)
 
 

@@ -69,14 +69,14 @@ def _write(
     series = sheet.lines_for("\n".join([*functions, *(first for _, _, first in state), *expressions.timeframes]))
     if (requests := sum("request.security(" in line for line in series)) > _MAX_REQUESTS:
         remedy = f"TradingView allows {_MAX_REQUESTS}, so read fewer bars or indicators there."
-        raise no_pine_form(f"Reading {requests} values from higher timeframes", remedy)
+        raise no_pine_form(f"Reading {requests} values from higher timeframes and other symbols", remedy)
     code = _template().render(
         title=literal(title),
         account=account,
         fee=f"{account.fee:.12f}".rstrip("0").ljust(3, "0"),
         fee_percent=f"{account.fee * 100:.10f}".rstrip("0").rstrip("."),
         webhook=with_webhook and _WEBHOOK,
-        inputs=inputs,
+        inputs=[*inputs, *expressions.symbol_inputs],
         series=series,
         state=state,
         functions=functions,
