@@ -12,7 +12,7 @@ from fastcore.market import Account, Market
 from fastcore.metrics import OBJECTIVES, objective
 from jesse_bridge.execution.backtests import run_backtest
 from jesse_bridge.execution.jobs import Route
-from tests.support.costs import DAY, START, bracket, charges, daily_bars, walk_bars
+from tests.support.costs import DAY, START, bars_of, bracket, charges, daily_bars, true_profit, walk_ticks
 from tests.support.real_data import real_folder
 from tests.support.workers import CROSSOVER, job_of, small_market, with_methods
 
@@ -128,16 +128,25 @@ def test_a_target_turned_into_a_stop_pays_slippage_and_the_taker_fee(executor):
         {"stop": 0.997, "target": 1.01},
         {"stop": 1.003, "target": 0.99, "side": "short"},
         {"entry": 1.005, "stop": 0.997, "target": 1.2},
-        {"entry": 0.99, "stop": 0.8, "target": 1.012},
+        {"entry": 0.99, "stop": 0.8, "target": 1.025},
     ],
     ids=["long", "short", "breakout", "dip"],
 )
-def test_no_bracket_earns_from_a_random_walk(executor, strategy):
-    rows = walk_bars(1, 1500, 60, steps=2000, move=0.02)
+def test_no_bracket_does_better_than_on_the_ticks_that_its_bars_hide(executor, strategy):
+    ticks = walk_ticks(1, 600, steps=1000, move=0.02)
+    rows = bars_of(ticks, 60)
+    one_bar = "def update_position(self): self.time > self.position.opened_at - self.resting and self.liquidate()"
+    source = with_methods(one_bar, f"resting = {'entry' in strategy}", source=bracket(**strategy))
     market = Market("A-USDT", rows[24:], rows[:24], base_minutes=60)
-    outcome, net = net_of(executor, job_of(bracket(**strategy), market, warm_up_candles=24, fee=0))
-    assert net.pnl.sum() < min(0, outcome.metrics["net_profit"])
-    assert net.ambiguous_trades > 50
+    outcome, net = net_of(executor, job_of(source, market, warm_up_candles=24, fee=0))
+    gross, truth = np.array([trade["PNL"] for trade in outcome.trades]), []
+    for trade in outcome.trades[:-1]:
+        entry, qty = trade["entry_price"], trade["qty"] * (1 if trade["type"] == "long" else -1)
+        bar = ticks[int(trade["closed_at"] - START) // HOUR - 1]
+        truth.append(true_profit(bar, qty, entry, entry * strategy["stop"], entry * strategy["target"]))
+    assert np.any(gross[:-1] > np.add(truth, 1)) and net.ambiguous_trades > 20
+    assert np.all(net.pnl[:-1] <= np.add(truth, 1e-6))
+    assert net.pnl.sum() < 0
 
 
 def test_ruin_inside_a_bar_ends_the_account_whatever_the_close(executor):

@@ -26,14 +26,28 @@ def charges(trade, rows, fee, slippage_bps=0.0, maker_fee=None, funding=()):
     return found
 
 
-def walk_bars(seed, count, minutes, steps=200, move=0.03):
-    """Bars of a fair price that moves by about ``move`` a bar, stamped at their last minute as Jesse gets them."""
+def walk_ticks(seed, count, steps=200, move=0.03):
+    """A fair price that moves by about ``move`` a bar: one row a bar, which begins where the last one ended."""
     ticks = 1 + np.random.default_rng(seed).choice([-1, 1], count * steps) * move / np.sqrt(steps)
     prices = (100 * np.cumprod(ticks)).reshape(count, steps)
-    opens = np.append(100, prices[:-1, -1])
-    times = START + (np.arange(1, count + 1) * minutes - 1) * 60_000
-    highs, lows = np.maximum(prices.max(1), opens), np.minimum(prices.min(1), opens)
-    return np.column_stack([times, opens, prices[:, -1], highs, lows, np.full(count, 1e6)])
+    return np.column_stack([np.append(100, prices[:-1, -1]), prices])
+
+
+def bars_of(ticks, minutes):
+    """Rows stamped at their last minute, as Jesse gets them."""
+    times = START + (np.arange(1, len(ticks) + 1) * minutes - 1) * 60_000
+    return np.column_stack([times, ticks[:, 0], ticks[:, -1], ticks.max(1), ticks.min(1), np.full(len(ticks), 1e6)])
+
+
+def true_profit(ticks, qty, entry, stop, target):
+    """What a bracket that lasts one bar really makes. ``qty`` is signed, and the rest are prices."""
+    begun = np.flatnonzero((ticks - entry) * (ticks[0] - entry) <= 0)[0]
+    for price in ticks[begun:]:
+        if qty * price <= qty * stop:
+            return qty * (stop - entry)
+        if qty * price >= qty * target:
+            return qty * (target - entry)
+    return qty * (ticks[-1] - entry)
 
 
 def daily_bars(*bars):
