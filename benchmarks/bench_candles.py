@@ -15,9 +15,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from benchmarks.support import fastest, timed
 from fastcore.candles import CandleStore, find_gaps, load_markets
 from fastcore.times import DAY_MS, MINUTE_MS
+from mcp_app.research.importing.models import ImportArguments
 from mcp_app.tools.app import App
 from mcp_app.tools.call import Call
-from mcp_app.tools.toolsets.candles import ImportArguments, candles_import
+from mcp_app.tools.toolsets.candles import candles_import
 from tests.support.clients import environment
 from tests.support.postgres import running_postgres
 from tests.support.real_data import ROOT

@@ -55,6 +55,10 @@ class Series:
     spikes: Ints = field(compare=False, repr=False)
 
     @property
+    def key(self) -> tuple[str, str, str]:
+        return self.exchange, self.symbol, self.timeframe
+
+    @property
     def minutes(self) -> int:
         return TIMEFRAMES[self.timeframe]
 

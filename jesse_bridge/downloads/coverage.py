@@ -1,25 +1,30 @@
 """The spans that a service has already answered for, so that its holes are not asked for again."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import Protocol
 
-from fastcore.records import Records
 from fastcore.times import DAY_MS
 from jesse_bridge.downloads.pages import LATE_MS, Page, Span, now_ms
 
-_SERIES = "source = ? AND exchange = ? AND symbol = ? AND timeframe = ?"
+
+class SpanLog(Protocol):
+    """Keeps spans for each source, exchange, symbol and timeframe: a start, an end, and when that knowledge expires."""
+
+    def read(self, series: Sequence[str], now_ms: int) -> list[Span]: ...
+
+    def add(self, series: Sequence[str], spans: Sequence[tuple[int, int, int | None]]) -> None: ...
 
 
 class Coverage:
     """A hole with a later candle in the same answer is final. An empty answer may be an outage, and holds for a day."""
 
-    def __init__(self, records: Records, source: str, exchange: str, symbol: str, timeframe: str) -> None:
-        self._records, self._series = records, (source, exchange, symbol, timeframe)
+    def __init__(self, log: SpanLog, source: str, exchange: str, symbol: str, timeframe: str) -> None:
+        self._log, self._series = log, (source, exchange, symbol, timeframe)
         self._final: list[Span] = []
         self._empty: list[Span] = []
 
     def spans(self) -> list[Span]:
-        query = f"SELECT start_ms, end_ms FROM downloaded_spans WHERE {_SERIES} AND coalesce(expires_ms > ?, TRUE)"
-        return [(start, end) for start, end in self._records.read(query, (*self._series, now_ms()))]
+        return self._log.read(self._series, now_ms())
 
     def note(self, page: Page, wanted: Span, step: int) -> None:
         """Take in the part of a page that was wanted. Call ``save`` only once its candles are stored."""
@@ -36,11 +41,8 @@ class Coverage:
 
     def save(self) -> None:
         expiries = ((self._final, None), (self._empty, now_ms() + DAY_MS))
-        rows = [(*self._series, *span, expires) for spans, expires in expiries for span in _joined(spans)]
-        if rows:
-            with self._records.write() as database:
-                database.execute("DELETE FROM downloaded_spans WHERE expires_ms <= ?", (now_ms(),))
-                database.executemany("INSERT INTO downloaded_spans VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
+        if rows := [(*span, expires) for spans, expires in expiries for span in _joined(spans)]:
+            self._log.add(self._series, rows)
         self._final, self._empty = [], []
 
 

@@ -19,9 +19,8 @@ from fastcore.checks import Floats
 from fastcore.errors import CodedError
 from fastcore.market import CLOSE, TIME
 from fastcore.progress import Progress
-from fastcore.records import Records
 from fastcore.times import iso_date
-from jesse_bridge.downloads.coverage import Coverage
+from jesse_bridge.downloads.coverage import Coverage, SpanLog
 from jesse_bridge.downloads.pages import Page, Source, Span, as_rows, clip, inside, length, runs, subtract
 
 STORE_EVERY_SECONDS = 3.0
@@ -52,7 +51,7 @@ class Download:
     """One series on its way into the cache. The counts leave out candles past the cut-off, and hold after a failure."""
 
     store: CandleStore
-    records: Records
+    spans: SpanLog
     exchange: str
     wanted: Span
     progress: Progress
@@ -66,7 +65,7 @@ class Download:
     def run(self, sources: Sequence[Source]) -> None:
         """Ask each source in turn for what the ones before it left. They share a symbol and a timeframe."""
         main = sources[-1]
-        coverage = Coverage(self.records, main.name, self.exchange, main.symbol, main.timeframe)
+        coverage = Coverage(self.spans, main.name, self.exchange, main.symbol, main.timeframe)
         missing = [self.wanted] if self.wanted[0] < self.wanted[1] else []
         stored = stored_series(self.store, None, self.exchange, main.symbol, main.timeframe)
         if not self.replace:
@@ -149,4 +148,4 @@ def stored_series(
 ) -> Series | None:
     found = store.view(cutoff_ms).series(symbol=symbol)
     key = exchange, normalise_symbol(symbol), timeframe
-    return next((one for one in found if (one.exchange, one.symbol, one.timeframe) == key), None)
+    return next((one for one in found if one.key == key), None)

@@ -14,9 +14,9 @@ from mcp_app.arena.config import CandleFile, Config
 from mcp_app.arena.seat import offered_tools
 from mcp_app.desks.feed import Feed
 from mcp_app.research.importing.files import import_files
+from mcp_app.research.importing.models import ImportArguments
 from mcp_app.tools.app import App
 from mcp_app.tools.call import Call
-from mcp_app.tools.toolsets.candles import ImportArguments
 from mcp_app.workspace.disk import write_whole
 from mcp_app.workspace.failures import invalid_arguments
 from mcp_app.workspace.settings import DeskSettings, read_config
@@ -75,12 +75,12 @@ def _import(app: App, file: CandleFile, exchange: str, announce: Callable[[str],
         arguments = ImportArguments(exchange=exchange, **file.model_dump())
     except ValidationError as error:
         raise InvalidInput(f"candles: {invalid_arguments(error).message}") from None
-    answer = import_files(Call(app), arguments)
-    if count := answer["candles_imported"]:
-        announce(f"Imported {count:,} candles from {Path(file.path).name} as {answer['exchange']}.")
-        for warning in answer["warnings"]:
+    answer = import_files(arguments, Call(app).importer)
+    if count := answer.candles_imported:
+        announce(f"Imported {count:,} candles from {Path(file.path).name} as {answer.exchange}.")
+        for warning in answer.warnings:
             announce(warning)
-    return answer["exchange"] or exchange
+    return answer.exchange or exchange
 
 
 def _cached(app: App, exchange: str | None, symbols: Sequence[str] | None) -> list[Series]:

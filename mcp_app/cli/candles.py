@@ -37,6 +37,7 @@ def import_candles(
     market_closes: Annotated[
         bool | None, typer.Option("--market-closes/--always-open", help="Default: detected.", show_default=False)
     ] = None,
+    adjust: Annotated[bool, typer.Option("--adjust", help="Adjust prices for splits.")] = False,
 ) -> None:
     """Download candles, or read them from files."""
     arguments = dict(context.params)
@@ -72,13 +73,15 @@ def sql(
     """Query the views candles, gaps, results and trades, and the macro bars('4h')."""
     if views == (statement is not None):
         raise InvalidInput('Give either a query, as in jesse-mcp sql "SELECT * FROM gaps", or --views.')
-    from mcp_app.research.candles.queries import query, views_script
+    from mcp_app.research.candles.queries import SqlViews
 
     app = open_app(context)
+    sql_views = SqlViews(app.settings, app.store, app.results)
     if statement is None:
-        typer.echo(views_script(app))
+        typer.echo(sql_views.script(app.state_dir / "views"))
         return
-    answer = query(app, sys.stdin.read() if statement == "-" else statement, max_rows, _MAX_OUTPUT_BYTES)
+    text = sys.stdin.read() if statement == "-" else statement
+    answer = sql_views.run(text, sql_views.view(), max_rows, _MAX_OUTPUT_BYTES)
     if as_csv:
         csv.writer(sys.stdout, lineterminator="\n").writerows([answer.columns, *answer.rows])
     else:

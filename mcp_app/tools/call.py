@@ -11,6 +11,7 @@ from mcp_app.tools.app import App
 if TYPE_CHECKING:
     from mcp_app.research.backtests.running import Backtester
     from mcp_app.research.evaluation.evaluator import Engines
+    from mcp_app.research.importing.importer import Importer
     from mcp_app.research.search.trials import Searcher
 
 
@@ -18,6 +19,14 @@ if TYPE_CHECKING:
 class Call:
     app: App
     progress: Progress = field(default_factory=Progress)
+
+    @property
+    def importer(self) -> Importer:
+        from mcp_app.research.importing.importer import Importer
+        from mcp_app.workspace.downloaded_spans import DownloadedSpans
+
+        app = self.app
+        return Importer(app.settings, app.config_file, app.store, DownloadedSpans(app.records), self.progress)
 
     @property
     def backtester(self) -> Backtester:

@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from mcp_app.tools.app import App
-from tests.support.candles import DAY, HOUR, as_text, every, ms, walk
+from tests.support.candles import DAY, HOUR, as_text, every, ms, stamped, walk
 from tests.support.clients import COMMAND, configure, environment, memory_client
 
 ROWS = walk(every(HOUR, "2024-01-01", 24 * 60), move=0.01)
@@ -198,3 +198,55 @@ def test_a_near_miss_names_what_is_cached(client, app):
     counted = client.ok("candles_query", sql="SELECT count(*) FROM candles WHERE symbol = 'ETHUSDT'")
     assert counted["rows"] == [[0]]
     assert "Write 'ETH-USDT' for 'ETHUSDT'" in counted["warnings"][0]
+
+
+def test_a_query_with_an_end_date_sees_no_later_candle_or_result(client, workspace):
+    (workspace / "a.csv").write_text(as_text(ROWS))
+    client.ok("candles_import", exchange="X", symbol="A-USD", path="a.csv")
+    dates = {"start_date": "2024-01-15", "end_date": "2024-02-10"}
+    client.ok("backtest", strategy=RULES, symbol="A-USD", timeframe="1h", **dates)
+    sql = "SELECT max(timestamp), (SELECT count(*) FROM results), (SELECT count(*) > 0 FROM trades) FROM candles"
+    assert client.ok("candles_query", sql=sql, end_date="2024-02-09")["rows"] == [[ms("2024-02-09 23:00"), 0, False]]
+    assert client.ok("candles_query", sql=sql, end_date="2024-02-10")["rows"] == [[ms("2024-02-10 23:00"), 1, True]]
+    configure(workspace, safety={"holdout_start": "2024-02-01"})
+    assert client.ok("candles_query", sql=sql, end_date="2024-02-10")["rows"][0][0] == ms("2024-01-31 23:00")
+
+
+def test_views_of_results_follow_the_permissions_of_their_tools(client, workspace):
+    configure(workspace, permissions=["candles_query", "results_list"])
+    assert client.ok("candles_query", sql="SELECT count(*) AS trades FROM results")["rows"] == [[0]]
+    for sql in ("FROM Trades", "FROM query_table('tra' || 'des')"):
+        assert client.fails("candles_query", sql=sql)["detail"] == {"permission": "result_get"}
+    configure(workspace, permissions=["candles_query"])
+    assert client.fails("candles_query", sql="FROM results")["code"] == "permission_denied"
+
+
+@pytest.mark.parametrize(
+    "trick",
+    [
+        {"timezone": "UTC+12"},
+        {"timezone": "UTC+3", "start_date": "2024-01-31"},
+        {"date_order": "month_first", "on_bad_rows": "skip", "end_date": "2024-01-02"},
+        {"timezone": "UTC+12", "columns": ["timestamp", "close", "high", "low", "open"]},
+    ],
+)
+def test_sealed_candles_cannot_be_imported_again_under_a_false_clock(client, workspace, trick):
+    configure(workspace, safety={"holdout_start": "2024-02-01"})
+    (workspace / "a.csv").write_text(as_text(ROWS, time=stamped("%d/%m/%Y %H:%M")))
+    (workspace / "b.csv").write_text(as_text(walk(ROWS[:, 0], seed=1)))
+    for exchange, path in (("X", "a.csv"), ("Y", "a.csv"), ("Z", "b.csv")):
+        client.ok("candles_import", exchange=exchange, symbol="A-USD", path=path)
+    error = client.fails("candles_import", exchange="Other", symbol="B-USD", path="a.csv", **trick)
+    assert error["code"] == "permission_denied"
+    assert client.ok("candles_available", symbol="B-USD")["series"] == []
+
+
+def test_a_split_is_flagged_on_import_and_in_the_listing_until_it_is_adjusted(client, workspace):
+    frame = pd.DataFrame(walk(every(DAY, "2024-01-01", 60)), columns=["timestamp", "open", "close", "high", "low", "v"])
+    frame["adj_close"] = frame.close
+    frame.loc[:29, ["open", "close", "high", "low"]] *= 3
+    frame.to_csv(workspace / "ACME.csv", index=False)
+    assert "adjust=true" in client.ok("candles_import", exchange="X", path="ACME.csv")["warnings"][0]
+    assert client.ok("candles_available")["series"][0]["splits"] == {"count": 1, "first": ["2024-01-31T00:00:00Z"]}
+    client.ok("candles_import", exchange="X", path="ACME.csv", adjust=True, on_conflict="replace")
+    assert "splits" not in client.ok("candles_available")["series"][0]

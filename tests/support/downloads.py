@@ -16,6 +16,7 @@ from jesse_bridge.downloads.binance_archive import BinanceArchive
 from jesse_bridge.downloads.download import Download, stored_series
 from jesse_bridge.downloads.drivers import ExchangeSource
 from jesse_bridge.downloads.yahoo import Yahoo
+from mcp_app.workspace.downloaded_spans import DownloadedSpans
 from mcp_app.workspace.schema import open_records
 from tests.support.exchanges import LoopbackExchange
 
@@ -63,7 +64,9 @@ class Cache:
         own = {"Yahoo": Yahoo, "Alpha Vantage": AlphaVantage}.get(name)
         sources = [own(*arguments) if own else ExchangeSource(name, *arguments)]
         sources = [BinanceArchive(name, *arguments), *sources] if archive else sources
-        self.download = Download(self.store, self.records, name, (start, end), self.progress, **options)
+        self.download = Download(
+            self.store, DownloadedSpans(self.records), name, (start, end), self.progress, **options
+        )
         self.server.requests.clear()
         self.download.run(sources)
         self.notes = " ".join(note for source in sources for note in source.notes)

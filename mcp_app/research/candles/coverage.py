@@ -4,16 +4,55 @@ from typing import Any
 
 import numpy as np
 
-from fastcore.candles import Series
+from fastcore.candles import CandleView, Series, find_splits
 from fastcore.checks import Ints
-from fastcore.times import iso_time
+from fastcore.errors import NotFound
+from fastcore.times import MINUTE_MS, iso_date, iso_time
+from mcp_app.research.candles.models import AvailableArguments, AvailableResult, CachedSeries, CachedSymbol
+from mcp_app.workspace.encoding import page_of
 
 _FLAGS = 3
+_LISTING_BYTES = 12_000
 
 
-def describe_series(series: Series, max_gaps: int) -> dict[str, Any]:
+def available(args: AvailableArguments, view: CandleView) -> AvailableResult:
+    found = view.series(args.exchange, args.symbol)
+    max_gaps = 50 if len(found) == 1 else 10 if len(found) <= 5 else 3
+    page, paging = page_of([_describe(one, max_gaps) for one in found], args.offset, args.limit, _LISTING_BYTES)
+    series = [_with_splits(entry, one, view) for entry, one in zip(page, found[args.offset :], strict=False)]
+    warnings = []
+    if not found:
+        others = " Leave out exchange and symbol to list all." if args.exchange or args.symbol else ""
+        warnings.append(f"No such candles are cached. candles_import adds some.{others}")
+    if any(one.gap_count > max_gaps for one in series):
+        warnings.append(f"Only the {max_gaps} longest gaps of a series are listed; candles_query has all in `gaps`.")
+    holdout_start = None if view.cutoff_ms is None else iso_date(view.cutoff_ms)
+    return AvailableResult(series=series, **paging, holdout_start=holdout_start, warnings=warnings)
+
+
+def cached_symbol(exchange: str, symbol: str, view: CandleView) -> CachedSymbol:
+    found = view.series(exchange, symbol)
+    if not found:
+        raise NotFound(f"No candles of {symbol[:64]} on {exchange[:64]} are cached. candles_available lists what is.")
+    described = []
+    for series in found[:8]:
+        rows = view.read(series, series.last - 9 * series.minutes * MINUTE_MS).tolist()
+        names = "time", "open", "close", "high", "low", "volume"
+        latest = [dict(zip(names, (iso_time(row[0]), *row[1:]), strict=True)) for row in rows]
+        described.append(_describe(series, 10).replace(latest_candles=latest))
+    return CachedSymbol(series=described)
+
+
+def _with_splits(entry: CachedSeries, series: Series, view: CandleView) -> CachedSeries:
+    """Finding splits means reading the rows, so minutes are left to the import and the run, which read them anyway."""
+    if series.minutes < 60 or not (splits := find_splits(view.read(series), series.minutes)):
+        return entry
+    return entry.replace(splits={"count": len(splits), "first": [iso_time(time) for time in splits][:_FLAGS]})
+
+
+def _describe(series: Series, max_gaps: int) -> CachedSeries:
     longest = _longest(series.holes, max_gaps)
-    described = {
+    described: dict[str, Any] = {
         "exchange": series.exchange,
         "symbol": series.symbol,
         "timeframe": series.timeframe,
@@ -33,7 +72,7 @@ def describe_series(series: Series, max_gaps: int) -> dict[str, Any]:
     if len(series.spikes):
         times = [iso_time(time) for time in series.spikes[: min(max_gaps, _FLAGS)]]
         described["spikes"] = {"count": len(series.spikes), "first": times}
-    return described
+    return CachedSeries(**described)
 
 
 def _longest(ranges: Ints, count: int) -> Ints:

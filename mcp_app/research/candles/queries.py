@@ -4,23 +4,32 @@ import re
 import shutil
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
+from fastcore.candles import CandleStore, CandleView
+from fastcore.errors import CodedError, InvalidInput
 from fastcore.progress import Progress
 from fastcore.sql import Catalog, QueryResult, run_query
-from mcp_app.tools.app import App
-from mcp_app.workspace.results import SavedResult, headline
+from fastcore.times import DAY_MS, date_ms
+from mcp_app.research.candles.models import QueryAnswer, QueryArguments
+from mcp_app.research.models import Headline
+from mcp_app.workspace.encoding import PAGE_BYTES
+from mcp_app.workspace.results import Results, SavedResult
+from mcp_app.workspace.settings import Settings
 
+# Each view of saved results, and the tool whose permission it follows.
+_LIKE = {"results": "results_list", "trades": "result_get"}
 _EXPORT_SECONDS = 86_400
 _TIME = pl.Datetime("ms")
 _RESULTS: dict[str, Any] = {
     **dict.fromkeys(("result_id", "kind", "strategy", "exchange", "symbol", "timeframe"), pl.String),
     **dict.fromkeys(("start_time", "end_time", "created_at"), _TIME),
-    **dict.fromkeys(headline({}), pl.Float64),
+    **dict.fromkeys(Headline.model_fields, pl.Float64),
     "total_trades": pl.Int64,
 }
 _TRADES: dict[str, Any] = {
@@ -31,49 +40,90 @@ _TRADES: dict[str, Any] = {
 }
 
 
-def query(app: App, sql: str, max_rows: int, max_bytes: int, progress: Progress | None = None) -> QueryResult:
-    # Unpacking every saved trade is slow, so a view is filled only for a query that may read it.
-    computed = re.search(r"\bquery(_table)?\b", sql, re.IGNORECASE)
-    wanted = [name for name in ("results", "trades") if computed or re.search(rf"\b{name}\b", sql.lower())]
-    timeout, allow_weak = app.settings.limits.query_timeout_seconds, app.settings.safety.allow_weak_isolation
-    return run_query(sql, _catalog(app, wanted), max_rows, max_bytes, timeout, progress, allow_weak)
+@dataclass(frozen=True)
+class SqlViews:
+    settings: Settings
+    store: CandleStore
+    results: Results
+    permits: Callable[[str], bool] = lambda tool: True
+
+    def query(self, args: QueryArguments, progress: Progress) -> QueryAnswer:
+        began = time.perf_counter()
+        view = self.view(args.end_date)
+        answer = self.run(args.sql, view, args.max_rows, PAGE_BYTES, progress)
+        warnings = [] if answer.rows and all(answer.rows[0]) else _misspelled_names(view, args.sql)
+        milliseconds = round((time.perf_counter() - began) * 1000)
+        return QueryAnswer(**vars(answer), warnings=warnings, execution_time_ms=milliseconds)
+
+    def view(self, end_date: str | None = None) -> CandleView:
+        """The candles that had closed by the end of that day, and by the holdout."""
+        ends = self.settings.cutoff_ms, date_ms(end_date) + DAY_MS if end_date else None
+        return self.store.view(min((end for end in ends if end is not None), default=None))
+
+    def run(
+        self, sql: str, view: CandleView, max_rows: int, max_bytes: int, progress: Progress | None = None
+    ) -> QueryResult:
+        # Unpacking every saved trade is slow, so a view is filled only for a query that may read it.
+        computed = re.search(r"\bquery(_table)?\b", sql, re.IGNORECASE)
+        wanted = [name for name in _LIKE if computed or re.search(rf"\b{name}\b", sql.lower())]
+        timeout, allow_weak = self.settings.limits.query_timeout_seconds, self.settings.safety.allow_weak_isolation
+        try:
+            return run_query(sql, self._catalog(view, wanted), max_rows, max_bytes, timeout, progress, allow_weak)
+        except CodedError as error:
+            absent = re.search(r"table with name (results|trades) does not exist", error.message.lower())
+            if absent and not self.permits(tool := _LIKE[absent[1]]):
+                message = f"The view {absent[1]} needs the permission '{tool}', which only the operator can give."
+                raise CodedError("permission_denied", message, permission=tool) from None
+            raise
+
+    def script(self, exports: Path) -> str:
+        """Return a script that gives any DuckDB shell these views, as they are now, from files in ``exports``."""
+        exports.mkdir(parents=True, exist_ok=True)
+        for earlier in exports.iterdir():
+            if time.time() - earlier.stat().st_mtime > _EXPORT_SECONDS:
+                shutil.rmtree(earlier, ignore_errors=True)
+        script, _ = self._catalog(self.view(), list(_LIKE)).export(Path(tempfile.mkdtemp(dir=exports)))
+        return f"-- A snapshot: run `jesse-mcp sql --views` again after an import or a backtest.\n{script}"
+
+    def _catalog(self, view: CandleView, wanted: Sequence[str]) -> Catalog:
+        saved = self.results.newest()[::-1] if wanted else []
+        saved = [result for result in saved if view.cutoff_ms is None or result.subject.end_ms <= view.cutoff_ms]
+        trades = [self._trades(result) for result in saved if "trades" in wanted and result.kind == "backtest"]
+        tables = {
+            "results": _frame([_result(result) for result in saved], _RESULTS),
+            "trades": pl.concat([_frame([], _TRADES), *trades]),
+        }
+        return Catalog.of_view(view).with_tables(**{name: tables[name] for name in _LIKE if self.permits(_LIKE[name])})
+
+    def _trades(self, result: SavedResult) -> pl.DataFrame:
+        shared = {"result_id": result.id, "strategy": result.subject.strategy}
+        rows = [
+            {"symbol": result.subject.symbol}
+            | {name.lower(): int(value) if name.endswith("_at") else value for name, value in trade.items()}
+            | shared
+            for trade in self.results.section(result, "trades")
+        ]
+        return _frame(rows, _TRADES)
 
 
-def views_script(app: App) -> str:
-    """Return a script that gives any DuckDB shell these views, as they are now."""
-    exports = app.state_dir / "views"
-    exports.mkdir(parents=True, exist_ok=True)
-    for earlier in exports.iterdir():
-        if time.time() - earlier.stat().st_mtime > _EXPORT_SECONDS:
-            shutil.rmtree(earlier, ignore_errors=True)
-    script, _ = _catalog(app, ["results", "trades"]).export(Path(tempfile.mkdtemp(dir=exports)))
-    return f"-- A snapshot: run `jesse-mcp sql --views` again after an import or a backtest.\n{script}"
-
-
-def _catalog(app: App, wanted: Sequence[str]) -> Catalog:
-    results = app.results.newest()[::-1] if wanted else []
-    trades = [_trades(app, result) for result in results if "trades" in wanted and result.kind == "backtest"]
-    return Catalog.of_view(app.candles).with_tables(
-        results=_frame([_result(result) for result in results], _RESULTS),
-        trades=pl.concat([_frame([], _TRADES), *trades]),
-    )
+def _misspelled_names(view: CandleView, sql: str) -> list[str]:
+    """Other tools understand BTCUSDT and Binance. In SQL they match nothing, and an empty answer looks like a fact."""
+    warnings = []
+    for column, text in re.findall(r"\b(symbol|exchange)\s*=\s*'([^']{1,64})'", sql, re.IGNORECASE)[:5]:
+        column = column.lower()
+        try:
+            names = sorted({getattr(series, column) for series in view.series(**{column: text})})
+        except InvalidInput:
+            continue
+        if names and text not in names:
+            warnings.append(f"SQL compares names exactly. Write {' or '.join(map(repr, names))} for {text!r}.")
+    return warnings
 
 
 def _result(result: SavedResult) -> dict[str, Any]:
     subject = result.subject
     times = {"start_time": subject.start_ms, "end_time": subject.end_ms, "created_at": result.created_ms}
-    return result.describe() | times | headline(result.summary.get("metrics") or {})
-
-
-def _trades(app: App, result: SavedResult) -> pl.DataFrame:
-    shared = {"result_id": result.id, "strategy": result.subject.strategy}
-    rows = [
-        {"symbol": result.subject.symbol}
-        | {name.lower(): int(value) if name.endswith("_at") else value for name, value in trade.items()}
-        | shared
-        for trade in app.results.section(result, "trades")
-    ]
-    return _frame(rows, _TRADES)
+    return (result.summary.get("metrics") or {}) | result.describe() | times
 
 
 def _frame(rows: list[dict[str, Any]], schema: dict[str, Any]) -> pl.DataFrame:

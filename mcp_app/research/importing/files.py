@@ -1,21 +1,18 @@
 """``candles_import`` for files."""
 
-from __future__ import annotations
-
 import os
+from bisect import bisect_right
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
-from fastcore.candles import Batch, resolve_exchange
+from fastcore.candles import Batch, closed_by, describe_anomalies, resolve_exchange
 from fastcore.errors import InvalidInput
-from fastcore.readers import ReadOptions, read_candles
-from fastcore.times import DAY_MS, date_ms
-from mcp_app.research.importing.answer import import_answer
+from fastcore.market import TIME
+from fastcore.readers import FileCandles, ReadOptions, read_candles
+from fastcore.times import DAY_MS, TIMEFRAMES, date_ms
+from mcp_app.research.importing.false_clock import refuse_false_clock
+from mcp_app.research.importing.importer import Importer
+from mcp_app.research.importing.models import ImportArguments, ImportResult
 from mcp_app.research.importing.paths import importable_files
-
-if TYPE_CHECKING:
-    from mcp_app.tools.call import Call
-    from mcp_app.tools.toolsets.candles import ImportArguments
 
 _SKIPPED = {
     "bad": "were faulty",
@@ -27,47 +24,49 @@ _SKIPPED = {
 }
 
 
-def import_files(call: Call, args: ImportArguments) -> dict[str, Any]:
-    app = call.app
+def import_files(args: ImportArguments, importer: Importer) -> ImportResult:
+    settings, cutoff = importer.settings, importer.settings.cutoff_ms
     if not args.path:
         raise InvalidInput("source='file' needs path: a file, a folder or a glob.")
     exchange = resolve_exchange(args.exchange, args.exchange_type)
-    exchange = next(
-        (one.exchange for one in app.candles.series(exchange) if one.exchange.lower() == exchange.lower()), exchange
-    )
-    paths = importable_files(app, args.path)
+    labels = (one.exchange for one in importer.candles.series(exchange))
+    exchange = next((label for label in labels if label.lower() == exchange.lower()), exchange)
+    paths = importable_files(args.path, settings, importer.config_file)
     options = ReadOptions(
         **args.model_dump(include={"symbol", "timeframe", "timezone", "columns", "date_order", "decimal"}),
         on_bad_rows=args.on_bad_rows,
         on_conflict=args.on_conflict,
         start_ms=date_ms(args.start_date) if args.start_date else None,
         end_ms=date_ms(args.end_date) + DAY_MS if args.end_date else None,
-        cutoff_ms=app.cutoff_ms,
-        max_bytes=app.settings.limits.max_import_mb << 20,
+        cutoff_ms=cutoff,
+        max_bytes=settings.limits.max_import_mb << 20,
+        adjust=args.adjust,
     )
     # A folder's name may be the only place that states the symbol.
     base = Path(os.path.commonpath([path.parent for path in paths])).parent if len(paths) > 1 else None
-    read = read_candles(paths, options, call.progress, base)
-    if not any(len(candles.rows) for candles in read.candles) and options.cutoff_ms is None:
+    read = read_candles(paths, options, importer.progress, base)
+    if not any(len(candles.rows) for candles in read.candles) and cutoff is None:
         reasons = ", ".join(f"{count:,} {reason.replace('_', ' ')}" for reason, count in read.skipped.items())
         raise InvalidInput(
             f"No candle was left to import (rows left out: {reasons or 'of another timeframe'}). "
             "Check start_date, end_date, timeframe and columns.",
             examples=read.bad_rows,
         )
-    call.progress.stage("Storing candles")
+    if cutoff is not None:
+        refuse_false_clock(importer.store, read.candles, cutoff)
+    importer.progress.stage("Storing candles")
     batches = (Batch(exchange, one.symbol, one.timeframe, one.rows, args.market_closes) for one in read.candles)
-    answer = import_answer(app, app.store.add_all(batches, args.on_conflict, options.cutoff_ms))
+    added = importer.store.add_all(batches, args.on_conflict, cutoff)
     skips = [
         f"{read.skipped[reason]:,} row(s) {why}, and were skipped."
         for reason, why in _SKIPPED.items()
         if reason in read.skipped
     ]
-    return answer | {
-        "source": "file",
-        "files": len(paths),
-        "read_as": read.readings,
-        "rows_skipped": read.skipped,
-        "bad_rows": read.bad_rows,
-        "warnings": [*answer["warnings"], *skips, *read.warnings[:12]],
-    }
+    anomalies = [warning for one in read.candles for warning in _anomalies(one, cutoff)]
+    summary = importer.summary("file", added, [*skips, *read.warnings[:12], *anomalies[:6]])
+    return summary.replace(files=len(paths), read_as=read.readings, rows_skipped=read.skipped, bad_rows=read.bad_rows)
+
+
+def _anomalies(candles: FileCandles, cutoff_ms: int | None) -> list[str]:
+    visible = candles.rows[: bisect_right(candles.rows[:, TIME], closed_by(cutoff_ms, candles.timeframe))]
+    return describe_anomalies(candles.symbol, visible, TIMEFRAMES[candles.timeframe])

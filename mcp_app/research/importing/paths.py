@@ -8,16 +8,16 @@ from pathlib import Path
 
 from fastcore.errors import CodedError, InvalidInput, LimitExceeded, NotFound
 from fastcore.readers import is_data_name
-from mcp_app.tools.app import App
+from mcp_app.workspace.settings import Settings
 
 _MAX_FILES, _MAX_VISITED = 20_000, 500_000
 _WILDCARD = re.compile(r"[*?\[]")
 
 
-def importable_files(app: App, text: str) -> list[Path]:
+def importable_files(text: str, settings: Settings, config_file: Path) -> list[Path]:
     """Return the files of a file, folder or glob. Links count as the place they lead to."""
     try:
-        return _Finder(app).find(text)
+        return _Finder(settings, config_file).find(text)
     except (OSError, RuntimeError, ValueError) as error:
         if isinstance(error, CodedError):
             raise
@@ -27,12 +27,12 @@ def importable_files(app: App, text: str) -> list[Path]:
 
 
 class _Finder:
-    def __init__(self, app: App) -> None:
-        self._app = app
-        self._allowed = app.settings.import_folders
+    def __init__(self, settings: Settings, config_file: Path) -> None:
+        self._workspace, self._config_file = settings.jesse.project_path, config_file
+        self._allowed = settings.import_folders
 
     def find(self, text: str) -> list[Path]:
-        path = self._app.workspace / Path(text).expanduser()
+        path = self._workspace / Path(text).expanduser()
         fixed = Path(*takewhile(lambda part: not _WILDCARD.search(part), path.parts))
         # Brackets are common in real names, so a part is a pattern only if no such name exists.
         while (
@@ -43,7 +43,7 @@ class _Finder:
         if fixed == path and path.is_file():
             return [path]
         if not fixed.exists():
-            raise NotFound(f"There is no file or folder {fixed}. A relative path starts at {self._app.workspace}.")
+            raise NotFound(f"There is no file or folder {fixed}. A relative path starts at {self._workspace}.")
         pattern = path.relative_to(fixed).as_posix() if fixed != path else "**/*"
         if ".." in Path(pattern).parts:
             raise InvalidInput("A glob cannot have '..' after a wildcard.")
@@ -60,7 +60,7 @@ class _Finder:
             if visited > _MAX_VISITED:
                 raise LimitExceeded(f"{folder} holds too many entries to search. Name a narrower folder.")
             is_hidden = any(part.startswith(".") or part == "__MACOSX" for part in file.relative_to(folder).parts)
-            if not is_hidden and file != self._app.config_file and not file.is_dir():
+            if not is_hidden and file != self._config_file and not file.is_dir():
                 if is_data_name(file.name) or not pattern.endswith("*"):
                     self._check(file)
                 if file.is_file():
@@ -80,5 +80,7 @@ class _Finder:
                 "Copy it there, or have the operator add its folder to safety.import_paths.",
             )
         # The cache's own files hold the sealed holdout.
-        if real.is_relative_to(self._app.state_dir.resolve()) or ".jesse-mcp" in map(str.casefold, real.parts):
+        if real.is_relative_to((self._workspace / ".jesse-mcp").resolve()) or ".jesse-mcp" in map(
+            str.casefold, real.parts
+        ):
             raise CodedError("permission_denied", f"{path} is one of the server's own files, which tools may not read.")

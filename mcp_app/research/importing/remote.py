@@ -1,16 +1,12 @@
 """``candles_import`` for every source but files."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from dotenv import dotenv_values
 
-from fastcore.candles import Added, closed_by, normalise_symbol, resolve_exchange, symbol_key
+from fastcore.candles import Added, closed_by, describe_anomalies, normalise_symbol, resolve_exchange, symbol_key
 from fastcore.errors import Cancelled, CodedError, InvalidInput, NotFound, did_you_mean
 from fastcore.market import TIME
 from fastcore.times import DAY_MS, date_ms, iso_date, iso_time, timeframe_name
@@ -22,21 +18,18 @@ from jesse_bridge.downloads.exchanges import driver_name, squeeze
 from jesse_bridge.downloads.jesse_database import DatabaseSource, JesseDatabase, open_database
 from jesse_bridge.downloads.pages import Source, Span, now_ms
 from jesse_bridge.downloads.yahoo import Yahoo
-from mcp_app.research.importing.answer import import_answer
-
-if TYPE_CHECKING:
-    from mcp_app.tools.call import Call
-    from mcp_app.tools.toolsets.candles import ImportArguments
+from mcp_app.research.importing.importer import Importer
+from mcp_app.research.importing.models import ImportArguments, ImportResult
 
 _DEFAULT_DAYS = 365
 _DEFAULT_INTRADAY_STOCK_DAYS = 29
 _EARLIEST = date_ms("1900-01-01")
 
 
-def import_remote(call: Call, args: ImportArguments) -> dict[str, Any]:
-    work = _Import(call, args)
+def import_remote(args: ImportArguments, importer: Importer) -> ImportResult:
+    work = _Import(importer, args)
     try:
-        if args.source == "jesse_db":
+        if args.chosen_source == "jesse_db":
             work.from_database()
         else:
             work.from_service()
@@ -51,7 +44,7 @@ def import_remote(call: Call, args: ImportArguments) -> dict[str, Any]:
 
 @dataclass
 class _Import:
-    call: Call
+    importer: Importer
     args: ImportArguments
     downloads: list[Download] = field(default_factory=list)
     series: list[Added] = field(default_factory=list)
@@ -61,17 +54,17 @@ class _Import:
         args = self.args
         if not args.symbol:
             raise InvalidInput("A download needs a symbol, such as BTC-USDT or AAPL. To import a file, give its path.")
-        timeframe = timeframe_name(args.timeframe or ("1m" if args.source == "exchange" else "1D"))
-        options = normalise_symbol(args.symbol), timeframe, self.call.app.settings.endpoints, self.call.progress
+        timeframe = timeframe_name(args.timeframe or ("1m" if args.chosen_source == "exchange" else "1D"))
+        options = normalise_symbol(args.symbol), timeframe, self.importer.settings.endpoints, self.importer.progress
         sources: list[Source]
         days: int | None
-        if args.source == "exchange":
+        if args.chosen_source == "exchange":
             exchange, days = driver_name(args.exchange, args.exchange_type), _DEFAULT_DAYS
             sources = [ExchangeSource(exchange, *options)]
             if exchange in ARCHIVED_MARKETS:
                 sources.insert(0, BinanceArchive(exchange, *options))
         else:
-            sources = [Yahoo(*options) if args.source == "yahoo" else AlphaVantage(*options)]
+            sources = [Yahoo(*options) if args.chosen_source == "yahoo" else AlphaVantage(*options)]
             is_own_name = squeeze(args.exchange).removesuffix("finance") == squeeze(sources[0].name)
             exchange = sources[0].name if is_own_name else resolve_exchange(args.exchange, args.exchange_type)
             days = None if timeframe == "1D" else _DEFAULT_INTRADAY_STOCK_DAYS
@@ -80,14 +73,14 @@ class _Import:
         self._require_candles(f"{sources[-1].name} has no finished {timeframe} candles of {options[0]}", wanted)
 
     def from_database(self) -> None:
-        app, args = self.call.app, self.args
-        url = app.settings.jesse.database_url
+        settings, args = self.importer.settings, self.args
+        url = settings.jesse.database_url
         if url is None:
             raise InvalidInput(
                 "Reading Jesse's database needs the setting jesse.database_url, or JESSE_DATABASE_URL in the "
                 "server's environment, such as postgresql://jesse_user:password@localhost:5432/jesse_db."
             )
-        project = dotenv_values(app.workspace / ".env", interpolate=False)
+        project = dotenv_values(settings.jesse.project_path / ".env", interpolate=False)
         schema = os.environ.get("POSTGRES_SCHEMA") or project.get("POSTGRES_SCHEMA")
         timeframe, wanted = timeframe_name(args.timeframe or "1m"), self._range(None)
         with open_database(url.get_secret_value(), schema) as database:
@@ -98,13 +91,9 @@ class _Import:
         subject = f"{args.symbol or 'any symbol'} on {args.exchange}"
         self._require_candles(f"Jesse's database has no {timeframe} candles of {subject}", wanted, advice)
 
-    def answer(self) -> dict[str, Any]:
-        answer = import_answer(self.call.app, self.series)
-        return answer | {
-            "source": self.args.source,
-            "candles_refused": sum(len(download.refused) for download in self.downloads),
-            "warnings": list(dict.fromkeys([*answer.get("warnings", ()), *self.warnings]))[:20],
-        }
+    def answer(self) -> ImportResult:
+        summary = self.importer.summary(self.args.chosen_source, self.series, self.warnings)
+        return summary.replace(candles_refused=sum(len(download.refused) for download in self.downloads))
 
     def _range(self, default_days: int | None) -> Span:
         args = self.args
@@ -122,12 +111,19 @@ class _Import:
         return max(start, _EARLIEST), end
 
     def _download(self, exchange: str, sources: Sequence[Source], wanted: Span) -> None:
-        app, main = self.call.app, sources[-1]
-        cutoff = app.cutoff_ms
+        importer, main = self.importer, sources[-1]
+        cutoff = importer.settings.cutoff_ms
         wanted = wanted[0], min(wanted[1], now_ms() - main.step + 1)  # no later candle can have finished
         replace = self.args.on_conflict == "replace"
         download = Download(
-            app.store, app.records, exchange, wanted, self.call.progress, cutoff, replace, self.args.market_closes
+            importer.store,
+            importer.spans,
+            exchange,
+            wanted,
+            self.importer.progress,
+            cutoff,
+            replace,
+            self.args.market_closes,
         )
         self.downloads.append(download)
         download.run(sources)
@@ -137,10 +133,11 @@ class _Import:
                 f"{len(refused):,} row(s) of {main.symbol} from {main.name} were not stored. "
                 f"The first is at {iso_time(min(refused))}: {refused[min(refused)]}."
             )
-        stored = stored_series(app.store, cutoff, exchange, main.symbol, main.timeframe)
-        times = app.store.view(cutoff).read(stored, *wanted)[:, TIME] if stored else np.empty(0)
-        if not stored or not len(times):
+        stored = stored_series(importer.store, cutoff, exchange, main.symbol, main.timeframe)
+        if not stored or not len(rows := importer.candles.read(stored, *wanted)):
             return
+        self.warnings += describe_anomalies(main.symbol, rows, stored.minutes)
+        times = rows[:, TIME]
         first, last = int(times[0]), int(times[-1])
         counts = download.added, len(times) - download.added - download.replaced, download.replaced, 0
         self.series.append(Added(exchange, main.symbol, main.timeframe, *counts, first, last))
@@ -152,7 +149,7 @@ class _Import:
 
     def _require_candles(self, nothing: str, wanted: Span, advice: str = "") -> None:
         """Answer in the same way whether or not there are candles in the holdout."""
-        cutoff = self.call.app.cutoff_ms
+        cutoff = self.importer.settings.cutoff_ms
         start, end = wanted
         if self.series or (cutoff is not None and start >= cutoff):
             return
@@ -174,7 +171,7 @@ class _Import:
         return []
 
     def _what_it_holds(self, database: JesseDatabase, markets: list[tuple[str, str]], timeframe: str) -> str:
-        latest = closed_by(self.call.app.cutoff_ms, timeframe)
+        latest = closed_by(self.importer.settings.cutoff_ms, timeframe)
         extents = ((market, database.extent(*market, timeframe)) for market in markets[:200])
         shown = [market for market, extent in extents if extent and extent[0] <= latest]
         if not shown:

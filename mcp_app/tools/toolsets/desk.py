@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from mcp_app.research.arguments import Symbol
+from mcp_app.research.candles.models import SqlArguments
 from mcp_app.tools.call import Call
 from mcp_app.tools.registry import DESK, tool
-from mcp_app.tools.toolsets.candles import QueryArguments
 from mcp_app.workspace.models import Arguments, Timeframe
 
 if TYPE_CHECKING:
@@ -81,7 +81,7 @@ def get_price(call: Call, args: PriceArguments) -> dict[str, Any]:
 
 
 @tool(DESK, read_only=True, name="candles_query")
-def desk_candles_query(call: Call, args: QueryArguments) -> dict[str, Any]:
+def desk_candles_query(call: Call, args: SqlArguments) -> dict[str, Any]:
     """Run one read-only DuckDB SELECT over the desk's bars that have closed so far. The view is candles(exchange,
     symbol, timeframe, time, timestamp, open, high, low, close, volume), with time in UTC and timestamp in ms. The
     macro bars('1D') gives larger bars, of which the last may be unfinished. Aggregate rather than list rows.
