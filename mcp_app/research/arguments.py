@@ -12,6 +12,8 @@ def _as_text(value: Any) -> Any:
     return json.dumps(value) if isinstance(value, dict) else value
 
 
+MAX_SYMBOLS = 1000  # in one call
+
 Symbol = Annotated[str, Field(min_length=1, max_length=64)]
 Exchange = Annotated[str, Field(min_length=1, max_length=64)]
 ResultId = Annotated[str, Field(min_length=1, max_length=64)]

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import asdict
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
+from fastcore.candles import CandleView
 from fastcore.checks import Floats
 from fastcore.errors import CodedError, InvalidInput
 from fastcore.pairs import (
@@ -17,12 +18,23 @@ from fastcore.pairs import (
     return_correlation,
     rolling_hedge,
 )
+from fastcore.progress import Progress
 from fastcore.times import DAY_MS, iso_date, iso_time, timeframe_minutes
 from jesse_bridge.writers.pairs_source import MIN_HEDGE, PairSettings
-from mcp_app.research.pairs.universe import Universe, default_lookback, load_universe, reverts_alone, spread_series
+from mcp_app.research.pairs.models import (
+    AnalysisArguments,
+    AnalysisResult,
+    Correlation,
+    EngleGranger,
+    HedgeRatio,
+    PairCheck,
+    Recommendation,
+    ScanResult,
+    Spread,
+)
+from mcp_app.research.pairs.prices import LogPrices, default_lookback, read_prices, reverts_alone, spread_series
 from mcp_app.research.planning import checked_range
-from mcp_app.tools.call import Call
-from mcp_app.tools.toolsets.pairs import AnalysisArguments
+from mcp_app.workspace.results import Results
 
 T = TypeVar("T")
 
@@ -40,15 +52,17 @@ _UNITS = {
 }
 
 
-def analyse(call: Call, args: AnalysisArguments) -> dict[str, Any]:
-    start_ms, end_ms, warnings = checked_range(args.start_date, args.end_date, call.app.cutoff_ms)
+def analyse(
+    args: AnalysisArguments, view: CandleView, results: Results, default_fee: float, progress: Progress
+) -> AnalysisResult:
+    start_ms, end_ms, warnings = checked_range(args.start_date, args.end_date, view.cutoff_ms)
     found = [
-        call.app.candles.find(args.exchange, symbol, args.exchange_type, args.timeframe, start_ms, end_ms)
+        view.find(args.exchange, symbol, args.exchange_type, args.timeframe, start_ms, end_ms)
         for symbol in (args.symbol1, args.symbol2)
     ]
     if found[0].symbol == found[1].symbol:
         raise InvalidInput(f"symbol1 and symbol2 are both {found[0].symbol}. Give two different symbols.")
-    universe = load_universe(call, found, args.timeframe, start_ms, end_ms)
+    prices = read_prices(view, found, args.timeframe, start_ms, end_ms, progress)
     for series in found:
         if series.end <= start_ms or series.first >= end_ms:
             wanted = args.model_dump(include={"start_date", "end_date"})
@@ -58,16 +72,16 @@ def analyse(call: Call, args: AnalysisArguments) -> dict[str, Any]:
                 "Use those dates, or call candles_import for yours.",
                 import_call={"exchange": series.exchange, "symbol": series.symbol, **wanted},
             )
-    call.progress.stage("Testing the pair")
-    times, y, x = universe.pair(0, 1)
+    progress.stage("Testing the pair")
+    times, y, x = prices.pair(0, 1)
     test = engle_granger(y, x)
     lookback = args.lookback_period or default_lookback(test.half_life, test.bars)
     if lookback >= test.bars:
         raise InvalidInput(f"lookback_period ({lookback}) must be below the {test.bars} bars that the pair shares.")
     rolling = rolling_hedge(y, x, lookback)
 
-    warnings += _warnings(universe.symbols[0], test, y, len(universe.times), lookback)
-    warnings += _failed_scans(call, universe)
+    warnings += _warnings(prices.symbols[0], test, y, len(prices.times), lookback)
+    warnings += _failed_scans(results, prices)
     lags = min(max(test.lag, 1), _MAX_JOHANSEN_LAGS)
     second_opinion = _attempt("johansen", lambda: johansen(y, x, lags), warnings)
     stability = _attempt("stability", lambda: hedge_stability(y, x), warnings)
@@ -80,45 +94,45 @@ def analyse(call: Call, args: AnalysisArguments) -> dict[str, Any]:
         warnings.append(f"The shared bars end on {iso_date(times[-1])}, so current_z_score is as of then.")
     passed = test.p_value < args.cointegration_cutoff
     support = bool(second_opinion and second_opinion.is_cointegrated) + bool(stability and stability.holds)
-    confidence = "low" if not (passed and support) else "high" if support == 2 and test.p_value < 0.01 else "medium"
-    fee = call.app.settings.jesse.default_fee if args.fee is None else args.fee
-    summary = {
-        "exchange": universe.exchange,
-        "symbol1": universe.symbols[0],
-        "symbol2": universe.symbols[1],
-        "timeframe": args.timeframe,
-        "bars": test.bars,
-        "first_bar": iso_time(times[0]),
-        "last_bar": iso_time(times[-1]),
-        "cointegration": {
-            "is_cointegrated": passed,
-            "statistic": test.statistic,
-            "p_value": test.p_value,
-            "confidence": confidence,
-            "lag": test.lag,
-        },
-        "johansen": asdict(second_opinion) if second_opinion else None,
-        "spread_analysis": {
-            "current_z_score": rolling.z_score[-1],
-            "mean": test.alpha,
-            "std": test.spread_std,
-            "half_life": test.half_life,
-            "lookback_period": lookback,
-        },
-        "hedge_ratio": {"alpha": test.alpha, "beta": test.beta, "log_beta": test.log_beta},
-        "stability": asdict(stability) if stability else None,
-        "correlation": {
-            "pearson": return_correlation(times, y, x),
-            "rolling_30d": return_correlation(times, y, x, 30 * DAY_MS),
-        },
-        "recommendation": _recommendation(
-            universe.symbols, test, stability, rolling.spread_std, args.cointegration_cutoff, fee
+    is_clear = support == 2 and test.p_value < 0.01
+    fee = default_fee if args.fee is None else args.fee
+    summary = AnalysisResult(
+        exchange=prices.exchange,
+        symbol1=prices.symbols[0],
+        symbol2=prices.symbols[1],
+        timeframe=args.timeframe,
+        bars=test.bars,
+        first_bar=iso_time(times[0]),
+        last_bar=iso_time(times[-1]),
+        cointegration=EngleGranger(
+            is_cointegrated=passed,
+            statistic=test.statistic,
+            p_value=test.p_value,
+            confidence="low" if not (passed and support) else "high" if is_clear else "medium",
+            lag=test.lag,
         ),
-        "units": _UNITS,
-        "warnings": warnings,
-    }
+        johansen=asdict(second_opinion) if second_opinion else None,
+        spread_analysis=Spread(
+            current_z_score=rolling.z_score[-1],
+            mean=test.alpha,
+            std=test.spread_std,
+            half_life=test.half_life,
+            lookback_period=lookback,
+        ),
+        hedge_ratio=HedgeRatio(alpha=test.alpha, beta=test.beta, log_beta=test.log_beta),
+        stability=asdict(stability) if stability else None,
+        correlation=Correlation(
+            pearson=return_correlation(times, y, x),
+            rolling_30d=return_correlation(times, y, x, 30 * DAY_MS),
+        ),
+        recommendation=_recommendation(
+            prices.symbols, test, stability, rolling.spread_std, args.cointegration_cutoff, fee
+        ),
+        units=_UNITS,
+        warnings=warnings,
+    )
     sections = {"series": spread_series(times, y - test.log_beta * x, rolling)}
-    return {"result_id": call.app.results.save("pairs_analysis", universe.subject(args), summary, sections), **summary}
+    return summary.replace(result_id=results.save("pairs_analysis", prices.subject(args), summary, sections))
 
 
 def _attempt(field: str, compute: Callable[[], T], warnings: list[str]) -> T | None:
@@ -142,27 +156,24 @@ def _warnings(symbol1: str, test: Cointegration, y: Floats, bars_of_either: int,
     return warnings
 
 
-def _failed_scans(call: Call, universe: Universe) -> list[str]:
+def _failed_scans(results: Results, prices: LogPrices) -> list[str]:
     """A pair taken from the top of a scan has a small p-value for that reason alone."""
-    for scan in call.app.results.newest(kind="pairs_scan", limit=_SCANS_RECALLED):
+    for scan in results.newest(kind="pairs_scan", limit=_SCANS_RECALLED):
         about = scan.subject
-        if (
-            about.exchange == universe.exchange
-            and about.start_ms < universe.end_ms
-            and about.end_ms > universe.start_ms
-        ):
-            for row in scan.summary["pairs"]:
-                if {row["symbol1"], row["symbol2"]} == set(universe.symbols) and not row["survives"]:
+        if about.exchange == prices.exchange and about.start_ms < prices.end_ms and about.end_ms > prices.start_ms:
+            summary = scan.read(ScanResult)
+            for row in summary.pairs:
+                if {row.symbol1, row.symbol2} == set(prices.symbols) and not row.survives:
                     return [
-                        f"This pair did not survive scan {scan.id} (q_value {row['q_value']:.2g} among "
-                        f"{scan.summary['pairs_tested']:,} pairs). If you chose it there, its p-value may be luck."
+                        f"This pair did not survive scan {scan.id} (q_value {row.q_value:.2g} among "
+                        f"{summary.pairs_tested:,} pairs). If you chose it there, its p-value may be luck."
                     ]
     return []
 
 
 def _recommendation(
     symbols: list[str], test: Cointegration, stability: Stability | None, rolling_std: Floats, cutoff: float, fee: float
-) -> dict[str, Any]:
+) -> Recommendation:
     rule = PairSettings()
     known = rolling_std[~np.isnan(rolling_std)]
     # The rolling fit is what the strategy sees, and its spread is narrower than the whole range's.
@@ -194,10 +205,10 @@ def _recommendation(
             f"the balance on a stop {rule.stop_distance:g} standard deviations away, the {symbols[0]} leg is "
             f"{0.01 / (rule.stop_distance * std):.0%} of the balance."
         )
-    return {
-        "tradeable": all(passed for _, passed, _ in checks),
-        "entry_threshold": rule.entry_z_score,
-        "exit_threshold": rule.exit_z_score,
-        "position_sizing": sizing,
-        "checks": [{"name": name, "passed": passed, "meaning": meaning} for name, passed, meaning in checks],
-    }
+    return Recommendation(
+        tradeable=all(passed for _, passed, _ in checks),
+        entry_threshold=rule.entry_z_score,
+        exit_threshold=rule.exit_z_score,
+        position_sizing=sizing,
+        checks=[PairCheck(name=name, passed=passed, meaning=meaning) for name, passed, meaning in checks],
+    )

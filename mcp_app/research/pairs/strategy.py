@@ -1,21 +1,20 @@
 """Save a pair's two strategies, and say how to run them."""
 
 from dataclasses import fields
-from typing import Any
 
-from fastcore.candles import normalise_symbol, resolve_exchange, symbol_key
+from fastcore.candles import CandleView, normalise_symbol, resolve_exchange, symbol_key
 from fastcore.errors import CodedError, InvalidInput
+from jesse_bridge.strategies import StrategyFiles
 from jesse_bridge.symbols import jesse_symbols
 from jesse_bridge.writers.pairs_source import PairSettings, write_pair_sources
-from mcp_app.tools.app import App
-from mcp_app.tools.toolsets.pairs import StrategyArguments
+from mcp_app.research.pairs.models import Leg, Legs, PairStrategyResult, RoutesConfig, StrategyArguments
 
 
-def create(app: App, args: StrategyArguments) -> dict[str, Any]:
+def create(args: StrategyArguments, view: CandleView, files: StrategyFiles) -> PairStrategyResult:
     if symbol_key(args.symbol1) == symbol_key(args.symbol2):
         raise InvalidInput(f"symbol1 and symbol2 are both {args.symbol1}. Give two different symbols.")
     warnings: list[str] = []
-    (exchange, first), (other, second) = (_market(app, args, name, warnings) for name in (args.symbol1, args.symbol2))
+    (exchange, first), (other, second) = (_market(view, args, name, warnings) for name in (args.symbol1, args.symbol2))
     if exchange != other and not warnings:
         raise InvalidInput(f"{first} is cached on {exchange} and {second} on {other}. Import both on one market.")
     if len({legal.rpartition("-")[2] for legal in jesse_symbols([first, second]).values()}) > 1:
@@ -23,21 +22,20 @@ def create(app: App, args: StrategyArguments) -> dict[str, Any]:
     settings = PairSettings(**{field.name: getattr(args, field.name) for field in fields(PairSettings)})
     sources = write_pair_sources(args.strategy_name, exchange, (first, second), settings)
 
-    files = app.strategies
     strategies = {name: files.from_code(code, name) for name, code in sources.items()}
     for name in strategies:  # both or neither
         files.check_writable(name, args.overwrite)
     for name, strategy in strategies.items():
         files.write(name, strategy, args.overwrite)
-    leader, follower = ({"name": name, "code": code, "path": str(files.path(name))} for name, code in sources.items())
+    leader, follower = (Leg(name=name, code=code, path=str(files.path(name))) for name, code in sources.items())
     routes = [
         {"strategy": name, "exchange": exchange, "symbol": symbol, "timeframe": args.timeframe}
         for name, symbol in zip(sources, (first, second), strict=True)
     ]
-    return {
-        "strategies": {"leader": leader, "follower": follower},
-        "routes_config": {"routes": routes, "data_routes": []},
-        "instructions": (
+    return PairStrategyResult(
+        strategies=Legs(leader=leader, follower=follower),
+        routes_config=RoutesConfig(routes=routes, data_routes=[]),
+        instructions=(
             "Pass routes_config's routes and data_routes to backtest, optimize, walk_forward or either Monte Carlo, "
             "on dates that did not choose the pair, with exchange_type futures. No trade opens until "
             f"{args.lookback_period} bars have passed, warm_up_candles included. The leader declares the "
@@ -45,14 +43,14 @@ def create(app: App, args: StrategyArguments) -> dict[str, Any]:
             "risk_per_trade needs more margin than there is. The stop is checked when a bar closes, so a loss can "
             "exceed it. Backtests count each leg as a trade and leave out funding and borrowing costs."
         ),
-        "warnings": warnings,
-    }
+        warnings=warnings,
+    )
 
 
-def _market(app: App, args: StrategyArguments, symbol: str, warnings: list[str]) -> tuple[str, str]:
+def _market(view: CandleView, args: StrategyArguments, symbol: str, warnings: list[str]) -> tuple[str, str]:
     """Return the cache's spelling of the exchange and symbol. The strategies can be written before any import."""
     try:
-        series = app.candles.find(args.exchange, symbol, "futures", args.timeframe)
+        series = view.find(args.exchange, symbol, "futures", args.timeframe)
     except CodedError as error:
         if error.code != "candles_missing":
             raise

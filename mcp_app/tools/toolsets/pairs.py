@@ -1,57 +1,19 @@
 """Find pairs, study one, and write the strategies that trade it."""
 
-from typing import Any, Literal
-
-from pydantic import Field
-
-from mcp_app.research.arguments import DateArguments, Exchange, LongArguments, Symbol
+from mcp_app.research.pairs.models import (
+    AnalysisArguments,
+    AnalysisResult,
+    PairStrategyResult,
+    ScanArguments,
+    ScanResult,
+    StrategyArguments,
+)
 from mcp_app.tools.call import Call
 from mcp_app.tools.registry import tool
-from mcp_app.workspace.models import Arguments, Timeframe
-
-
-class PairArguments(Arguments):
-    symbol1: Symbol = Field(description="Its log price is regressed on symbol2's; the leader trades it")
-    symbol2: Symbol = Field(description="The hedge; the follower trades it")
-
-
-class MarketArguments(Arguments):
-    exchange: Exchange = Field(description="As candles_available lists it")
-    timeframe: Timeframe = Field("1h", description="1m 5m 15m 1h 4h 1D 1W…")
-
-
-class StudyArguments(LongArguments, DateArguments, MarketArguments):
-    exchange_type: Literal["futures", "spot"] = Field("futures", description="Which market a name like Binance means")
-
-
-class AnalysisArguments(StudyArguments, PairArguments):
-    lookback_period: int | None = Field(
-        None, ge=10, le=10_000, description="Bars behind each z-score. Default: eight half-lives, at least 100"
-    )
-    cointegration_cutoff: float = Field(0.05, gt=0, lt=1, description="The p-value that counts as cointegrated")
-    fee: float | None = Field(None, ge=0, le=0.1, description="Per fill; 0.001 is 0.1%")
-
-
-class ScanArguments(StudyArguments):
-    symbols: list[Symbol] | None = Field(None, min_length=2, max_length=1000, description="Default: all cached")
-    fdr: float = Field(0.05, gt=0, lt=1, description="The share of survivors that may be luck")
-    fdr_method: Literal["bh", "by"] = Field("bh", description="Benjamini-Hochberg, or the stricter -Yekutieli")
-    top: int = Field(20, ge=1, le=50, description="Pairs to show; result_get pages the rest")
-    cpu_cores: int | None = Field(None, ge=1, le=4096, description="Default: all")
-
-
-class StrategyArguments(MarketArguments, PairArguments):
-    strategy_name: str = Field(min_length=1, max_length=56, description="Saves <name>Leader and <name>Follower")
-    entry_z_score: float = Field(2.0, ge=0.1, le=10, description="Enter this many standard deviations from the mean")
-    exit_z_score: float = Field(0.5, ge=0, le=10, description="Exit once back within this many")
-    stop_distance: float = Field(2.0, ge=0.1, le=20, description="Stop this many beyond the entry")
-    lookback_period: int = Field(100, ge=10, le=10_000, description="Bars that fit the hedge; also the longest hold")
-    risk_per_trade: float = Field(2, gt=0, le=100, description="Percent of the balance lost at the stop")
-    overwrite: bool = Field(False, description="Replace strategies of these names; earlier versions are kept")
 
 
 @tool("pairs", read_only=False)
-def pairs_scan(call: Call, args: ScanArguments) -> dict[str, Any]:
+def pairs_scan(call: Call, args: ScanArguments) -> ScanResult:
     """Test every pair of an exchange's cached symbols for cointegration (Engle-Granger on log prices), and rank them.
 
     Import candles first. One unrelated pair in twenty passes p < 0.05, so trust only those with survives=true, which
@@ -61,11 +23,11 @@ def pairs_scan(call: Call, args: ScanArguments) -> dict[str, Any]:
     """
     from mcp_app.research.pairs.scan import scan
 
-    return scan(call, args)
+    return scan(args, call.app.candles, call.app.results, call.progress)
 
 
 @tool("pairs", read_only=False)
-def pairs_analysis(call: Call, args: AnalysisArguments) -> dict[str, Any]:
+def pairs_analysis(call: Call, args: AnalysisArguments) -> AnalysisResult:
     """Study one pair: cointegration (Engle-Granger, then Johansen), hedge ratio and its stability, half-life, the
     current z-score from past bars only, and whether the spread is quick and wide enough to trade after fees.
 
@@ -74,11 +36,12 @@ def pairs_analysis(call: Call, args: AnalysisArguments) -> dict[str, Any]:
     """
     from mcp_app.research.pairs.analysis import analyse
 
-    return analyse(call, args)
+    app = call.app
+    return analyse(args, app.candles, app.results, app.settings.jesse.default_fee, call.progress)
 
 
 @tool("pairs", read_only=False)
-def create_pairs_strategy(call: Call, args: StrategyArguments) -> dict[str, Any]:
+def create_pairs_strategy(call: Call, args: StrategyArguments) -> PairStrategyResult:
     """Save a leader and a follower that trade a pair in plain Jesse, with a rolling hedge, sizes from
     risk_per_trade and a stop on the spread. Both legs open and close on the same bar.
 
@@ -88,4 +51,4 @@ def create_pairs_strategy(call: Call, args: StrategyArguments) -> dict[str, Any]
     """
     from mcp_app.research.pairs.strategy import create
 
-    return create(call.app, args)
+    return create(args, call.app.candles, call.app.strategies)

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from fastcore.candles import Series
+from fastcore.candles import CandleView, Series
 from fastcore.checks import Floats
 from fastcore.errors import InvalidInput, LimitExceeded
 from fastcore.market import CLOSE, TIME
 from fastcore.pairs import RollingHedge, align_log_prices, unit_root_p_value
+from fastcore.progress import Progress
 from fastcore.threads import map_chunks
 from fastcore.times import MINUTE_MS, iso_time, timeframe_minutes
-from mcp_app.tools.call import Call
-from mcp_app.tools.toolsets.pairs import StudyArguments
+from mcp_app.research.pairs.models import StudyArguments
 from mcp_app.workspace.results import Subject
 
 _MAX_PRICES = 40_000_000  # about 1 GB while they are aligned
@@ -23,7 +23,7 @@ _MAX_SAVED_POINTS = 10_000
 
 
 @dataclass(frozen=True, eq=False)
-class Universe:
+class LogPrices:
     exchange: str
     symbols: list[str]
     timeframe: str
@@ -45,18 +45,24 @@ class Universe:
         return Subject(None, self.exchange, ",".join(self.symbols), self.timeframe, self.start_ms, self.end_ms, inputs)
 
 
-def load_universe(
-    call: Call, found: Sequence[Series], timeframe: str, start_ms: int, end_ms: int, cores: int | None = None
-) -> Universe:
+def read_prices(
+    view: CandleView,
+    found: Sequence[Series],
+    timeframe: str,
+    start_ms: int,
+    end_ms: int,
+    progress: Progress,
+    cores: int | None = None,
+) -> LogPrices:
     """Read the closes of the bars that lie wholly inside the range."""
     if len(labels := sorted({series.exchange for series in found})) > 1:
         raise InvalidInput(f"The symbols are cached on different markets: {', '.join(labels)}. Pass one as exchange.")
-    view, step = call.app.candles, timeframe_minutes(timeframe) * MINUTE_MS
+    step = timeframe_minutes(timeframe) * MINUTE_MS
     span = min(end_ms, max(series.end for series in found)) - max(start_ms, min(series.first for series in found))
-    prices = len(found) * min(span // step, max(series.count for series in found))
-    if prices > _MAX_PRICES:
+    size = len(found) * min(span // step, max(series.count for series in found))
+    if size > _MAX_PRICES:
         raise LimitExceeded(
-            f"{len(found)} symbols at {timeframe} make about {prices:,} prices, and the limit is {_MAX_PRICES:,}. "
+            f"{len(found)} symbols at {timeframe} make about {size:,} prices, and the limit is {_MAX_PRICES:,}. "
             "Use a larger timeframe, a shorter range or fewer symbols."
         )
 
@@ -64,9 +70,9 @@ def load_universe(
         bars = view.bars(found[index], timeframe, start_ms, end_ms - step + 1)
         return bars[:, TIME].copy(), bars[:, CLOSE].copy()
 
-    call.progress.stage("Reading candles", len(found))
-    times, log_prices = align_log_prices(map_chunks(closes, len(found), 1, cores, call.progress))
-    return Universe(labels[0], [series.symbol for series in found], timeframe, start_ms, end_ms, times, log_prices)
+    progress.stage("Reading candles", len(found))
+    times, log_prices = align_log_prices(map_chunks(closes, len(found), 1, cores, progress))
+    return LogPrices(labels[0], [series.symbol for series in found], timeframe, start_ms, end_ms, times, log_prices)
 
 
 def default_lookback(half_life: float, bars: int) -> int:

@@ -9,18 +9,18 @@ from fastcore.errors import CodedError, InvalidInput, LimitExceeded
 from fastcore.market import Account
 from fastcore.tree import Parameter, Program, Value
 from jesse_bridge.compiling import compile_strategy
+from jesse_bridge.strategies import StrategyFiles
 from jesse_bridge.writers.pine import write_pine
+from mcp_app.research.pine.models import PineArguments, PineResult
 from mcp_app.research.strategies.hyperparameters import checked_values
-from mcp_app.tools.app import App
-from mcp_app.tools.toolsets.pine import PineArguments
 
 _MAX_BYTES = 28_000  # an answer may hold 30 KB, and half a script is of no use
 
 
-def export_pine(app: App, args: PineArguments) -> dict[str, Any]:
+def export_pine(args: PineArguments, strategies: StrategyFiles, default_fee: float) -> PineResult:
     if args.exchange_type == "spot" and args.leverage != 1:
         raise InvalidInput("Spot markets have no leverage. Leave it at 1, or use exchange_type='futures'.")
-    strategy = app.strategies.resolve(args.strategy)
+    strategy = strategies.resolve(args.strategy)
     compilation = compile_strategy(strategy)
     if compilation.program is None:
         first = compilation.blockers[0]
@@ -31,15 +31,15 @@ def export_pine(app: App, args: PineArguments) -> dict[str, Any]:
         )
     account = Account(
         starting_balance=args.starting_balance,
-        fee=app.settings.jesse.default_fee if args.fee is None else args.fee,
+        fee=default_fee if args.fee is None else args.fee,
         exchange_type=args.exchange_type,
         leverage=args.leverage,
         warm_up_candles=args.warm_up_candles,
     )
     parameters = _parameters(compilation.program, args.hyperparameters or {})
     script = write_pine(compilation.program, strategy.name or "Jesse strategy", account, parameters, args.with_webhook)
-    answer = {"code": script.code, "differences": list(script.differences), "hyperparameters": parameters}
-    if (size := len(json.dumps(answer))) > _MAX_BYTES:
+    answer = PineResult(code=script.code, differences=list(script.differences), hyperparameters=parameters)
+    if (size := len(json.dumps(answer.given()))) > _MAX_BYTES:
         raise LimitExceeded(
             f"The script would take {size:,} bytes, and an answer holds {_MAX_BYTES:,}. Simplify the strategy: "
             "in place of loops, use a slice's max, min or mean.",
