@@ -13,6 +13,8 @@ OrderKind = Literal["buy", "sell", "stop_loss", "take_profit"]
 
 # A node's ``timeframe`` is None for the route's own, one of Jesse's names, or ANCHOR for ``utils.anchor_timeframe``.
 ANCHOR = "anchor"
+SHARED = "shared."  # begins the name of a variable or an array that all routes of a run have in common
+ARRAY_ROOM = 2**20
 
 
 class _Interned(type):
@@ -58,7 +60,8 @@ class Candle(Node):
     ``self.price`` is ``Candle("close")``, and ``time`` is the bar's opening time in ms.
     """
 
-    field: Literal["time", "open", "close", "high", "low", "volume", "count"]  # count is len(candles)
+    # count is len(candles), and funding_rate the last one paid
+    field: Literal["time", "open", "close", "high", "low", "volume", "count", "funding_rate"]
     timeframe: str | None = None
     back: Expr = ZERO  # constant
 
@@ -85,11 +88,12 @@ class Window(Node):
     The series holds the value of ``of`` on each bar. ``of`` reads only constants and the market, on this timeframe.
     """
 
-    function: Literal["max", "min", "sum", "mean", "std", "median", "argmax", "argmin"]
+    function: Literal["max", "min", "sum", "mean", "std", "median", "argmax", "argmin", "cov"]
     of: Expr
     length: Expr  # constant
     timeframe: str | None = None
     back: Expr = ZERO  # constant
+    other: Expr | None = None  # the second series of ``cov``, which is ``mean((a - a.mean()) * (b - b.mean()))``
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,6 +134,7 @@ class Property(Node):
     """A fact of the account, the position or the run: a key of ``PROPERTIES``."""
 
     name: str
+    route: int | None = None  # the position of another route among those of the run
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,9 +155,20 @@ class Local(Node):
 
 @dataclass(frozen=True, eq=False)
 class State(Node):
-    """A scalar kept between bars. ``Program.state`` holds its first value."""
+    """A scalar kept between bars. ``Program.state`` holds its first value.
+
+    Each route has its own, unless the name starts with ``SHARED``.
+    """
 
     name: str
+
+
+@dataclass(frozen=True, eq=False)
+class Load(Node):
+    """A cell of an array that lasts the whole run. It must have been stored first. Names are shared as for State."""
+
+    array: str
+    index: Expr  # from 0 to below ARRAY_ROOM
 
 
 @dataclass(frozen=True, eq=False)
@@ -175,6 +191,15 @@ class Choose(Node):
 @dataclass(frozen=True, eq=False)
 class Assign(Node):
     target: Local | State
+    value: Expr
+
+
+@dataclass(frozen=True, eq=False)
+class Store(Node):
+    """``array[index] = value``; see Load."""
+
+    array: str
+    index: Expr
     value: Expr
 
 
@@ -227,9 +252,9 @@ class Fail(Node):
 
 Expr = (
     Const | Param | Candle | Indicator | Window | Lag | OnSymbol | Rank | Property | OrderValue | Local | State
-    | Apply | Choose
+    | Load | Apply | Choose
 )  # fmt: skip
-Statement = Assign | If | While | Break | Return | SetOrders | Liquidate | Fail
+Statement = Assign | Store | If | While | Break | Return | SetOrders | Liquidate | Fail
 Block = tuple[Statement, ...]
 
 
