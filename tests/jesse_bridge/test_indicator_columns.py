@@ -15,9 +15,9 @@ class Counting:
     def __init__(self, executor):
         self.executor, self.tasks = executor, 0
 
-    def run(self, task):
+    def run(self, task, progress=None):
         self.tasks += 1
-        return self.executor.run(task)
+        return self.executor.run(task, progress)
 
 
 @pytest.fixture
