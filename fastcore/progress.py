@@ -9,7 +9,14 @@ __all__ = ["Progress"]
 
 
 class Progress:
-    """Thread-safe counters for the current stage of one piece of work. Whoever waits for the work reads them."""
+    """Thread-safe counters for the current stage of one piece of work. Whoever waits for the work reads them.
+
+    >>> progress = Progress()
+    >>> progress.stage("Counting", total=4)
+    >>> progress.advance(3)
+    >>> progress.message, progress.share
+    ('Counting', 0.75)
+    """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -19,12 +26,14 @@ class Progress:
         self.stage_started = time.monotonic()
         self.done = 0.0
         self.total = 0.0
+        self._expected_seconds: float | None = None
 
-    def stage(self, message: str, total: float = 1) -> None:
-        """Begin a stage of ``total`` steps."""
+    def stage(self, message: str, total: float = 1, expected_seconds: float | None = None) -> None:
+        """Begin a stage of ``total`` steps, with a guess at its length if there is one."""
         self.check()
         with self._lock:
             self.message, self.done, self.total = message, 0.0, float(total)
+            self._expected_seconds = expected_seconds
             self.stages += 1
             self.stage_started = time.monotonic()
 
@@ -32,6 +41,20 @@ class Progress:
         with self._lock:
             self.done += steps
         self.check()
+
+    @property
+    def share(self) -> float:
+        """How much of this stage is done, from 0 to 1."""
+        return min(self.done / self.total, 1.0) if self.total else 0.0
+
+    @property
+    def eta_seconds(self) -> float | None:
+        """The time left in this stage. Its first steps pay for starting up, so the guess weighs in until a tenth."""
+        share, elapsed = self.share, time.monotonic() - self.stage_started
+        if self._expected_seconds is None:
+            return elapsed * (1 - share) / share if share else None
+        guessed = max(0.1 - share, 0.0)
+        return (1 - share) * (elapsed + guessed * self._expected_seconds) / (share + guessed)
 
     def cancel(self) -> None:
         self._cancelled.set()

@@ -85,4 +85,5 @@ class SearchArguments(EngineArguments, RandomArguments):
     objective: Objective = Field("sharpe", description="To maximise")
     optimal_trades: int | None = Field(None, ge=2, le=10**6, description="Fewer trades lower fitness")
     max_trials: int = Field(100, ge=1, le=10**9, description="Parameter sets to try")
-    sampler: Literal["tpe", "random", "grid"] = Field("tpe", description="random is fastest")
+    sampler: Literal["tpe", "random", "grid"] = Field("tpe", description="tpe learns; random is fastest")
+    constraints: list[str] | None = Field(None, max_length=50, description='Such as ["slow >= 2 * fast"]')

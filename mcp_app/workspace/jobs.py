@@ -43,11 +43,8 @@ class Job:
     detached: bool = False  # its id was handed out, so it outlives the calls that wait for it
 
     def describe_progress(self) -> dict[str, Any]:
-        progress = self.progress
-        share = min(progress.done / progress.total, 1.0) if progress.total else 0.0
-        elapsed = time.monotonic() - progress.stage_started
-        eta = round(elapsed * (1 - share) / share, 1) if share else None
-        return {"progress": round(share, 4), "stage": progress.message, "eta_seconds": eta}
+        progress, eta = self.progress, self.progress.eta_seconds
+        return {"progress": round(progress.share, 4), "stage": progress.message, "eta_seconds": eta and round(eta, 1)}
 
 
 class Jobs:

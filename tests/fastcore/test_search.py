@@ -72,6 +72,20 @@ def test_tpe_learns_where_random_does_not_and_repeats_by_seed():
     assert not np.array_equal(guided.points[:8], run("tpe", 2).points[:8])
 
 
+def test_tpe_keeps_learning_after_its_study_is_handed_over():
+    found = search(Space([A, B]), hill, by_sharpe, max_trials=700, seed=1)
+    assert found.proposed == 700 and np.median(found.scores.objective[-100:]) > 2.5
+
+
+@pytest.mark.parametrize("top", [40, 10**7])
+@pytest.mark.parametrize("sampler", ["tpe", "random", "grid"])
+def test_every_sampler_keeps_to_the_constraints(sampler, top):
+    space = Space([{"name": name, "type": "int", "min": 1, "max": top} for name in "xy"], constraints=["y >= 3 * x"])
+    found = search(space, lambda sets: scores([one["x"] / top for one in sets], 50), by_sharpe, sampler=sampler)
+    tried = space.parameters(found.points)
+    assert all(one["y"] >= 3 * one["x"] for one in tried) and len(tried) >= (100 if sampler == "random" else 10)
+
+
 def test_tpe_never_evaluates_a_point_twice():
     seen = []
 

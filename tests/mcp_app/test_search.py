@@ -1,5 +1,6 @@
 import base64
 import dataclasses
+import itertools
 import json
 import math
 
@@ -7,9 +8,11 @@ import numpy as np
 import pytest
 
 from fastcore.engine import Simulator
+from fastcore.errors import CodedError
 from fastcore.times import date_ms
 from jesse_bridge.defaults import with_defaults
 from mcp_app.research.demo_market import RULES
+from mcp_app.research.evaluation import jesse as jesse_engine
 from mcp_app.research.models import Headline
 from mcp_app.research.search.walking import judged
 from tests.support.clients import configure
@@ -31,7 +34,11 @@ def ranking(answer):
 def test_both_engines_find_the_same_winners(demo_client, sampler, trials, objective):
     search = SEARCH | {"sampler": sampler, "max_trials": trials, "objective": objective, "seed": 3}
     compiled, jesse = (demo_client.ok("optimize", **search, engine=engine) for engine in ("auto", "jesse"))
-    assert (compiled["engine"], compiled["verification"]) == ("compiled", {"checked": 4, "matched": 4})
+    assert (compiled["engine"], compiled["verification"]) == ("compiled", {"checked": 3, "matched": 3})
+    assert [one["engine"] for one in compiled["top_candidates"]] == ["jesse", "compiled"]
+    assert compiled["top_candidates"][1] | {"engine": "jesse", "parameters": 0} == pytest.approx(
+        jesse["top_candidates"][1] | {"parameters": 0}
+    )
     assert (jesse["engine"], jesse["verification"], jesse["trials_completed"]) == ("jesse", None, trials)
     assert ranking(compiled) == [(one["parameters"], one["fitness"]) for one in jesse["top_candidates"]]
     assert compiled["testing_metrics"] == jesse["testing_metrics"]
@@ -112,6 +119,29 @@ def test_failed_trials_are_counted_and_never_win(demo_client):
     assert "none made a trade" in demo_client.fails("optimize", **SEARCH | {"strategy": idle}, max_trials=5)["message"]
 
 
+@pytest.mark.parametrize(("sampler", "strategy"), [("tpe", TWO_EMAS), ("random", "DemoTrend"), ("grid", "DemoTrend")])
+def test_sets_that_break_a_constraint_are_neither_run_nor_counted(demo_client, app, sampler, strategy):
+    search = SEARCH | {"strategy": strategy, "sampler": sampler, "constraints": ["slow >= 6 * fast"]}
+    found = demo_client.ok("optimize", **search, max_trials=60)
+    tried = [trial.parameters for context in app.ledger.contexts() for trial in app.ledger.trials(context)]
+    assert len(tried) == found["distinct_trials"] + SEARCH["top"] > 10
+    assert all(one["slow"] >= 6 * one["fast"] for one in tried)
+
+
+def test_a_trial_whose_worker_is_lost_is_run_again_and_is_not_the_strategys_failure(demo_client, app, monkeypatch):
+    honest, losses = jesse_engine.run_backtests, iter([False, True, True, False, True])
+
+    def losing(*given):
+        for outcome in honest(*given):
+            yield CodedError("execution_failed", "Killed.", worker_lost=True) if next(losses, False) else outcome
+
+    monkeypatch.setattr(jesse_engine, "run_backtests", losing)
+    assert demo_client.ok("optimize", **SEARCH, engine="jesse", max_trials=4)["trials_failed"] == 0
+    losses = itertools.repeat(True)
+    assert demo_client.fails("optimize", **SEARCH, engine="jesse", max_trials=4, seed=1)["detail"]["worker_lost"]
+    assert all(trial.trades for context in app.ledger.contexts() for trial in app.ledger.trials(context))
+
+
 def test_a_planted_engine_fault_is_shown_and_jesse_takes_over(demo_client, monkeypatch, workspace):
     honest = Simulator.run
 
@@ -148,6 +178,8 @@ def test_auto_says_why_it_used_jesse_and_limits_come_with_an_estimate(demo_clien
         ({"hyperparameters": {"fast": 5, "slow": 30}}, "nothing to search"),
         ({"hyperparameters": {"fsat": 5}}, "Did you mean 'fast'"),
         ({"hyperparameters": {"fast": 5.5}}, "type int"),
+        ({"constraints": ["fast > 1000"]}, "fast > 1000"),
+        ({"constraints": ["fsat > 10"]}, "fsat"),
         ({"hyperparameters": {"fast": [5, 10]}}, "Ranges are declared in the strategy"),
     ],
 )
@@ -212,5 +244,5 @@ def test_a_bool_hyperparameter_is_searched_as_two_options(demo_client):
     code = TWO_EMAS.replace("return [", 'return [{"name": "shorts", "type": bool, "default": True},')
     code = code.replace('self.exchange_type == "futures"', 'self.hp["shorts"]')
     found = demo_client.ok("optimize", **SEARCH | {"strategy": code}, hyperparameters={"fast": 12, "slow": 26})
-    assert (found["engine"], found["verification"]) == ("compiled", {"checked": 5, "matched": 5})
+    assert (found["engine"], found["verification"]) == ("compiled", {"checked": 3, "matched": 3})
     assert {one["parameters"]["shorts"] for one in found["top_candidates"]} == {False, True}

@@ -1,7 +1,10 @@
 """The one place that chooses an engine, holds the compiled one to Jesse, and falls back."""
 
 import math
+import re
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -13,6 +16,7 @@ from fastcore.progress import Progress
 from fastcore.search import Scores
 from jesse_bridge.execution.indicator_columns import WorkerColumns
 from jesse_bridge.execution.jobs import BacktestOutcome, Executor
+from jesse_bridge.execution.scheduling import Scope
 from mcp_app.research.evaluation.compiled import CompiledEngine, program_of
 from mcp_app.research.evaluation.jesse import JesseEngine, Outcome, spoken, value_of
 from mcp_app.research.evaluation.verification import Mismatch, Verifier
@@ -21,6 +25,7 @@ from mcp_app.research.runs import Run
 from mcp_app.workspace.settings import Limits
 
 T = TypeVar("T")
+_NUMBERS = re.compile(r"[-+.,:\d]+")
 
 
 @dataclass(frozen=True)
@@ -59,6 +64,8 @@ class Evaluator:
         self.verifier = Verifier()
         self.compiled: CompiledEngine | None = None
         self.why_jesse: str | None = None
+        self._sample: tuple[Run, Future[Outcome]] | None = None
+        self._failures: list[str] = []
         if wanted == "jesse":
             return
         try:
@@ -84,21 +91,29 @@ class Evaluator:
     def verification(self) -> Verification | None:
         return self.verifier.describe() if self.compiled or self.verifier.checked else None
 
-    def attempt(self, work: Callable[[], T]) -> T:
-        """Do ``work`` on the current engine. If the compiled one proves wrong or unable, do it again on Jesse."""
+    def attempt(self, work: Callable[[], T], sample: Run | None = None) -> T:
+        """Do ``work`` on the compiled engine. If that proves wrong or unable, or was not chosen, do it on Jesse.
+
+        Jesse checks ``sample`` while the work goes on. A translation is always checked, by default on its own run.
+        """
         if self.compiled:
+            scope = Scope(self.progress)
             try:
-                if self._run.strategies[0].rules is None:
-                    self.progress.stage("Checking the translation against Jesse")
-                    self.confirm([Claim(self._run)])
-                return work()
+                if sample or any(strategy.rules is None for strategy in self._run.strategies):
+                    self._sample = (run := sample or self._run), self.jesse.begin(run.job, scope)
+                done = work()
+                self._verify_sample()
+                return done
             except Mismatch as mismatch:
                 self.why_jesse = f"It differed from Jesse: {mismatch}"
             except CodedError as error:
                 if error.code != "not_compilable":
                     raise
                 self.why_jesse = error.message
-            self.compiled = None
+            finally:
+                scope.cancel()
+            self.compiled = self._sample = None
+            self._failures.clear()
         try:
             return work()
         except LimitExceeded as error:
@@ -108,23 +123,32 @@ class Evaluator:
             raise
 
     def score(self, run: Run, trials: Sequence[Mapping[str, Any]], objective: str) -> Scores:
-        """Run each set of parameters, advancing the call's progress. A failed trial is a score, not an error."""
+        """Run each set of parameters, advancing the call's progress. A strategy's failure is a score, not an error."""
         if self.compiled:
             return self.compiled.score(run, trials, objective)
         rows = []
         for outcome in self.jesse.backtest(run.with_parameters(trial).job for trial in trials):
             if isinstance(outcome, CodedError):
+                self._failures.append(outcome.message)
                 rows.append([np.nan, np.nan, np.nan, -1])
             else:
-                values = [value_of(name, run, outcome) for name in (objective, "sharpe", "total_return")]
-                rows.append([*values, len(outcome.trades)])
-        table = np.array(rows, dtype=np.float64)
+                rows.append(
+                    [value_of(name, run, outcome) for name in (objective, "sharpe", "total_return", "total_trades")]
+                )
+        table = np.array(rows, dtype=np.float64).reshape(-1, 4)
         return Scores(table[:, 0], table[:, 1], table[:, 2], table[:, 3].astype(np.int64))
+
+    def why_trials_failed(self) -> str:
+        """The commonest reasons, each with its count. Messages that differ only in their numbers are one reason."""
+        kinds = Counter(_NUMBERS.sub("", message) for message in self._failures)
+        example = {_NUMBERS.sub("", message): message for message in reversed(self._failures)}
+        return " ".join(f"{count:,} × {example[kind][:250]}" for kind, count in kinds.most_common(3))
 
     def confirm(self, claims: Sequence[Claim]) -> list[Outcome]:
         """Return Jesse's outcome for each claim. Raises ``Mismatch`` if the compiled engine's differs."""
-        self.jesse.reserve(claims[0].run, len(claims))
+        self.jesse.reserve(self._run, len(claims))
         outcomes = list(self.jesse.backtest(claim.run.job for claim in claims))
+        self._verify_sample()
         for claim, outcome in zip(claims, outcomes, strict=True):
             self.verify(claim, outcome)
         return outcomes
@@ -137,6 +161,11 @@ class Evaluator:
                 for name, ours in claim.figures.items()
             }
             self.verifier.require(self.compiled.simulate(claim.run, claim.market and claim.market()), outcome, figures)
+
+    def _verify_sample(self) -> None:
+        if sample := self._sample:
+            self._sample = None
+            self.verify(Claim(sample[0]), sample[1].result())
 
     def warnings(self) -> list[str]:
         if not self.why_jesse:

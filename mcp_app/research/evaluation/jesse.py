@@ -1,7 +1,9 @@
 """Runs in Jesse. Every one of a call passes through here, which is how ``max_jesse_runs`` holds."""
 
 import math
+from collections import deque
 from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 
@@ -15,6 +17,8 @@ from mcp_app.research.runs import Run
 from mcp_app.workspace.settings import Limits
 
 Outcome = BacktestOutcome | CodedError  # a result, or the reason why there is none
+
+_RERUNS = 2  # of a run whose worker was lost
 
 
 class JesseEngine:
@@ -51,21 +55,42 @@ class JesseEngine:
 
     def backtest(self, jobs: Iterable[BacktestJob]) -> Iterator[Outcome]:
         """Yield each job's outcome or failure, in order, advancing the call's progress."""
-        days: list[float] = []
-
-        def counted() -> Iterator[BacktestJob]:
-            for job in jobs:
-                days.append(_days(job))
-                yield job
-
-        for index, outcome in enumerate(run_backtests(self._executor, counted(), self._progress, self._cores)):
+        for outcome in self._outcomes(jobs, self._progress):
             self.runs += 1
             self._progress.advance()
-            if isinstance(outcome, BacktestOutcome):
-                self._seconds_a_day.append(outcome.seconds / days[index])
-            elif outcome.code in ("permission_denied", "invalid_argument", "invalid_strategy"):
-                raise outcome  # no other trial would fare better
             yield outcome
+
+    def begin(self, job: BacktestJob, scope: Progress) -> Future[Outcome]:
+        """Start one run and do not wait for it. Cancelling ``scope`` stops it."""
+        self.runs += 1
+        thread = ThreadPoolExecutor(1, thread_name_prefix="jesse-ahead")
+        try:
+            return thread.submit(lambda: next(self._outcomes([job], scope)))
+        finally:
+            thread.shutdown(wait=False)
+
+    def _outcomes(self, jobs: Iterable[BacktestJob], progress: Progress) -> Iterator[Outcome]:
+        started: deque[BacktestJob] = deque()
+
+        def noted() -> Iterator[BacktestJob]:
+            for job in jobs:
+                started.append(job)
+                yield job
+
+        for outcome in run_backtests(self._executor, noted(), progress, self._cores):
+            job = started.popleft()
+            for _ in range(_RERUNS):
+                if _is_lost(outcome):
+                    [outcome] = run_backtests(self._executor, [job], progress)
+            if isinstance(outcome, BacktestOutcome):
+                self._seconds_a_day.append(outcome.seconds / _days(job))
+            elif _is_lost(outcome) or outcome.code in ("permission_denied", "invalid_argument", "invalid_strategy"):
+                raise outcome  # it is not this trial's failure, and no other would fare better
+            yield outcome
+
+
+def _is_lost(outcome: Outcome) -> bool:
+    return isinstance(outcome, CodedError) and bool(outcome.detail.get("worker_lost"))
 
 
 def value_of(objective: str, run: Run, outcome: BacktestOutcome) -> float:

@@ -16,6 +16,7 @@ class SearchSettings(Data):
     max_trials: int
     searched: list[str]
     fixed: dict[str, Any]
+    constraints: list[str] = []
 
 
 class SearchResult(Saved):
@@ -40,7 +41,7 @@ class Candidate(Data):
     fitness: float
     training_sharpe: float
     testing_sharpe: float
-    engine: str = "jesse"  # the one that gave these figures
+    engine: str = "jesse"  # which gave these figures; the winner's are always Jesse's
 
 
 class OptimizeResult(SearchResult):

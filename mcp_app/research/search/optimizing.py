@@ -1,8 +1,7 @@
-"""``optimize``: search the training period, then have Jesse run the best trials on both periods."""
+"""``optimize``: search the training period, then have Jesse run the winner on both periods."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -27,41 +26,75 @@ from mcp_app.workspace.settings import Safety
 _SAVED_BEST, _SAVED_OTHERS = 1000, 2000
 
 
+@dataclass(frozen=True)
+class _Found:
+    searched: Searched
+    trained: Outcome  # the winner in Jesse
+    tested: Outcome | None
+    candidates: list[Candidate]
+
+
 def optimize(args: OptimizeArguments, planner: Planner, searcher: Searcher) -> OptimizeResult:
     training = planner.plan(args, args.training_start, args.training_end)
     testing = _testing_run(planner, args, training)
-    periods = [training, testing] if testing else [training]
-    space = searcher.space(training)
+    space = searcher.space(training, args.constraints)
     require_something_to_search(space)
     evaluator = searcher.engines.choose(training, args.engine, args.cpu_cores)
 
-    def search_and_confirm() -> tuple[Searched, list[Outcome]]:
-        announce(
-            evaluator, training, searcher.check_limits(evaluator, training, space, args, 1, args.top * len(periods))
-        )
+    def search_and_confirm() -> _Found:
+        confirmations = 2 if evaluator.compiled else 1 + args.top
+        announce(evaluator, training, searcher.check_limits(evaluator, training, space, args, 1, confirmations))
         searched = searcher.search(evaluator, training, space, args)
-        shown = searched.ranking[: args.top]
-        if not len(shown):
+        if not len(searched.ranking):
             searcher.finish()
             raise _nothing_ranked(evaluator, training, searched, args.objective)
-        claims = [
-            Claim(
-                training.with_parameters(searched.parameters(trial)), {args.objective: searched.scores.objective[trial]}
-            )
-            for trial in shown
-        ]
-        claims += [Claim(run.with_parameters(searched.parameters(trial))) for run in periods[1:] for trial in shown]
-        evaluator.progress.stage("Confirming the best in Jesse", len(claims))
-        return searched, evaluator.confirm(claims)
+        return _confirmed(args, evaluator, searcher, searched, training, testing)
 
-    searched, outcomes = evaluator.attempt(search_and_confirm)
-    if testing:
-        shown = searched.ranking[: args.top]
-        with searcher.ledger.transaction():
-            for trial, outcome in zip(shown, outcomes[len(shown) :], strict=True):
-                searcher.count_test(testing.with_parameters(searched.parameters(trial)), outcome)
-    summary, sections = _summarise(planner.settings.safety, evaluator, args, training, testing, searched, outcomes)
-    return searcher.conclude(training, replace(training.subject, end_ms=periods[-1].end_ms), summary, sections)
+    any_trial = training.with_parameters(space.parameters(space.random(1, args.seed))[0])
+    found = evaluator.attempt(search_and_confirm, sample=any_trial)
+    summary, sections = _summarise(planner.settings.safety, evaluator, args, training, testing, found)
+    return searcher.conclude(
+        training, replace(training.subject, end_ms=(testing or training).end_ms), summary, sections
+    )
+
+
+def _confirmed(
+    args: OptimizeArguments,
+    evaluator: Evaluator,
+    searcher: Searcher,
+    searched: Searched,
+    training: Run,
+    testing: Run | None,
+) -> _Found:
+    """Jesse runs the winner on both periods. The runners-up keep the figures of the engine that searched."""
+    shown = searched.ranking[: args.top]
+    best, *others = map(searched.parameters, shown)
+    claims = [Claim(training.with_parameters(best), {args.objective: searched.scores.objective[shown[0]]})]
+    claims += [Claim(testing.with_parameters(best))] if testing else []
+    evaluator.progress.stage("Confirming the winner in Jesse", len(claims) + len(others) * bool(testing))
+    trained, tested = [*evaluator.confirm(claims), None][:2]
+    assert trained is not None
+    before, after = searched.scores.sharpe[shown], np.full(len(shown), np.nan)
+    if testing and tested:
+        searcher.count_test(claims[1].run, tested)
+        after[1:] = searcher.test(evaluator, testing, others).sharpe if others else ()
+    before[0], after[0] = _sharpe(trained), _sharpe(tested)
+    candidates = [
+        Candidate(
+            rank=place + 1,
+            parameters=searched.parameters(trial),
+            fitness=searched.fitness[trial],
+            training_sharpe=before[place],
+            testing_sharpe=after[place],
+            engine=evaluator.engine if place else "jesse",
+        )
+        for place, trial in enumerate(shown)
+    ]
+    return _Found(searched, trained, tested, candidates)
+
+
+def _sharpe(outcome: Outcome | None) -> float:
+    return outcome.metrics.get("sharpe_ratio", math.nan) if isinstance(outcome, BacktestOutcome) else math.nan
 
 
 def _testing_run(planner: Planner, args: OptimizeArguments, training: Run) -> Run | None:
@@ -90,69 +123,46 @@ def _nothing_ranked(evaluator: Evaluator, run: Run, searched: Searched, objectiv
 
 
 def _summarise(
-    safety: Safety,
-    evaluator: Evaluator,
-    args: OptimizeArguments,
-    training: Run,
-    testing: Run | None,
-    searched: Searched,
-    outcomes: list[Outcome],
+    safety: Safety, evaluator: Evaluator, args: OptimizeArguments, training: Run, testing: Run | None, found: _Found
 ) -> tuple[OptimizeResult, dict[str, Any]]:
-    shown = searched.ranking[: args.top]
-    trained = outcomes[: len(shown)]
-    tested: Sequence[Outcome | None] = outcomes[len(shown) :] if testing else [None] * len(shown)
-    if isinstance(trained[0], CodedError):
-        raise trained[0]
-    best = searched.parameters(shown[0])
-    training_metrics = full_metrics(training, trained[0])
+    searched, trained, tested, winner = found.searched, found.trained, found.tested, found.candidates[0]
+    if isinstance(trained, CodedError):
+        raise trained
+    training_metrics = full_metrics(training, trained)
     warnings = [*evaluator.warnings(), *training.warnings]
-    sections = {
-        "trials": _trial_table(searched),
-        **sections_of(trained[0].trades, trained[0].equity, trained[0].equity_times, "training"),
-    }
+    sections = {"trials": _trial_table(searched)}
+    sections |= sections_of(trained.trades, trained.equity, trained.equity_times, "training")
     testing_metrics = overfitting = None
     if testing is None:
         warnings.append("There was no testing period, so nothing here is out of sample.")
-    elif isinstance(tested[0], BacktestOutcome):
-        testing_metrics = full_metrics(testing, tested[0])
+    elif isinstance(tested, BacktestOutcome):
+        testing_metrics = full_metrics(testing, tested)
         overfitting = overfitting_warning(safety.overfitting_threshold, training_metrics, testing_metrics)
         warnings += testing.warnings
-        sections |= sections_of(tested[0].trades, tested[0].equity, tested[0].equity_times, "testing")
+        sections |= sections_of(tested.trades, tested.equity, tested.equity_times, "testing")
     else:
-        overfitting = f"Jesse refused the winner in the testing period: {tested[0]}"
+        overfitting = f"Jesse refused the winner in the testing period: {tested}"
     near = stability(searched)
-    warnings += [
-        *filter(None, [overfitting]),
-        *_doubts(safety.min_trades_warning, searched, training_metrics, testing_metrics, near),
-    ]
-
-    def sharpe(outcome: Outcome | None) -> float:
-        return outcome.metrics.get("sharpe_ratio", math.nan) if isinstance(outcome, BacktestOutcome) else math.nan
-
+    warnings += filter(None, [overfitting])
+    if failed := int(np.count_nonzero(searched.scores.trades < 0)):
+        counted = f"{failed:,} of {len(searched.points):,} trials failed, so they could not win."
+        warnings.append(f"{counted} {evaluator.why_trials_failed()}".strip())
+    warnings += _doubts(safety.min_trades_warning, searched, training_metrics, testing_metrics, near)
     if (weights := importance(searched)) is None or near is None:
         warnings.append("Parameter importance needs 20 ranked trials, and stability three near the winner.")
     summary = OptimizeResult(
         engine=evaluator.engine,
         verification=evaluator.verification,
-        best_parameters=best,
-        best_dna=dna_of(best),
-        fitness_score=searched.fitness[shown[0]],
+        best_parameters=winner.parameters,
+        best_dna=dna_of(winner.parameters),
+        fitness_score=winner.fitness,
         training_metrics=training_metrics,
         testing_metrics=testing_metrics,
         overfitting_warning=overfitting is not None,
         trials_completed=searched.proposed,
         distinct_trials=len(searched.points),
-        trials_failed=int(np.count_nonzero(searched.scores.trades < 0)),
-        top_candidates=[
-            Candidate(
-                rank=rank,
-                parameters=searched.parameters(trial),
-                fitness=searched.fitness[trial],
-                training_sharpe=sharpe(before),
-                testing_sharpe=sharpe(after),
-            )
-            for rank, (trial, before, after) in enumerate(zip(shown, trained, tested, strict=True), 1)
-        ],
+        trials_failed=failed,
+        top_candidates=found.candidates,
         parameter_importance=weights,
         parameter_stability=near,
         seed=args.seed,
@@ -176,8 +186,6 @@ def _doubts(
             doubts += drawdown_doubts(metrics, f" in {period}")
             if metrics.total < fewest:
                 doubts.append(f"The winner made only {metrics.total} trades in {period}.")
-    if failed := np.count_nonzero(searched.scores.trades < 0):
-        doubts.append(f"{failed:,} of {len(searched.points):,} trials failed, so they could not win.")
     if training.net_profit <= 0:
         doubts.append("Even the winner lost money in training.")
     elif near and near["neighbours_median_sharpe"] < near["best_sharpe"] / 2:

@@ -1,7 +1,7 @@
 """Runs the searches of one call, counting their trials and saving them so that they can resume."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import astuple, dataclass, field
 from functools import partial
 from typing import Any, TypeVar
@@ -14,7 +14,7 @@ from jesse_bridge.strategies import declared_hyperparameters
 from mcp_app.research.arguments import SearchArguments
 from mcp_app.research.backtests.running import trial_of
 from mcp_app.research.evaluation.evaluator import Engines, Evaluator
-from mcp_app.research.evaluation.jesse import Outcome, spoken
+from mcp_app.research.evaluation.jesse import Outcome
 from mcp_app.research.runs import Run, digest
 from mcp_app.research.search.models import SearchResult, SearchSettings
 from mcp_app.research.strategies.hyperparameters import checked_values
@@ -27,7 +27,6 @@ _Batch = tuple[Sequence[dict[str, Any]], Scores]
 
 DEFAULT_OPTIMAL_TRADES = 200  # Jesse's
 _SAVE_SECONDS = 1.0
-_MOST_TPE_TRIALS = 5000  # each proposal reads all earlier trials, so time grows with the square
 
 
 @dataclass
@@ -40,13 +39,15 @@ class Searcher:
     _keys: list[str] = field(default_factory=list)
     _resumed: int = 0
 
-    def space(self, run: Run) -> Space:
+    def space(self, run: Run, constraints: Sequence[str] | None = None) -> Space:
         """Every route's hyperparameters. Those that the run gives a value are held at it."""
         declared: dict[str, dict[str, Any]] = {}
         for strategy in run.strategies:
             for entry in declared_hyperparameters(strategy, self.engines.executor):
                 declared.setdefault(entry["name"], entry)
-        return Space(list(declared.values()), checked_values(run.job.hyperparameters or {}, declared.values()))
+        own = [text for strategy in run.strategies for text in (strategy.rules or {}).get("constraints", ())]
+        held = checked_values(run.job.hyperparameters or {}, declared.values())
+        return Space(list(declared.values()), held, list(dict.fromkeys([*own, *(constraints or ())])))
 
     def check_limits(
         self, evaluator: Evaluator, run: Run, space: Space, args: SearchArguments, searches: int, confirmations: int
@@ -66,16 +67,12 @@ class Searcher:
                 f"{searches} searches of {each:,} trials pass max_compiled_trials, {limits.max_compiled_trials:,}."
             )
             raise LimitExceeded(f"{message} Lower max_trials.")
-        if args.sampler == "tpe" and _MOST_TPE_TRIALS < args.max_trials < space.size:
-            raise LimitExceeded(
-                f"TPE slows down too much past {_MOST_TPE_TRIALS:,} trials. Use sampler='random' for more."
-            )
         evaluator.jesse.reserve(run, confirmations + (0 if evaluator.compiled else each * searches), advice)
         return each * searches
 
     def search(self, evaluator: Evaluator, run: Run, space: Space, args: SearchArguments) -> Searched:
         progress = evaluator.progress
-        how = [args.objective, args.optimal_trades, args.sampler, args.max_trials, args.seed]
+        how = [args.objective, args.optimal_trades, args.sampler, args.max_trials, args.seed, args.constraints]
         self._keys.append(key := digest(run.hashes, evaluator.engine, how))
         saved = self.checkpoints.load(key)
         unsaved: list[_Batch] = []
@@ -121,6 +118,12 @@ class Searcher:
         trial = Trial(run.job.hyperparameters or {}) if isinstance(outcome, CodedError) else trial_of(outcome)
         self.ledger.record(run, [trial], tool=self.tool, engine="jesse")
 
+    def test(self, evaluator: Evaluator, run: Run, trials: Sequence[dict[str, Any]]) -> Scores:
+        """Score and count some parameter sets on a testing period."""
+        scores = evaluator.score(run, trials, "sharpe")
+        self.ledger.record(run, _as_trials(trials, scores), tool=self.tool, engine=evaluator.engine)
+        return scores
+
     def conclude(self, run: Run, subject: Subject, summary: R, sections: Mapping[str, Any]) -> R:
         """Save the result in place of the checkpoints, and return the tool's answer."""
         with self.ledger.transaction():
@@ -135,12 +138,15 @@ class Searcher:
 
     def _save(self, key: str, end: int, engine: str, run: Run, seed: int, batches: list[_Batch]) -> None:
         scores = Scores.joined([scores for _, scores in batches])
-        counts = [None if count < 0 else count for count in scores.trades.tolist()]
-        parameters = (trial for trials, _ in batches for trial in trials)
-        trials = map(Trial, parameters, scores.sharpe.tolist(), scores.total_return.tolist(), counts)
+        trials = _as_trials((trial for trials, _ in batches for trial in trials), scores)
         with self.ledger.transaction():
             self.ledger.record(run, trials, tool=self.tool, engine=engine, seed=seed)
-            self.checkpoints.save(key, end - len(counts), np.column_stack(astuple(scores)).astype(np.float64))
+            self.checkpoints.save(key, end - len(scores.trades), np.column_stack(astuple(scores)).astype(np.float64))
+
+
+def _as_trials(parameters: Iterable[Mapping[str, Any]], scores: Scores) -> Iterable[Trial]:
+    counts = [None if count < 0 else count for count in scores.trades.tolist()]
+    return map(Trial, parameters, scores.sharpe.tolist(), scores.total_return.tolist(), counts)
 
 
 def require_something_to_search(space: Space) -> None:
@@ -157,8 +163,8 @@ def announce(evaluator: Evaluator, run: Run, trials: int) -> None:
     if evaluator.compiled:
         evaluator.progress.stage("Searching on the compiled engine", trials)
     else:
-        estimate = spoken(evaluator.jesse.estimate_seconds(run, trials))
-        evaluator.progress.stage(f"Searching on Jesse, roughly {estimate}. {evaluator.why_jesse or ''}".strip(), trials)
+        estimate = evaluator.jesse.estimate_seconds(run, trials)
+        evaluator.progress.stage(f"Searching on Jesse. {evaluator.why_jesse or ''}".strip(), trials, estimate)
 
 
 def ranking_of(run: Run, args: SearchArguments) -> partial[np.ndarray]:
@@ -167,4 +173,5 @@ def ranking_of(run: Run, args: SearchArguments) -> partial[np.ndarray]:
 
 
 def search_settings(args: SearchArguments, space: Space) -> SearchSettings:
-    return SearchSettings.of(dict(args) | {"searched": space.names, "fixed": space.fixed})
+    given = {name: value for name, value in args if name != "constraints" or value}
+    return SearchSettings.of(given | {"searched": space.names, "fixed": space.fixed})

@@ -51,7 +51,7 @@ def walk_forward(args: WalkForwardArguments, planner: Planner, searcher: Searche
     )
     if len(folds) > _MOST_FOLDS:
         raise LimitExceeded(f"That makes {len(folds)} folds, and the most is {_MOST_FOLDS}. Raise step_days.")
-    space = searcher.space(whole)
+    space = searcher.space(whole, args.constraints)
     require_something_to_search(space)
     evaluator = searcher.engines.choose(whole, args.engine, args.cpu_cores)
 

@@ -17,8 +17,8 @@ def optimize(call: Call, args: OptimizeArguments) -> OptimizeResult:
     """Search a strategy's hyperparameters on a training period, then show the best on a later testing period.
 
     Values given in `hyperparameters` are held; the rest are searched. A strategy that compiles (see strategy_validate)
-    runs thousands of trials a second with sampler random or grid; tpe learns as it goes but proposes far more slowly.
-    Jesse re-runs every candidate shown, and the metrics are Jesse's. Testing never affects the ranking, so do not pick
+    runs thousands of trials a second with sampler random or grid, and about a thousand with tpe, which learns.
+    Jesse re-runs the winner, and its metrics are Jesse's. Testing never affects the ranking, so do not pick
     by it. Every trial is counted against the family. Next: verdict, walk_forward, or apply_optimization with result_id.
     """
     from mcp_app.research.search import optimizing
