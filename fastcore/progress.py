@@ -3,6 +3,7 @@
 import threading
 import time
 
+from fastcore._system.compilation import is_compiling
 from fastcore.errors import Cancelled
 
 __all__ = ["Progress"]
@@ -41,6 +42,12 @@ class Progress:
         with self._lock:
             self.done += steps
         self.check()
+
+    @property
+    def status(self) -> str:
+        """The stage's message, and why it stands still if kernels are being compiled."""
+        waiting = " (compiling kernels, which only the first use after an install does)" * is_compiling()
+        return f"{self.message}{waiting}".strip()
 
     @property
     def share(self) -> float:

@@ -78,18 +78,19 @@ def _select(connection: Any, request: dict[str, Any]) -> dict[str, Any]:
         return {"code": "invalid_argument", "message": message}
     cursor = connection.execute(statements[0])
     columns = [column[0] for column in cursor.description]
+    types = [str(column[1]) for column in cursor.description]
     rows: list[Any] = []
     room = request["max_bytes"] - _size(columns)
     while room >= 0 and (row := cursor.fetchone()) is not None:
         values = _plain(row)
         room -= _size(values) + 1
         if len(rows) == request["max_rows"] or (room < 0 and rows):
-            return {"columns": columns, "rows": rows, "truncated": True}
+            return {"columns": columns, "rows": rows, "truncated": True, "types": types}
         rows.append(values)
     if room < 0:
         message = f"One row is larger than the {request['max_bytes']:,} bytes an answer holds. Select less."
         return {"code": "limit_exceeded", "message": message}
-    return {"columns": columns, "rows": rows, "truncated": False}
+    return {"columns": columns, "rows": rows, "truncated": False, "types": types}
 
 
 def _size(value: Any) -> int:

@@ -29,6 +29,7 @@ class QueryResult:
     columns: list[str]
     rows: list[list[Any]]  # JSON values, but for NaN and infinity; times are ISO text in UTC
     truncated: bool
+    types: list[str]  # DuckDB's, one for each column
 
 
 def run_query(

@@ -36,21 +36,15 @@ def console(stderr: bool = False) -> Console:
 def answer_of(app: App, tool: str, arguments: Any) -> Answer:
     """Call a tool as a client would and wait for its end, with a progress bar on a terminal."""
     import anyio
-    from rich import progress as bars
 
     from mcp_app.tools.dispatch import Dispatcher
+    from mcp_app.tools.terminal import progress_bar
 
-    errors = console(stderr=True)
-    columns = bars.TextColumn("{task.description}", markup=False), bars.BarColumn(), bars.MofNCompleteColumn()
-    display = bars.Progress(
-        *columns, bars.TimeElapsedColumn(), console=errors, transient=True, disable=not errors.is_terminal
-    )
-    bar = display.add_task(tool, total=None)
+    with progress_bar(tool) as draw:
 
-    async def show(progress: Progress) -> None:
-        display.update(bar, description=progress.message or tool, completed=progress.done, total=progress.total or None)
+        async def show(progress: Progress) -> None:
+            draw(progress)
 
-    with display:
         return anyio.run(lambda: Dispatcher(app).call(tool, arguments, show, to_the_end=True))
 
 

@@ -3,19 +3,19 @@
 import base64
 from collections.abc import Callable, Iterable
 from importlib.metadata import version
-from typing import Any
+from typing import Any, get_args
 
 import anyio
 from mcp import McpError, types
 from mcp.server.lowlevel import Server
 from mcp.server.lowlevel.helper_types import ReadResourceContents
+from mcp.shared.message import SessionMessage
 from pydantic import AnyUrl
 
 from fastcore.progress import Progress
 from mcp_app.tools.dispatch import Dispatcher, ProgressListener
 from mcp_app.tools.envelope import Answer
 from mcp_app.tools.registry import Prompt, Tool
-from mcp_app.tools.schemas import ENVELOPE_SCHEMA
 from mcp_app.workspace.encoding import to_json
 from mcp_app.workspace.failures import error_fields
 
@@ -43,11 +43,35 @@ next_step, until it answers finished. buy and sell fill at the current bar's ope
 that sending it again cannot fill twice. Every answer is {ok, data, error}. Do not retry a permission_denied."""
 
 _RESOURCE_NOT_FOUND = -32002
+_METHODS = {kind.model_fields["method"].default for kind in get_args(types.ClientRequestType)}
+
+
+class _Server(Server):
+    """Answers a method of a later protocol, such as ``server/discover``, with the error on which clients fall back."""
+
+    async def run(self, read_stream: Any, write_stream: Any, *options: Any, **keywords: Any) -> None:
+        passing, known = anyio.create_memory_object_stream[Any]()
+
+        async def sift() -> None:
+            async with passing, read_stream:
+                async for item in read_stream:
+                    request = getattr(getattr(item, "message", None), "root", None)
+                    if isinstance(request, types.JSONRPCRequest) and request.method not in _METHODS:
+                        error = types.ErrorData(code=types.METHOD_NOT_FOUND, message="Method not found")
+                        reply = types.JSONRPCError(jsonrpc="2.0", id=request.id, error=error)
+                        await write_stream.send(SessionMessage(types.JSONRPCMessage(reply)))
+                    else:
+                        await passing.send(item)
+
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(sift)
+            await super().run(known, write_stream, *options, **keywords)
+            tasks.cancel_scope.cancel()
 
 
 def build_server(dispatcher: Dispatcher, after_call: Callable[[], None] | None = None) -> Server:
     instructions = _DESK if dispatcher.app.desk else _RESEARCH
-    server: Server = Server("jesse-mcp", version("jesse-mcp-analytics"), instructions)
+    server = _Server("jesse-mcp", version("jesse-mcp-analytics"), instructions)
 
     async def list_tools(_: types.ListToolsRequest) -> types.ServerResult:
         return types.ServerResult(types.ListToolsResult(tools=[_tool(tool) for tool in dispatcher.tools.values()]))
@@ -120,7 +144,7 @@ def _tool(tool: Tool) -> types.Tool:
         name=tool.name,
         description=tool.description,
         inputSchema=tool.schema,
-        outputSchema=ENVELOPE_SCHEMA,
+        outputSchema=tool.output_schema,
         annotations=hints,
     )
 
@@ -151,12 +175,14 @@ def _listener(server: Server) -> ProgressListener | None:
     async def send(progress: Progress) -> None:
         nonlocal sent
         # MCP wants a number that only rises, so each stage takes the next unit.
-        position = progress.stages - 1 + min(progress.done / progress.total, 1.0) if progress.total else 0.0
+        position = max(progress.stages - 1, 0) + progress.share
+        if (status := progress.status) != progress.message:  # it waits for the compiler, and is alive
+            position = max(position, sent + 1e-6)
         if position > sent:
             sent = position
-            message = f"{progress.message}: {progress.done:,.0f} of {progress.total:,.0f}"
+            message = f"{status}: {progress.done:,.0f} of {progress.total:,.0f}"
             await context.session.send_progress_notification(
-                token, position, progress.stages, message, related_request_id=str(context.request_id)
+                token, position, max(progress.stages, position, 1), message, related_request_id=str(context.request_id)
             )
 
     return send

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from jesse_bridge.execution.indicator_columns import WorkerColumns
     from jesse_bridge.execution.jobs import Executor
     from jesse_bridge.strategies import StrategyFiles
+    from mcp_app.research.candles.queries import SqlViews
     from mcp_app.research.planning import Planner
     from mcp_app.workspace.families import Families
     from mcp_app.workspace.iterations import Iterations
@@ -177,6 +178,12 @@ class App:
         from mcp_app.research.planning import Planner
 
         return Planner(self.settings, self.strategies, self.candles)
+
+    @property
+    def sql_views(self) -> SqlViews:
+        from mcp_app.research.candles.queries import SqlViews
+
+        return SqlViews(self.settings, self.store, self.results, self.permits)
 
     def close(self) -> None:
         """Stop the work under way first. Otherwise it would meet closed workers, and save that as its own failure."""

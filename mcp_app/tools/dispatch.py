@@ -5,6 +5,7 @@ import hashlib
 import json
 import time
 from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -21,7 +22,7 @@ from mcp_app.tools.envelope import Answer
 from mcp_app.tools.registry import DESK, TOOLSETS, Entry, Prompt, Resource, Tool, inventory
 from mcp_app.workspace.encoding import MAX_BYTES, plain
 from mcp_app.workspace.failures import invalid_arguments
-from mcp_app.workspace.models import Arguments, Data
+from mcp_app.workspace.models import Arguments, Result
 
 ProgressListener = Callable[[Progress], Awaitable[None]]
 T = TypeVar("T")
@@ -70,20 +71,25 @@ class Dispatcher:
             args = _parse(tool, given)
             if tool.is_job:
                 return await self._as_job(tool, args, listener, None if to_the_end else args.wait_seconds)
-            return await self._in_thread(lambda call: self._run(tool, args, call.progress))
+            return await self._in_thread(lambda call: self._answer(tool, args, call.progress), listener)
         except Exception as error:
             return envelope.failure(error)
 
+    def run(self, name: str, given: Any, progress: Progress) -> Result:
+        """Do a tool's work in this thread. Return its typed result, or raise its error."""
+        tool = self._permitted_tool(name)
+        return self._run(tool, _parse(tool, given), progress)
+
     async def read(self, uri: str) -> dict[str, Any]:
         resource, parts = self._find_resource(uri)
-        self._check_permission(resource.like)
+        self.check_permission(resource.like)
         return await self._in_thread(lambda call: envelope.success(resource.body(call, **parts)).envelope["data"])
 
     async def render(self, name: str, given: Any) -> tuple[Prompt, str]:
         if name not in self.prompts:
             raise NotFound(f"There is no prompt '{name[:60]}'.{did_you_mean(name, self.prompts)}")
         prompt = self.prompts[name]
-        self._check_permission(prompt.like)
+        self.check_permission(prompt.like)
         args = _parse(prompt, {key: value for key, value in (given or {}).items() if value != ""})
         return prompt, plain(await self._in_thread(lambda call: prompt.body(call, args)))
 
@@ -97,7 +103,7 @@ class Dispatcher:
     def _permitted_tool(self, name: str) -> Tool:
         if name in self.tools:
             if name != "status":  # it never fails, so that a broken set-up can be diagnosed
-                self._check_permission(name)
+                self.check_permission(name)
             return self.tools[name]
         for tool in inventory().tools:
             if tool.name == name and (tool.toolset == DESK) == bool(self.app.desk):
@@ -105,38 +111,42 @@ class Dispatcher:
                 raise _denied(name, f"this server was started with {flag}")
         raise NotFound(f"This server has no tool '{name[:60]}'.{did_you_mean(name, self.tools)}")
 
-    def _check_permission(self, name: str) -> None:
+    def check_permission(self, name: str) -> None:
         if not self.app.permits(name):
             raise _denied(name, "the operator's `permissions` setting does not include it")
 
-    def _run(self, tool: Tool, args: Arguments, progress: Progress) -> Answer:
+    def _run(self, tool: Tool, args: Arguments, progress: Progress) -> Result:
         started = time.perf_counter()
+        with using_cluster(self.app.cluster if tool.is_job else None):
+            result = tool.body(Call(self.app, progress), args)
+        timing = {"execution_time_ms": round((time.perf_counter() - started) * 1000, 1)} if tool.is_job else {}
+        return result | timing if isinstance(result, dict) else result.model_copy(update=timing)  # type: ignore
+
+    def _answer(self, tool: Tool, args: Arguments, progress: Progress) -> Answer:
         try:
-            with using_cluster(self.app.cluster if tool.is_job else None):
-                data = tool.body(Call(self.app, progress), args)
-            if tool.is_job:
-                data = data.given() if isinstance(data, Data) else data
-                data = {**data, "execution_time_ms": round((time.perf_counter() - started) * 1000, 1)}
             # The server's own tools wrap answers that were already cut to size.
-            return envelope.success(data, MAX_BYTES + 900 * (tool.toolset == "server"))
+            return envelope.success(self._run(tool, args, progress), MAX_BYTES + 900 * (tool.toolset == "server"))
         except BaseException as error:  # a Rust panic is no Exception
             return envelope.failure(error)
 
-    async def _in_thread(self, work: Callable[[Call], T]) -> T:
+    async def _in_thread(self, work: Callable[[Call], T], listener: ProgressListener | None = None) -> T:
         call = Call(self.app)
+        reporting = asyncio.create_task(_report(call.progress, listener))
         try:
             # Forty calls that wait would use up the shared limiter, which job_cancel and stdio itself need.
             return await anyio.to_thread.run_sync(work, call, abandon_on_cancel=True, limiter=anyio.CapacityLimiter(1))
         except anyio.get_cancelled_exc_class():
             call.progress.cancel()
             raise
+        finally:
+            reporting.cancel()
 
     async def _as_job(
         self, tool: Tool, args: Arguments, listener: ProgressListener | None, wait: float | None
     ) -> Answer:
         def start() -> tuple[Any, Any]:
             jobs = self.app.jobs
-            return jobs, jobs.start(tool.name, self._call_key(tool, args), lambda p: self._run(tool, args, p))
+            return jobs, jobs.start(tool.name, self._call_key(tool, args), lambda p: self._answer(tool, args, p))
 
         with anyio.CancelScope(shield=True):
             jobs, job = await anyio.to_thread.run_sync(start)
@@ -149,18 +159,17 @@ class Dispatcher:
             loop.call_soon_threadsafe(finished.set)
 
         job.wakers.add(wake)
+        reporting = asyncio.create_task(_report(job.progress, listener))
         try:
             with anyio.move_on_after(wait):
-                while not job.finished.is_set():
-                    with anyio.move_on_after(_REPORT_SECONDS):
-                        await finished.wait()
-                    if listener and not finished.is_set():
-                        await listener(job.progress)
+                if not job.finished.is_set():
+                    await finished.wait()
             if job.finished.is_set():
                 return job.answer
             job.detached = True
             return _as_answer(await anyio.to_thread.run_sync(jobs.detach, job))
         finally:
+            reporting.cancel()
             job.wakers.discard(wake)
             if not job.wakers and not job.detached and not job.finished.is_set():
                 job.progress.cancel()
@@ -203,6 +212,13 @@ def _texts(value: Any, depth: int = 0) -> Iterator[str]:
     elif isinstance(value, dict | list):
         for item in [*value, *value.values()] if isinstance(value, dict) else value:
             yield from _texts(item, depth + 1)
+
+
+async def _report(progress: Progress, listener: ProgressListener | None) -> None:
+    with suppress(anyio.ClosedResourceError, anyio.BrokenResourceError):  # the client has gone
+        while listener:
+            await anyio.sleep(_REPORT_SECONDS)
+            await listener(progress)
 
 
 async def _follow(describe: Callable[[], dict[str, Any]], wait: float | None) -> Answer:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from mcp_app.research.arguments import RunArguments, SearchArguments
-from mcp_app.tools.registry import DESK, TOOLSETS, Entry, inventory
+from mcp_app.tools.registry import DESK, TOOLSETS, Entry, Tool, inventory
 from mcp_app.tools.schemas import input_schema
 from mcp_app.workspace.models import Arguments
 
@@ -44,6 +44,9 @@ def _described(entry: Entry, note: str = "") -> Iterator[str]:
     shared = [item for model in groups.values() for item in input_schema(model)["properties"].items()]
     own = {name: node for name, node in entry.schema["properties"].items() if (name, node) not in shared}
     yield _table({**entry.schema, "properties": own})
+    if isinstance(entry, Tool):
+        fields = entry.output_schema["properties"]["data"]["properties"]
+        yield f"Answers {', '.join(f'`{name}`' for name in fields if name != 'warnings')}.\n"
 
 
 def _table(schema: dict[str, Any]) -> str:

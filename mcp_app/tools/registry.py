@@ -12,8 +12,8 @@ from urllib.parse import unquote
 
 from mcp_app.research.arguments import LongArguments
 from mcp_app.tools import toolsets as tool_modules
-from mcp_app.tools.schemas import input_schema
-from mcp_app.workspace.models import Arguments
+from mcp_app.tools.schemas import input_schema, output_schema
+from mcp_app.workspace.models import Arguments, Result
 
 TOOLSETS = ("server", "candles", "strategies", "backtests", "search", "pairs", "journal")
 DESK = "desk"  # offered by `serve --desk`, in place of all the others
@@ -46,6 +46,18 @@ class Tool(Entry):
     read_only: bool
     open_world: bool
     destructive: bool
+
+    @cached_property
+    def result(self) -> type[Result]:
+        return get_type_hints(self.body)["return"]
+
+    @cached_property
+    def output_schema(self) -> dict[str, Any]:
+        return output_schema(self.result if hasattr(self.result, "model_fields") else Result)
+
+    @property
+    def required(self) -> list[str]:
+        return self.schema.get("required", [])
 
     @property
     def is_job(self) -> bool:

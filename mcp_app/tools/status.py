@@ -8,13 +8,14 @@ from typing import Any
 from fastcore.errors import did_you_mean
 from fastcore.threads import available_cores
 from mcp_app.tools.app import App
+from mcp_app.tools.models import Status
 from mcp_app.tools.registry import inventory
 from mcp_app.workspace.failures import as_coded
 
 _MOST_NAMES = 20
 
 
-def describe(app: App) -> dict[str, Any]:
+def describe(app: App) -> Status:
     warnings: list[str] = []
 
     def attempt(part: Callable[[], Any]) -> Any:
@@ -38,7 +39,7 @@ def describe(app: App) -> dict[str, Any]:
         "jobs": attempt(lambda: app.jobs.recent(10)),
     }
     warnings += attempt(lambda: _setup_warnings(app, report["isolation"])) or []
-    return {**report, "next_step": _next_step(report["cached"]), "warnings": warnings}
+    return Status(**report, next_step=_next_step(report["cached"]), warnings=warnings)
 
 
 def _versions() -> dict[str, str]:

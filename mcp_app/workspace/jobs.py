@@ -44,7 +44,7 @@ class Job:
 
     def describe_progress(self) -> dict[str, Any]:
         progress, eta = self.progress, self.progress.eta_seconds
-        return {"progress": round(progress.share, 4), "stage": progress.message, "eta_seconds": eta and round(eta, 1)}
+        return {"progress": round(progress.share, 4), "stage": progress.status, "eta_seconds": eta and round(eta, 1)}
 
 
 class Jobs:

@@ -18,6 +18,7 @@ from mcp_app.tools import envelope
 from mcp_app.tools.app import App
 from mcp_app.tools.dispatch import Dispatcher, Offer
 from mcp_app.tools.registry import inventory
+from mcp_app.tools.warnings import ranked
 from mcp_app.workspace.encoding import plain, to_json
 from tests.support.clients import COMMAND, configure, environment, memory_client
 
@@ -36,8 +37,31 @@ def test_a_tool_fits_what_clients_accept(tool):
     assert 30 < len(tool.description) < 1000
     assert schema["additionalProperties"] is False
     assert not {"anyOf", "oneOf", "allOf"} & set(schema) and "$ref" not in json.dumps(schema)
+    assert "exclusiveM" not in json.dumps(schema)  # Gemini refuses these
     assert all(argument.get("description") for argument in schema["properties"].values())
     assert all("items" in node for node in nodes(schema) if node.get("type") == "array")
+
+
+def test_a_bound_that_the_schema_leaves_out_is_still_checked(client):
+    run = {"start_date": "2024-01-01", "end_date": "2024-01-02"}
+    assert "greater than 0" in client.fails("backtest", **run, starting_balance=0)["message"]
+    assert "20000" in client.fails("backtest", **run, warm_up_candles=20_001)["message"]
+
+
+def test_a_probe_for_a_later_protocol_gets_method_not_found_and_no_noise(workspace):
+    probe = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "server/discover", "params": {}})
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen(COMMAND, env=environment(workspace), text=True, **pipes) as server:
+        print(probe, file=server.stdin, flush=True)
+        assert json.loads(server.stdout.readline())["error"]["code"] == -32601
+        assert server.communicate() == ("", "")
+
+
+def test_a_grave_warning_comes_before_many_alike():
+    spikes = [f"COIN{n}-USDT has {n + 1} spikes, the first on 2025-0{n % 9 + 1}-01." for n in range(31)]
+    grave, *others = ranked([*spikes, "The fee is 0.", "Equity fell to zero or below."])
+    assert (grave, others[0]) == ("Equity fell to zero or below.", "The fee is 0.") and len(others) == 2
+    assert others[1].startswith(spikes[0]) and "30 more" in others[1] and "COIN30-USDT" in others[1]
 
 
 def test_the_list_and_the_instructions_are_short(app, client):

@@ -12,7 +12,7 @@ from typing import Any
 import polars as pl
 
 from fastcore.candles import CandleStore, CandleView
-from fastcore.errors import CodedError, InvalidInput
+from fastcore.errors import CodedError, InvalidInput, LimitExceeded
 from fastcore.progress import Progress
 from fastcore.sql import Catalog, QueryResult, run_query
 from fastcore.times import DAY_MS, date_ms
@@ -24,6 +24,7 @@ from mcp_app.workspace.settings import Settings
 
 # Each view of saved results, and the tool whose permission it follows.
 _LIKE = {"results": "results_list", "trades": "result_get"}
+_MOST_FRAME_ROWS, _MOST_FRAME_BYTES = 2_000_000, 400_000_000
 _EXPORT_SECONDS = 86_400
 _TIME = pl.Datetime("ms")
 _RESULTS: dict[str, Any] = {
@@ -53,7 +54,27 @@ class SqlViews:
         answer = self.run(args.sql, view, args.max_rows, PAGE_BYTES, progress)
         warnings = [] if answer.rows and all(answer.rows[0]) else _misspelled_names(view, args.sql)
         milliseconds = round((time.perf_counter() - began) * 1000)
-        return QueryAnswer(**vars(answer), warnings=warnings, execution_time_ms=milliseconds)
+        return QueryAnswer.of(vars(answer) | {"warnings": warnings, "execution_time_ms": milliseconds})
+
+    def frame(self, sql: str, end_date: str | None, progress: Progress) -> pl.DataFrame:
+        """The whole answer, for Python programs. One that is too large is refused, never cut short."""
+        answer = self.run(sql, self.view(end_date), _MOST_FRAME_ROWS, _MOST_FRAME_BYTES, progress)
+        if answer.truncated:
+            raise LimitExceeded(f"The answer passes {len(answer.rows):,} rows. Narrow the query, or aggregate.")
+        if len(set(answer.columns)) < len(answer.columns):
+            raise InvalidInput(f"Two of the columns {answer.columns} share a name. Rename one with AS.")
+        frame = pl.DataFrame(answer.rows, answer.columns, orient="row", infer_schema_length=None)
+        texts = {
+            pl.col(name).cast(pl.String).str: kind for name, kind in zip(answer.columns, answer.types, strict=True)
+        }
+        return frame.with_columns(
+            *(
+                text.to_datetime("%Y-%m-%dT%H:%M:%S%.fZ", time_unit="ms")
+                for text, kind in texts.items()
+                if kind.startswith("TIMESTAMP") and kind[-1] != "]"
+            ),
+            *(text.to_date() for text, kind in texts.items() if kind == "DATE"),
+        )
 
     def view(self, end_date: str | None = None) -> CandleView:
         """The candles that had closed by the end of that day, and by the holdout."""

@@ -54,10 +54,8 @@ def candles_query(call: Call, args: QueryArguments) -> QueryAnswer:
     Aggregate rather than list rows. candles_available gives the exact exchange and symbol names. Give end_date
     to leave later dates unseen, so that they can still test an idea that this query suggests.
     """
-    from mcp_app.research.candles.queries import SqlViews
 
-    app = call.app
-    return SqlViews(app.settings, app.store, app.results, app.permits).query(args, call.progress)
+    return call.app.sql_views.query(args, call.progress)
 
 
 @resource("candles://{exchange}/{symbol}", "candles", like="candles_available")

@@ -1,17 +1,15 @@
 """The server's own state, and its jobs."""
 
 import time
-from typing import Any
-
-from pydantic import Field
 
 from mcp_app.tools.call import Call
+from mcp_app.tools.models import Config, JobArguments, JobState, Status
 from mcp_app.tools.registry import tool
 from mcp_app.workspace.models import Arguments
 
 
 @tool("server", read_only=True)
-def status(call: Call, args: Arguments) -> dict[str, Any]:
+def status(call: Call, args: Arguments) -> Status:
     """Start here: versions, the workspace, how well strategy code is confined, what is cached, recent jobs, and what to
     do next. It never fails: anything wrong is listed in `warnings`.
     """
@@ -21,21 +19,16 @@ def status(call: Call, args: Arguments) -> dict[str, Any]:
 
 
 @tool("server", read_only=True)
-def get_config(call: Call, args: Arguments) -> dict[str, Any]:
+def get_config(call: Call, args: Arguments) -> Config:
     """Show the settings in force, with secrets hidden: defaults, limits, safety, permissions and desks.
 
     Only the operator can change them, in config_file. Call it when a tool answers limit_exceeded or permission_denied.
     """
-    return {**call.app.settings.public(), "config_file": call.app.config_file}
-
-
-class JobArguments(Arguments):
-    job_id: str = Field(max_length=64, description="From a long call's answer, or from status")
-    wait_seconds: float = Field(45, ge=0, le=3600, description="How long to wait for it to end; 0 only looks")
+    return Config(**call.app.settings.public(), config_file=str(call.app.config_file))
 
 
 @tool("server", read_only=True)
-def job_get(call: Call, args: JobArguments) -> dict[str, Any]:
+def job_get(call: Call, args: JobArguments) -> JobState:
     """Wait for a long call that answered with a job_id, from any server on this workspace.
 
     `status` is running (with progress and eta_seconds of its current stage: call again), done or failed (`result` is
@@ -44,11 +37,11 @@ def job_get(call: Call, args: JobArguments) -> dict[str, Any]:
     jobs, deadline, pause = call.app.jobs, time.monotonic() + args.wait_seconds, 0.01
     while (job := jobs.describe(args.job_id))["status"] == "running" and time.monotonic() < deadline:
         call.progress.sleep(pause := min(2 * pause, 0.2))
-    return job
+    return JobState(**job)
 
 
 @tool("server", read_only=False)
-def job_cancel(call: Call, args: JobArguments) -> dict[str, Any]:
+def job_cancel(call: Call, args: JobArguments) -> JobState:
     """Stop a running job and its workers, and answer as job_get does. Trials that it finished stay counted."""
     call.app.jobs.cancel(args.job_id)
     return job_get(call, args)
