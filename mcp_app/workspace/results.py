@@ -124,6 +124,15 @@ class Results:
         sql = f"SELECT count(*) FROM results WHERE end_ms <= ? AND {_FILTER}"
         return self._records.read(sql, [self._visible_until(), strategy, strategy, kind, kind])[0][0]
 
+    def verdicts(self) -> dict[str, str]:
+        """The newest verdict on each result that was judged, and on each verdict itself, by result id."""
+        rows = self._records.read(
+            "SELECT id, summary FROM results WHERE kind = 'verdict' AND end_ms <= ? ORDER BY rowid",
+            [self._visible_until()],
+        )
+        summaries = ((row["id"], json.loads(row["summary"])) for row in rows)
+        return {judged: one["verdict"] for own, one in summaries for judged in (own, one["judged_result_id"])}
+
     def sections(self, result: SavedResult) -> dict[str, int]:
         """Each section's number of items."""
         rows = self._records.read("SELECT name, length FROM result_sections WHERE result_id = ?", (result.id,))

@@ -1,0 +1,1 @@
+"""Listing, reading and deleting what the workspace has saved."""
