@@ -11,6 +11,13 @@ from fastcore.market import Account, Market
 from fastcore.progress import Progress
 
 
+class WorkerLost(CodedError):
+    """A worker was killed, lost or never started. That says nothing about the task, which may be run again."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__("execution_failed", message, worker_lost=True)
+
+
 @dataclass(frozen=True)
 class Task:
     """A call of ``run(payload, arrays)`` in ``jesse_bridge/worker/tasks/<handler>.py``, inside a confined child."""

@@ -14,12 +14,13 @@ from fastcore.errors import CodedError
 from fastcore.progress import Progress
 from fastcore.threads import available_cores
 from jesse_bridge.execution import wire
-from jesse_bridge.execution.jobs import Reply, Task
+from jesse_bridge.execution.jobs import Reply, Task, WorkerLost
 from jesse_bridge.execution.processes import Child, Zygote
 from jesse_bridge.execution.scheduling import map_in_order
 
 _START_SECONDS = 300  # importing Jesse without bytecode, on a busy machine
 _GRACE_SECONDS = 1  # for a child that ran out of time to say at which line
+_FROM_OUTSIDE = (9, signal.SIGTERM, signal.SIGINT)  # 9 is SIGKILL, which Windows does not name
 # A child cannot pose as a cancellation, a sealed holdout or any other failure of the server's.
 _CHILD_ERROR_CODES = (
     "strategy_error",
@@ -89,8 +90,7 @@ class LocalPool:
                 return self._attempt(task, progress)  # tasks change nothing, so a second try is safe
         except _Killed as lost:
             cause = str(lost) or "The machine may be out of memory: use a shorter range, or fewer runs at once."
-            message = f"Jesse's worker process ended twice in a row. {cause}"
-            raise CodedError("execution_failed", message) from None
+            raise WorkerLost(f"Jesse's worker process ended twice in a row. {cause}") from None
         finally:
             self._free_slots.release()
 
@@ -113,12 +113,15 @@ class LocalPool:
             "allowed_imports": self._allowed_imports,
         }
         buffers = wire.encode(request, task.arrays)
-        check = _deadline(progress, _START_SECONDS, f"Jesse did not start in {_START_SECONDS} s. Repeat the call.")
-        child = self._take_child()
+        slow_start = WorkerLost(f"Jesse did not start in {_START_SECONDS} s. Repeat the call.")
+        check = _deadline(progress, _START_SECONDS, slow_start)
+        child, has_task = self._take_child(), False
         try:
+            child.wait_for_fork(check)
             _reply(*wire.decode(lambda buffer: child.fill(buffer, check)))  # its word that it is confined
+            has_task = True
             late = f"The run was stopped after {timeout:g} s. Look for an endless loop, or use a shorter range."
-            check = _deadline(progress, timeout + _GRACE_SECONDS, late)
+            check = _deadline(progress, timeout + _GRACE_SECONDS, CodedError("timeout", late))
             for buffer in buffers:
                 child.send(buffer, check)
             return _reply(*wire.decode(lambda buffer: child.fill(buffer, check)))
@@ -126,7 +129,7 @@ class LocalPool:
             code = child.exit_code(check)
             if code is None:
                 raise _Killed(self._bury(child.zygote)) from None
-            if code == -signal.SIGKILL:
+            if -code in _FROM_OUTSIDE or not has_task:
                 raise _Killed from None
             raise _death(code) from None
         except CodedError:
@@ -144,7 +147,7 @@ class LocalPool:
 
     def _ensure_spare(self) -> Child:
         if self._closed:
-            raise CodedError("execution_failed", "The server is shutting down. Repeat the call once it is back.")
+            raise WorkerLost("The server is shutting down. Repeat the call once it is back.")
         if self._spare and not self._spare.zygote.usable:
             self._stop_zygote()
         if not self._spare:
@@ -154,7 +157,7 @@ class LocalPool:
             try:
                 self._spare = Zygote(self._memory_bytes, self._allow_weak).fork()
             except OSError as error:
-                raise CodedError("execution_failed", f"Jesse's worker process could not start: {error}") from None
+                raise WorkerLost(f"Jesse's worker process could not start: {error}") from None
         return self._spare
 
     def _bury(self, zygote: Zygote) -> str:
@@ -170,13 +173,13 @@ class LocalPool:
             spare.zygote.stop()
 
 
-def _deadline(progress: Progress, seconds: float, message: str) -> Callable[[], None]:
+def _deadline(progress: Progress, seconds: float, late: CodedError) -> Callable[[], None]:
     end = time.monotonic() + seconds
 
     def check() -> None:
         progress.check()
         if time.monotonic() > end:
-            raise CodedError("timeout", message)
+            raise late
 
     return check
 
@@ -188,6 +191,7 @@ def _reply(body: dict[str, Any], arrays: dict[str, Floats]) -> Reply:
         case {"code": str(code), "message": str(message), "detail": dict(detail)}:
             error = CodedError(code if code in _CHILD_ERROR_CODES else "execution_failed", message[:2000])
             error.detail = detail if len(str(detail)) < 12_000 else {}
+            error.detail.pop("worker_lost", None)
             raise error
     raise ValueError("it holds neither a result nor an error")
 

@@ -1,14 +1,13 @@
 """The server's side of the worker processes: one zygote that has imported Jesse, and its forks.
 
 Each fork comes with two sockets. The *channel* leads to the child, so the zygote never sees a task. The *leash* leads
-to the zygote, which reports the child's exit on it and kills the child when it closes. The kernel closes every socket
-of a server that dies, however it dies, so no worker outlives it.
+to the zygote, which reports on it that it has the sockets, and later the child's exit, and kills the child when it
+closes. The kernel closes every socket of a server that dies, however it dies, so no worker outlives it.
 """
 
 import importlib.util
 import json
 import os
-import selectors
 import shutil
 import socket
 import subprocess
@@ -29,10 +28,29 @@ _POLL_SECONDS = 0.05
 class Child:
     """One confined process, good for one task. ``check`` is called while waiting, and raises to give up."""
 
-    def __init__(self, zygote: "Zygote", channel: socket.socket, leash: socket.socket) -> None:
+    def __init__(self, zygote: "Zygote", control: socket.socket) -> None:
         self.zygote = zygote
-        self._channel, self._leash = channel, leash
-        channel.settimeout(_POLL_SECONDS)
+        self._channel, their_channel = socket.socketpair()
+        self._leash, their_leash = socket.socketpair()
+        self._channel.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4 << 20)
+        self._channel.settimeout(_POLL_SECONDS)
+        self._leash.settimeout(_POLL_SECONDS)
+        # macOS closes a socket in transit once its sender has, so these stay open until the zygote has them.
+        self._in_transit = (their_channel, their_leash)
+        with suppress(OSError):  # wait_for_fork finds out that the zygote is dead
+            socket.send_fds(control, [b"f"], [each.fileno() for each in self._in_transit])
+
+    def wait_for_fork(self, check: Callable[[], None]) -> None:
+        try:
+            while self.zygote.alive:
+                check()
+                with suppress(TimeoutError):
+                    self._leash.recv(1)
+                    return
+            raise ConnectionResetError
+        finally:
+            for each in self._in_transit:
+                each.close()
 
     def send(self, buffer: memoryview, check: Callable[[], None]) -> None:
         while buffer:
@@ -51,18 +69,19 @@ class Child:
 
     def exit_code(self, check: Callable[[], None]) -> int | None:
         """Wait for the child to end. A signal is negative, and ``None`` means that the zygote itself is gone."""
-        with selectors.DefaultSelector() as selector:
-            selector.register(self._leash, selectors.EVENT_READ)
-            while not selector.select(_POLL_SECONDS):
+        while self.zygote.alive:
+            try:
+                return int(self._leash.recv(16))
+            except TimeoutError:
                 check()
-        with suppress(ConnectionError, ValueError):
-            return int(self._leash.recv(16))
+            except (ConnectionError, ValueError):
+                break
         return None
 
     def release(self) -> None:
         """Have the child killed, if it still runs."""
-        self._leash.close()
-        self._channel.close()
+        for each in (self._leash, self._channel, *self._in_transit):
+            each.close()
 
 
 class Zygote:
@@ -99,13 +118,7 @@ class Zygote:
         return self.alive and os.path.isdir(self._folder)
 
     def fork(self) -> Child:
-        channel, their_channel = socket.socketpair()
-        leash, their_leash = socket.socketpair()
-        channel.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4 << 20)
-        # If the zygote is dead, the child's sockets read as closed, which is how its user finds out.
-        with their_channel, their_leash, suppress(OSError):
-            socket.send_fds(self._control, [b"f"], [their_channel.fileno(), their_leash.fileno()])
-        return Child(self, channel, leash)
+        return Child(self, self._control)
 
     def stop(self) -> str:
         """End the zygote and its children. Return the last thing that it wrote to stderr."""

@@ -17,7 +17,7 @@ from filelock import FileLock
 from fastcore._system.disk import replace_file
 from fastcore.errors import CodedError, InvalidInput, LimitExceeded, NotFound, did_you_mean
 from fastcore.times import iso_time
-from jesse_bridge.bundles import INLINE_NAME, Bundle, unpack
+from jesse_bridge.strategies.bundles import INLINE_NAME, Bundle, unpack
 from jesse_bridge.strategies.project import bundled_source, needs_its_name
 from jesse_bridge.strategies.text import Strategy, strategy_from_rules
 
@@ -52,6 +52,9 @@ class StrategyFiles:
 
     def read(self, name: str, version: int | None = None) -> Strategy:
         """Return the strategy as it is on disk now, or one of its saved versions."""
+        if self.exists(name) and self._intent(name).exists():
+            with self._lock(name):
+                self._settle(name)
         numbers = self._numbers(name) if version is not None else []
         if version in numbers:
             return self._version(name, version).strategy
@@ -62,8 +65,7 @@ class StrategyFiles:
         if version is not None:
             saved = f"Its versions are 1 to {numbers[-1]}" if numbers else "None has been saved through this server"
             raise NotFound(f"{name} has no version {version}. {saved}; leave version out for the current file.")
-        code = self._read_text(self.path(name))
-        return Strategy(name, self._source(Bundle(code, name)), self._rules_behind(name, code))
+        return self._current(name)
 
     def versions(self, name: str) -> list[Version]:
         """Oldest first. An edit made outside the server joins them when the next write replaces it."""
@@ -122,22 +124,47 @@ class StrategyFiles:
             strategy = self.from_rules(strategy.rules, name)
         files = _files_of(unpack(strategy.source), name)
         self._check_size(files["__init__.py"])
-        if strategy.rules is not None:
-            checked = {"rules": strategy.rules, "checksum": _checksum(files["__init__.py"], strategy.rules)}
-            files = {"rules.json": json.dumps(checked, indent=2) + "\n", **files}
-        (self._history / name).mkdir(parents=True, exist_ok=True)
-        with FileLock(self._history / name / "lock"):
+        with self._lock(name):
             self.check_writable(name, overwrite)
+            self._settle(name)
             had_rules = self.exists(name) and self._keep_current(name)[1].rules is not None
+            intent = {"code": files["__init__.py"], "rules": strategy.rules, "had_rules": had_rules}
+            _write_atomically(self._intent(name), json.dumps(intent))
             for relative, text in files.items():
                 _write_atomically(self._folder / name / relative, text)
-            if had_rules and strategy.rules is None:
-                (self._folder / name / "rules.json").unlink(missing_ok=True)
+            self._settle(name)
             return self._keep_current(name)[0]
+
+    def _lock(self, name: str) -> FileLock:
+        (self._history / name).mkdir(parents=True, exist_ok=True)
+        return FileLock(self._history / name / "lock")
+
+    def _intent(self, name: str) -> Path:
+        """Records a write from before its first file until after its last, so that one cut short can be settled."""
+        return self._history / name / "writing.json"
+
+    def _settle(self, name: str) -> None:
+        """Finish a write that has replaced ``__init__.py``, and forget one that has not."""
+        if not self._intent(name).exists():
+            return
+        intent = json.loads(self._intent(name).read_bytes())
+        code, rules, rules_path = intent["code"], intent["rules"], self._folder / name / "rules.json"
+        if self.exists(name) and self.path(name).read_bytes() == code.encode():
+            if rules is not None:
+                checked = {"rules": rules, "checksum": _checksum(code, rules)}
+                _write_atomically(rules_path, json.dumps(checked, indent=2) + "\n")
+            elif intent["had_rules"]:
+                rules_path.unlink(missing_ok=True)
+            self._keep_current(name)
+        self._intent(name).unlink()
+
+    def _current(self, name: str) -> Strategy:
+        code = self._read_text(self.path(name))
+        return Strategy(name, self._source(Bundle(code, name)), self._rules_behind(name, code))
 
     def _keep_current(self, name: str) -> tuple[int, Strategy]:
         try:
-            current = self.read(name)
+            current = self._current(name)
         except CodedError:  # too large or damaged to run, but still not to be lost
             current = Strategy(name, self.path(name).read_text("utf-8", errors="backslashreplace"))
         last = max(self._numbers(name), default=0)

@@ -7,8 +7,9 @@ from typing import Any
 
 from fastcore.errors import did_you_mean
 from fastcore.times import TIMEFRAMES
-from jesse_bridge.catalogue import Indicator, indicators
+from jesse_bridge.strategies.catalogue import Indicator, indicators
 from jesse_bridge.strategies.pitfalls import REMOVED_HOOKS
+from jesse_bridge.strategies.reach import always_false, idle_lines
 
 _HOOKS = (
     "should_long", "should_short", "should_cancel_entry", "go_long", "go_short", "update_position", "hyperparameters",
@@ -44,6 +45,7 @@ class _Linter:
         nodes = list(ast.walk(tree))
         self._read = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
         self._defined = {node.name for node in nodes if isinstance(node, ast.FunctionDef)}
+        self._idle = idle_lines(tree)
         self._modules = {"jesse.indicators"}
         self._functions: dict[str, str] = {}
         for node in nodes:
@@ -51,7 +53,10 @@ class _Linter:
                 self._note_import(node)
 
     def _error(self, node: Any, text: str) -> None:
-        self.findings.errors[node.lineno, text] = None
+        if node.lineno in self._idle:
+            self._warn(node, f"{text} Nothing in this file calls that code, so it does no harm yet.")
+        else:
+            self.findings.errors[node.lineno, text] = None
 
     def _warn(self, node: Any, text: str) -> None:
         self.findings.warnings[node.lineno, text] = None
@@ -108,7 +113,7 @@ class _Linter:
         required = len(method.args.args) - len(method.args.defaults)
         if name == "on_close_position" and not method.args.vararg and not required <= 3 <= len(method.args.args):
             self._error(method, "Jesse now calls on_close_position(self, order, closed_trade). Take both arguments.")
-        if self._spot and name == "should_short" and not _always_false(method) and "is_spot_trading" not in self._read:
+        if self._spot and name == "should_short" and not always_false(method) and "is_spot_trading" not in self._read:
             self._warn(
                 method, "On spot, the run aborts as soon as should_short() is true. Return False, or use futures."
             )
@@ -178,8 +183,3 @@ class _Linter:
                 usual = usual if isinstance(usual, int | float) and abs(usual) < 1e15 else 0
                 return usual, max(usual, longest if isinstance(longest, int | float) else 0)
         return 0, 0
-
-
-def _always_false(method: ast.FunctionDef) -> bool:
-    returns = (node.value for node in ast.walk(method) if isinstance(node, ast.Return))
-    return all(value is None or (isinstance(value, ast.Constant) and not value.value) for value in returns)

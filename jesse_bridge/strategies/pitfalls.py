@@ -7,6 +7,7 @@ REMOVED_HOOKS = {
     "prepare": "Rename it to before().",
 }
 
+PORT_ADVICE = "strategy_validate shows a port, and strategy_write(port=true) saves it."
 _NAN_ADVICE = "An indicator is NaN until it has enough bars, and always if its period is over warm_up_candles."
 
 # A pattern over "ExceptionName: text", and the remedy. The first that matches is used.
@@ -43,7 +44,10 @@ REMEDIES = (
     (r"^IndexError", "Early in a run there may be fewer bars than this expects. Check len(self.candles) first."),
     (r"truth value of an array", "With sequential=True an indicator gives a series. Compare its last value, [-1]."),
     (r"cannot be interpreted as an integer", "Periods must be whole numbers. Declare the parameter with type int."),
-    (r"^ModuleNotFoundError", "It must be installed beside the server, or lie in strategies/ or custom_indicators/."),
+    (r"No module named 'talib'", "Install TA-Lib in the server's Python environment: `pip install TA-Lib`."),
+    (r"No module named 'jesse|from 'jesse", f"It may be from an older Jesse. {PORT_ADVICE}"),
+    (r"^ModuleNotFoundError", "Install it in the server's Python environment, or put it in the project's folder."),
+    (r"self.capital|positional argument|unexpected keyword", f"If it is written for an older Jesse: {PORT_ADVICE}"),
     (r"cannot cache function", "Strategies cannot write files. Remove cache=True."),
     (r"^(PermissionError|FileNotFoundError)", "Strategies run without files, network or other processes."),
     (r"^SystemExit", "A strategy must not exit. Return from the method instead."),

@@ -6,8 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from fastcore.errors import CodedError, LimitExceeded
-from jesse_bridge.bundles import Bundle, package_of
-from jesse_bridge.imports import imported_names
+from jesse_bridge.strategies.bundles import Bundle, package_of, top_of
+from jesse_bridge.strategies.imports import imported_names, is_project_name
 from jesse_bridge.strategies.text import parse_code
 
 _MAX_MODULES = 200
@@ -15,15 +15,15 @@ _MAX_MODULES = 200
 
 def bundled_source(bundle: Bundle, strategies_dir: Path, read: Callable[[Path], str]) -> str:
     """Return the bundle's plain code if that is all a worker needs, or else the code packed with its modules."""
-    roots = {"strategies": strategies_dir, "custom_indicators": strategies_dir.parent / "custom_indicators"}
     files = {**bundle.modules, bundle.main_path: bundle.code}
     waiting = list(files)
     while waiting:
         importer = waiting.pop()
         for path in _candidate_paths(files[importer], package_of(importer)):
             package, _, rest = path.partition("/")
-            if path not in files and package in roots and _is_file(roots[package] / rest):
-                text = read(roots[package] / rest)
+            file = strategies_dir / rest if package == "strategies" else strategies_dir.parent / path
+            if path not in files and is_project_name(top_of(path)) and _is_file(file):
+                text = read(file)
                 if text.strip() or path != "strategies/__init__.py":
                     files[path] = text
                     waiting.append(path)
@@ -48,7 +48,7 @@ def needs_its_name(bundle: Bundle) -> bool:
 def _candidate_paths(code: str, package: str) -> Iterator[str]:
     with suppress(CodedError):  # the worker reports a syntax error, with its file and line
         for _, name in imported_names(parse_code(code), package):
-            parts = name.split(".")
+            parts = name.removesuffix(".*").split(".")
             for depth in range(1, min(len(parts), 12) + 1):
                 stem = "/".join(parts[:depth])
                 yield f"{stem}/__init__.py"

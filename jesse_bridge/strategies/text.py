@@ -7,7 +7,7 @@ from typing import Any
 
 from fastcore.errors import CodedError
 from fastcore.syntax import parse_python
-from jesse_bridge.bundles import unpack
+from jesse_bridge.strategies.bundles import unpack
 
 
 @dataclass(frozen=True)

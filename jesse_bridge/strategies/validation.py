@@ -4,13 +4,15 @@ import json
 from dataclasses import dataclass, field
 from typing import Any
 
-from fastcore.errors import CodedError
+from fastcore.errors import Cancelled, CodedError
 from fastcore.progress import Progress
 from fastcore.rules import rule_warnings
-from jesse_bridge.execution.jobs import Executor, Task
+from jesse_bridge.execution.jobs import Executor, Task, WorkerLost
+from jesse_bridge.strategies.bundles import package_of, unpack
 from jesse_bridge.strategies.declarations import literal_hyperparameters
 from jesse_bridge.strategies.dry_run import Conditions, DryRun, dry_run
 from jesse_bridge.strategies.hyperparameters import checked_declarations
+from jesse_bridge.strategies.imports import import_warnings
 from jesse_bridge.strategies.lint import Findings, lint
 from jesse_bridge.strategies.text import Strategy, parse_code
 
@@ -51,6 +53,8 @@ def validate(
     _load(report, strategy, executor, conditions, progress)
     account = conditions.account
     findings = lint(tree, report.hyperparameters, account.warm_up_candles, account.exchange_type == "spot")
+    bundle = unpack(strategy.source)
+    findings.warnings |= dict.fromkeys(import_warnings(tree, package_of(bundle.main_path), bundle.packages))
     report.detected_indicators = sorted(findings.indicators)
     report.errors += _lines(findings.errors, strategy)
     if report.class_structure_valid:
@@ -71,13 +75,15 @@ def _load(
         if error.code == "permission_denied":
             report.warnings.append(f"Only the text was checked, and nothing was run. {error.message}")
             report.hyperparameters = literal_hyperparameters(strategy) or []
-        elif error.code == "cancelled" or (error.code == "execution_failed" and not error.detail):
+        elif isinstance(error, Cancelled | WorkerLost) or (error.code == "execution_failed" and not error.detail):
             raise  # the workers are at fault, not the strategy
         else:
             report.imports_valid = error.detail.get("exception") not in ("ImportError", "ModuleNotFoundError")
             report.errors.append(error.message)
         return
     report.imports_valid = report.class_structure_valid = True
+    if isinstance(assumed := reply.payload.get("warnings"), list):
+        report.warnings += [str(text)[:200] for text in assumed[:_MAX_FINDINGS]]
     class_name = str(reply.payload.get("class_name"))[:100]
     if strategy.name and class_name != strategy.name:
         report.warnings.append(

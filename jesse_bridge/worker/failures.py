@@ -10,6 +10,7 @@ import jesse.indicators
 
 from fastcore.errors import CodedError, did_you_mean
 from fastcore.times import iso_time
+from jesse_bridge.strategies.imports import may_hold_secrets
 from jesse_bridge.strategies.pitfalls import REMEDIES
 from jesse_bridge.worker.loading import ROOT
 from jesse_bridge.worker.transcript import TRANSCRIPT
@@ -103,6 +104,8 @@ def _remedy(error: BaseException, text: str, detail: dict[str, Any], strategy: A
             names = [name for name, value in vars(jesse.indicators).items() if inspect.isfunction(value)]
             return f"This Jesse has no such indicator.{did_you_mean(error.name, names)} get_indicators lists them."
         return did_you_mean(error.name, (name for name in dir(error.obj) if not name.startswith("_"))).strip()
+    if isinstance(error, ModuleNotFoundError) and may_hold_secrets(error.name or ""):
+        return "A project module of that name may hold secrets, so it is never loaded. Move the settings to another."
     if isinstance(error, KeyError) and "hp" in detail.get("source", "") and strategy is not None:
         return f"Declare it in hyperparameters().{did_you_mean(text.strip(chr(39)), map(str, strategy.hp))}"
     subject = f"{type(error).__name__}: {text}"

@@ -13,8 +13,8 @@ from typing import Any
 from jesse.strategies import Strategy
 
 from fastcore.errors import CodedError
-from jesse_bridge.bundles import package_of, unpack
-from jesse_bridge.imports import refused_imports
+from jesse_bridge.strategies.bundles import package_of, top_of, unpack
+from jesse_bridge.strategies.imports import refused_imports
 
 ROOT = "<project>/"  # starts the file name of all strategy code, which is how tracebacks are told from Jesse's
 _allowed_imports: Collection[str] | None = None
@@ -72,6 +72,7 @@ def _strategy_class(module: ModuleType, preferred: str) -> Any:
 class _Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     def __init__(self, files: dict[str, str], main_paths: set[str]) -> None:
         self._files, self._main_paths = files, main_paths
+        self._packages = set(map(top_of, files))
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         stem = name.replace(".", "/")
@@ -86,7 +87,7 @@ class _Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         filename = module.__file__ = ROOT + path
         linecache.cache[filename] = (len(text), None, [f"{line}\n" for line in text.split("\n")], filename)
         tree = ast.parse(text, filename)
-        for line, reason in refused_imports(tree, package_of(path), _allowed_imports):
+        for line, reason in refused_imports(tree, package_of(path), _allowed_imports, self._packages):
             place = f"Line {line}" if path in self._main_paths else f"Line {line} of {path}"
             raise CodedError("invalid_strategy", f"{place}: {reason}", line=line, exception="ImportError")
         exec(compile(tree, filename, "exec", dont_inherit=True), vars(module))

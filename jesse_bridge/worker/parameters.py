@@ -11,10 +11,6 @@ from fastcore.errors import CodedError, InvalidInput
 from jesse_bridge.strategies.hyperparameters import checked_declarations
 
 
-def declarations(strategy: Any) -> list[dict[str, Any]]:
-    return as_json(checked_declarations(strategy.hyperparameters()))
-
-
 def as_json(value: Any) -> Any:
     """Options may be any object, such as an indicator function. Outside the worker those go by their names."""
 
@@ -29,7 +25,7 @@ def merge(strategy: Any, given: Mapping[str, Any]) -> dict[str, Any]:
     try:
         declared = {entry["name"]: entry for entry in strategy.hyperparameters()}
     except (KeyError, TypeError):
-        declarations(strategy)  # says what is wrong with them
+        checked_declarations(strategy.hyperparameters())  # says what is wrong with them
         raise
     values = {name: entry["default"] for name, entry in declared.items() if "default" in entry} | dict(strategy.hp)
     for name, value in given.items():

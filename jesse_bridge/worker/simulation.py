@@ -12,7 +12,7 @@ from fastcore.checks import Floats
 from fastcore.errors import CodedError
 from fastcore.market import TIME
 from fastcore.times import MINUTE_MS
-from jesse_bridge.symbols import jesse_symbols
+from jesse_bridge.execution.symbols import jesse_symbols
 from jesse_bridge.worker.failures import explain
 from jesse_bridge.worker.fills import FillLog
 from jesse_bridge.worker.loading import load_strategies

@@ -79,12 +79,16 @@ class _Nursery:
             try:
                 signal.set_wakeup_fd(-1)
                 signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+                signal.signal(signal.SIGINT, signal.SIG_DFL)  # a KeyboardInterrupt would pass for the strategy's error
+                signal.signal(signal.SIGTERM, signal.SIG_DFL)
                 self._serve_child(channel, self._read_paths, self._memory_bytes, self._allow_weak)
             finally:
                 os._exit(1)
         os.close(channel)
         leash = self._leashes[pid] = socket.socket(fileno=leash_descriptor)
         self._selector.register(leash, selectors.EVENT_READ, pid)
+        with suppress(OSError):
+            leash.send(b"+")
 
     def _reap(self) -> None:
         while self._leashes and (ended := os.waitpid(-1, os.WNOHANG))[0]:

@@ -12,8 +12,8 @@ from fastcore.candles import symbol_key
 from fastcore.market import Market
 from fastcore.times import iso_date
 from jesse_bridge.execution.jobs import BacktestJob
-from jesse_bridge.fingerprints import behaviour_hash
 from jesse_bridge.strategies import Strategy
+from jesse_bridge.strategies.fingerprints import behaviour_hash
 from mcp_app.research.models import Assumptions
 from mcp_app.workspace.families import nodes_of
 from mcp_app.workspace.results import Subject

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from fastcore.records import Records
-from jesse_bridge.fingerprints import shape_hash
+from jesse_bridge.strategies.fingerprints import shape_hash
 
 if TYPE_CHECKING:
     from jesse_bridge.strategies import Strategy

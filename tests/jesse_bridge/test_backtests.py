@@ -12,7 +12,7 @@ from fastcore.market import Market
 from fastcore.times import DAY_MS
 from jesse_bridge.execution.backtests import read_outcome, run_backtest, run_backtests
 from jesse_bridge.execution.jobs import Reply, Route
-from jesse_bridge.symbols import jesse_symbols
+from jesse_bridge.execution.symbols import jesse_symbols
 from tests.support.workers import CROSSOVER, job_of, line_of, small_market, with_methods
 
 NEVER = "def should_long(self): return False"
@@ -170,7 +170,7 @@ def test_a_fault_is_explained_with_its_line(executor, method, account, words):
         ("x = 1", "defines no strategy"),
         ("def broken(:\n", "line 1"),
         (CROSSOVER.replace("def go_long", "def go"), r"must define go_long\(\)"),
-        (f"from os import path\n{CROSSOVER}", "Line 1: Importing 'os' is not allowed"),
+        (f"from os import system as run\nrun('')\n{CROSSOVER}", "Line 2: Using 'os.system' is not allowed"),
     ],
 )
 def test_text_that_is_no_strategy_is_refused(executor, source, words):

@@ -1,5 +1,5 @@
-from jesse_bridge.bundles import Bundle
-from jesse_bridge.fingerprints import behaviour_hash
+from jesse_bridge.strategies.bundles import Bundle
+from jesse_bridge.strategies.fingerprints import behaviour_hash
 
 
 def with_module(text, name="Trend"):

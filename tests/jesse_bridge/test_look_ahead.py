@@ -13,7 +13,7 @@ from fastcore.synthetic import synthetic_minutes
 from fastcore.times import date_ms, iso_time
 from jesse_bridge.execution.backtests import run_backtest
 from jesse_bridge.execution.jobs import BacktestJob, Route
-from jesse_bridge.execution.look_ahead import find_look_ahead
+from jesse_bridge.strategies.look_ahead import find_look_ahead
 from tests.support.differential import random_case
 from tests.support.peekers import ROUTES, peeker, trader
 

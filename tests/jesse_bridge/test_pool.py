@@ -1,5 +1,7 @@
 import os
 import shutil
+import signal
+import socket
 import subprocess
 import sys
 import threading
@@ -13,7 +15,7 @@ import pytest
 from fastcore._system import sandbox
 from fastcore.errors import Cancelled, CodedError
 from fastcore.progress import Progress
-from jesse_bridge.execution.jobs import Task
+from jesse_bridge.execution.jobs import Task, WorkerLost
 from jesse_bridge.execution.pool import LocalPool
 from tests.support.workers import CROSSOVER, eventually, found_by, has_ended, running, spinning_child
 
@@ -36,7 +38,7 @@ MISBEHAVIOUR = {
     "deep answer": ("os.write(3, (10**5).to_bytes(8, 'little') + b'[' * 10**5)", "execution_failed", "garbled"),
     "pickled answer": (FORGE.format(b"\x80\x04K\x01."), "execution_failed", "garbled"),
     "posing as the server": (
-        FORGE.format(b'{"body":{"code":"cancelled","message":"forged","detail":{}},"shapes":{}}'),
+        FORGE.format(b'{"body":{"code":"cancelled","message":"forged","detail":{"worker_lost":1}},"shapes":{}}'),
         "execution_failed",
         "forged",
     ),
@@ -49,7 +51,7 @@ def test_misbehaviour_costs_one_call_only(executor, statements, code, words):
     zygote = executor.zygote_pid
     with pytest.raises(CodedError, match=words) as caught:
         executor.run(running(statements, timeout=0.6 if code == "timeout" else None))
-    assert caught.value.code == code
+    assert (caught.value.code, caught.value.detail.get("worker_lost")) == (code, None)
     assert found_by(executor, "found = 2") == 2
     assert executor.zygote_pid == zygote
     eventually(lambda: len(psutil.Process(zygote).children()) == 1)  # the spare alone
@@ -70,6 +72,31 @@ def test_cancelling_kills_the_child(executor):
         with pytest.raises(Cancelled):
             call.result(30)
     eventually(lambda: has_ended(child))
+
+
+@pytest.mark.parametrize("kill", [signal.SIGKILL, signal.SIGTERM, signal.SIGINT])
+def test_a_worker_ended_from_outside_is_never_the_strategys_failure(executor, kill):
+    executor.warm_up()
+    with ThreadPoolExecutor() as threads:
+        call = threads.submit(list, executor.map([running(SPIN)]))
+        for _attempt in range(2):
+            child = spinning_child(executor.zygote_pid)
+            child.send_signal(kill)
+            eventually(lambda child=child: has_ended(child))
+        (failure,) = call.result(30)
+    assert isinstance(failure, WorkerLost)
+    assert (failure.code, failure.detail) == ("execution_failed", {"worker_lost": True})
+
+
+def test_sockets_stay_open_until_the_zygote_has_them(monkeypatch):
+    """macOS closes a socket in transit as soon as its sender does."""
+    sent = {}
+    monkeypatch.setattr("jesse_bridge.execution.processes._BOOT", "import sys; sys.stdin.read()")
+    monkeypatch.setattr(socket, "send_fds", lambda _, __, fds: sent.update({fd: os.fstat(fd).st_ino for fd in fds}))
+    with closing(LocalPool()) as pool:
+        pool.warm_up()
+        assert len(sent) == 2
+        assert {fd: os.fstat(fd).st_ino for fd in sent} == sent
 
 
 def test_map_keeps_order_and_isolates_failures(executor):
@@ -155,5 +182,5 @@ def test_weak_isolation_needs_the_operators_consent(monkeypatch):
 
 def test_a_worker_that_cannot_start_says_why(monkeypatch):
     monkeypatch.setattr("jesse_bridge.execution.processes._BOOT", "import no_such_jesse")
-    with closing(LocalPool()) as pool, pytest.raises(CodedError, match="No module named 'no_such_jesse'"):
+    with closing(LocalPool()) as pool, pytest.raises(WorkerLost, match="No module named 'no_such_jesse'"):
         pool.run(running(""))

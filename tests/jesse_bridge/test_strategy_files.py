@@ -1,9 +1,12 @@
+import itertools
 import json
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 
 import pytest
 
+from fastcore._system.disk import replace_file
 from fastcore.errors import CodedError
 from jesse_bridge.execution.backtests import run_backtest
 from jesse_bridge.execution.jobs import Route
@@ -80,6 +83,28 @@ def test_python_that_replaces_rules_removes_them(files):
     files.write("Ruled", Strategy(None, CROSSOVER), overwrite=True)
     assert not files.path("Ruled").with_name("rules.json").exists()
     assert files.read("Ruled", 1).rules == RULES
+
+
+@pytest.mark.parametrize("writes_before_the_kill", range(4))
+@pytest.mark.parametrize("new", [{**RULES, "qty": "1"}, CROSSOVER], ids=["rules", "python"])
+def test_a_write_cut_short_leaves_the_old_strategy_or_the_new_one(files, monkeypatch, new, writes_before_the_kill):
+    files.write("Ruled", files.resolve(RULES))
+    files.write("Ruled", files.resolve(new), overwrite=True)
+    files.write("Ruled", files.resolve(RULES), overwrite=True)
+    old, whole, writes = files.read("Ruled"), files.read("Ruled", 2), itertools.count()
+
+    def write_until_killed(path, content):
+        if next(writes) == writes_before_the_kill:
+            raise KeyboardInterrupt
+        replace_file(path, content)
+
+    with monkeypatch.context() as patch, suppress(KeyboardInterrupt):
+        patch.setattr("jesse_bridge.strategies.files.replace_file", write_until_killed)
+        files.write("Ruled", files.resolve(new), overwrite=True)
+    found = files.read("Ruled")
+    assert found == (old if writes_before_the_kill < 2 else whole)
+    assert files.path("Ruled").with_name("rules.json").exists() == (found.rules is not None)
+    assert files.version_of(found) == files.version_count("Ruled")
 
 
 def test_resolve_tells_names_from_text_and_holds_the_size_limit(files):

@@ -7,8 +7,8 @@ import pytest
 from fastcore.engine import Simulator
 from fastcore.errors import CodedError
 from fastcore.market import Account
-from jesse_bridge.bundles import Bundle
 from jesse_bridge.compiling import compile_source
+from jesse_bridge.strategies.bundles import Bundle
 from tests.support.differential import difference
 from tests.support.idioms import FAILURES, IDIOMS, probe_source
 from tests.support.random_python import RandomBody

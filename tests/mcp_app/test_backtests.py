@@ -5,7 +5,7 @@ import pytest
 
 from fastcore.synthetic import synthetic_pair
 from fastcore.times import DAY_MS, date_ms
-from jesse_bridge.fingerprints import behaviour_hash, shape_hash
+from jesse_bridge.strategies.fingerprints import behaviour_hash, shape_hash
 from mcp_app.research.backtests.doubts import overfitting_warning
 from mcp_app.research.demo_market import FIRST_DAY
 from mcp_app.research.models import Headline

@@ -1,7 +1,7 @@
 import inspect
 
 from fastcore.synthetic import synthetic_minutes
-from jesse_bridge import catalogue
+from jesse_bridge.strategies import catalogue
 
 
 def ask_jesse(examples, candles):

@@ -10,7 +10,7 @@ import pytest
 from fastcore.engine import Simulator
 from fastcore.errors import CodedError
 from fastcore.times import date_ms
-from jesse_bridge.defaults import with_defaults
+from jesse_bridge.strategies.defaults import with_defaults
 from mcp_app.research.demo_market import RULES
 from mcp_app.research.evaluation import jesse as jesse_engine
 from mcp_app.research.models import Headline

@@ -37,7 +37,7 @@ def test_the_example_in_the_tools_description_is_valid(client):
         ({"code": "class A(:"}, []),
         ({"code": "(" * 5000}, []),
         ({"rules": {"long": {"entry": "emma(3) > 1"}}}, []),
-        ({"code": f"import subprocess\n{CROSSOVER}"}, ["syntax_valid"]),
+        ({"code": f"import subprocess\nsubprocess.run([])\n{CROSSOVER}"}, ["syntax_valid"]),
         ({"code": CROSSOVER + "a" + ".b" * 900 + " = 1"}, ["syntax_valid", "imports_valid"]),
         ({"code": CROSSOVER.replace('"max": 60', '"max": 10**400')}, ["syntax_valid", "imports_valid"]),
         ({"code": ""}, ["syntax_valid", "imports_valid"]),

@@ -14,7 +14,7 @@ from fastcore.errors import Cancelled, CodedError
 from fastcore.progress import Progress
 from fastcore.threads import available_cores, map_chunks
 from jesse_bridge.execution.cluster.tickets import Tickets
-from jesse_bridge.execution.jobs import Reply, Task
+from jesse_bridge.execution.jobs import Reply, Task, WorkerLost
 from jesse_bridge.execution.scheduling import map_in_order
 
 if TYPE_CHECKING:
@@ -86,7 +86,7 @@ class RayExecutor:
                 raise answer
             return answer
         message = f"The task failed on the cluster {_ATTEMPTS} times. Is this package installed on every node? {cause}"
-        raise CodedError("execution_failed", message)
+        raise WorkerLost(message)
 
     def map(
         self, tasks: Iterable[Task], progress: Progress | None = None, cores: int | None = None

@@ -14,9 +14,9 @@ import ray
 from ray.exceptions import GetTimeoutError, RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from fastcore.errors import CodedError
 from fastcore.progress import Progress
 from jesse_bridge.execution.cluster.agent import Agent, versions
+from jesse_bridge.execution.jobs import WorkerLost
 
 _REFRESH_SECONDS = 5
 _POLL_SECONDS = 0.05
@@ -40,7 +40,7 @@ class Node:
             self.greeting = _wait(self.greeting, check)
         if self.greeting != _VERSIONS:
             message = f"Node {self.address} has {self.greeting}, and this server {_VERSIONS}. Install the same on both."
-            raise CodedError("execution_failed", message)
+            raise WorkerLost(message)
         return _wait(getattr(self.agent, method).remote(*arguments), check)
 
     def end(self, call: str) -> None:
@@ -70,7 +70,7 @@ class Nodes:
                 self._nodes = {each["NodeID"]: self._nodes.get(each["NodeID"]) or self._start(each) for each in found}
                 self._refreshed = time.monotonic()
             if not self._nodes:
-                raise CodedError("execution_failed", f"The Ray cluster has no live node with a CPU. {_REMEDY}")
+                raise WorkerLost(f"The Ray cluster has no live node with a CPU. {_REMEDY}")
             return list(self._nodes.values())
 
     def acquire(self, progress: Progress, avoid: set[str]) -> Node:
@@ -124,7 +124,7 @@ def _connect(address: str) -> None:
         ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
     except (OSError, ValueError, OverflowError, RuntimeError, RayError) as error:
         message = f"No Ray cluster answers at ray_address, which is host:port or auto ({error}). {_REMEDY}"
-        raise CodedError("execution_failed", message) from None
+        raise WorkerLost(message) from None
 
 
 def _wait(reference: Any, check: Callable[[], None]) -> Any:

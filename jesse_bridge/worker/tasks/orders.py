@@ -14,8 +14,8 @@ from jesse.store.state_orders import OrdersState
 from fastcore.checks import Floats
 from fastcore.errors import CodedError
 from fastcore.market import TIME
-from jesse_bridge.execution.look_ahead import ORDER_COLUMNS, ORDER_TYPES
-from jesse_bridge.symbols import jesse_symbols
+from jesse_bridge.execution.symbols import jesse_symbols
+from jesse_bridge.strategies.look_ahead import ORDER_COLUMNS, ORDER_TYPES
 from jesse_bridge.worker.simulation import simulate
 
 

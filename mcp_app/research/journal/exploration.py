@@ -6,7 +6,7 @@ from typing import Any
 
 from fastcore.candles import symbol_key
 from fastcore.times import TIMEFRAMES
-from jesse_bridge.catalogue import indicators
+from jesse_bridge.strategies.catalogue import indicators
 from mcp_app.tools.app import App
 from mcp_app.workspace.ledger import Trial
 

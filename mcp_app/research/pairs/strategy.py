@@ -4,8 +4,8 @@ from dataclasses import fields
 
 from fastcore.candles import CandleView, normalise_symbol, resolve_exchange, symbol_key
 from fastcore.errors import CodedError, InvalidInput
+from jesse_bridge.execution.symbols import jesse_symbols
 from jesse_bridge.strategies import StrategyFiles
-from jesse_bridge.symbols import jesse_symbols
 from jesse_bridge.writers.pairs_source import PairSettings, write_pair_sources
 from mcp_app.research.pairs.models import Leg, Legs, PairStrategyResult, RoutesConfig, StrategyArguments
 

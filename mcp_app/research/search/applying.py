@@ -6,10 +6,10 @@ from dataclasses import replace
 from typing import Any
 
 from fastcore.errors import InvalidInput
-from jesse_bridge.bundles import unpack
-from jesse_bridge.defaults import dna_of, with_defaults
 from jesse_bridge.execution.jobs import Executor
 from jesse_bridge.strategies import Strategy, StrategyFiles, declared_hyperparameters
+from jesse_bridge.strategies.bundles import unpack
+from jesse_bridge.strategies.defaults import dna_of, with_defaults
 from mcp_app.research.planning import arguments_of
 from mcp_app.research.search.models import AppliedResult, ApplyArguments
 from mcp_app.workspace.families import Families

@@ -9,8 +9,8 @@ import numpy as np
 from fastcore.errors import CodedError, InvalidInput
 from fastcore.search import Searched, importance, stability
 from fastcore.times import iso_date
-from jesse_bridge.defaults import dna_of
 from jesse_bridge.execution.jobs import BacktestOutcome
+from jesse_bridge.strategies.defaults import dna_of
 from mcp_app.research.backtests.doubts import drawdown_doubts, overfitting_warning
 from mcp_app.research.backtests.running import full_metrics
 from mcp_app.research.evaluation.evaluator import Claim, Evaluator

@@ -13,8 +13,8 @@ from fastcore.errors import CodedError, LimitExceeded
 from fastcore.metrics import Trades, compute_metrics, cut_period, intrabar_drawdown
 from fastcore.search import Fold, walk_forward_folds
 from fastcore.times import DAY_MS, iso_date
-from jesse_bridge.defaults import dna_of
 from jesse_bridge.execution.jobs import BacktestOutcome
+from jesse_bridge.strategies.defaults import dna_of
 from mcp_app.research.backtests.doubts import drawdown_doubts
 from mcp_app.research.backtests.running import full_metrics
 from mcp_app.research.evaluation.evaluator import Claim, Evaluator

@@ -8,7 +8,7 @@ from fastcore.errors import Cancelled, CodedError
 from fastcore.metrics import Trades
 from fastcore.times import DAY_MS, iso_date
 from jesse_bridge.execution.jobs import BacktestOutcome
-from jesse_bridge.execution.look_ahead import MOST_RUNS, Finding, find_look_ahead
+from jesse_bridge.strategies.look_ahead import MOST_RUNS, Finding, find_look_ahead
 from mcp_app.research.backtests.running import full_metrics, trial_of
 from mcp_app.research.evaluation.jesse import JesseEngine
 from mcp_app.research.runs import Run

@@ -10,8 +10,8 @@ import numpy as np
 
 from fastcore.times import DAY_MS, iso_date
 from fastcore.verdicts import Attempts, Check, Decision, Evidence, HoldoutLook, Performance, decide
-from jesse_bridge.execution.look_ahead import MOST_RUNS
-from jesse_bridge.fingerprints import behaviour_hash
+from jesse_bridge.strategies.fingerprints import behaviour_hash
+from jesse_bridge.strategies.look_ahead import MOST_RUNS
 from mcp_app.research.montecarlo.figures import histograms
 from mcp_app.research.runs import Run, digest
 from mcp_app.research.verdicts import holdout

@@ -5,7 +5,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from fastcore.errors import NotFound, did_you_mean
-from jesse_bridge.catalogue import Indicator, indicators
+from jesse_bridge.strategies.catalogue import Indicator, indicators
 from mcp_app.research.arguments import Page
 from mcp_app.tools.call import Call
 from mcp_app.tools.registry import resource, tool

@@ -73,7 +73,7 @@ def strategy_read(call: Call, args: ReadArguments) -> dict[str, Any]:
 
     A long file comes in pieces: repeat with offset=next_offset. To change it, call strategy_write with overwrite.
     """
-    from jesse_bridge.bundles import unpack
+    from jesse_bridge.strategies.bundles import unpack
 
     files = call.app.strategies
     strategy = files.read(args.name, args.version)

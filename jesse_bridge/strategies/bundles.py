@@ -9,11 +9,11 @@ import re
 from dataclasses import dataclass, field
 
 from fastcore.errors import CodedError
-from jesse_bridge.imports import PROJECT_PACKAGES
+from jesse_bridge.strategies.imports import is_project_name
 
 _MARK = "# jesse-mcp bundle: "
 _TRAILER = re.compile(rf"\n{_MARK}(.*)\n?")
-_MODULE_PATH = re.compile(rf"({'|'.join(PROJECT_PACKAGES)})(/\w[\w-]*)*\.py")
+_MODULE_PATH = re.compile(r"\w+(/\w[\w-]*)*\.py")
 INLINE_NAME = "_inline"
 
 
@@ -26,6 +26,11 @@ class Bundle:
     @property
     def main_path(self) -> str:
         return f"strategies/{self.name}/__init__.py"
+
+    @property
+    def packages(self) -> set[str]:
+        """The names at the project's root under which its modules lie."""
+        return set(map(top_of, self.modules))
 
     def pack(self) -> str:
         return f"{self.code}\n{_MARK}{json.dumps([self.name, self.modules], sort_keys=True)}\n"
@@ -40,6 +45,7 @@ def unpack(source: str) -> Bundle:
         name, modules = json.loads(trailer[1])
         bundle = Bundle(source[: trailer.start()] + (f"\n\n{rest}" if rest else ""), name, modules)
         paths_are_safe = all(_MODULE_PATH.fullmatch(path) for path in (bundle.main_path, *modules))
+        paths_are_safe &= all(map(is_project_name, bundle.packages))
         if paths_are_safe and all(isinstance(text, str) for text in (name, *modules.values())):
             return bundle
     except (ValueError, TypeError, AttributeError, RecursionError):
@@ -50,3 +56,7 @@ def unpack(source: str) -> Bundle:
 def package_of(path: str) -> str:
     """Return the package against which relative imports in a project file resolve."""
     return path.rpartition("/")[0].replace("/", ".")
+
+
+def top_of(path: str) -> str:
+    return path.partition("/")[0].removesuffix(".py")

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from fastcore.syntax import parse_python
-from jesse_bridge.bundles import unpack
+from jesse_bridge.strategies.bundles import unpack
 
 # Jesse calls or reads these by name, so they are not the author's to rename.
 _JESSE_NAMES = re.compile(

@@ -18,9 +18,9 @@ from fastcore.market import CLOSE, HIGH, LOW, OPEN, TIME, VOLUME, Market
 from fastcore.progress import Progress
 from fastcore.syntax import parse_python
 from fastcore.times import MINUTE_MS, iso_time, timeframe_minutes
-from jesse_bridge.bundles import unpack
 from jesse_bridge.execution.backtests import backtest_task
 from jesse_bridge.execution.jobs import BacktestJob, Executor, Task
+from jesse_bridge.strategies.bundles import unpack
 
 ORDER_COLUMNS = ("created_at", "symbol", "type", "qty", "price", "executed_at", "canceled_at")
 ORDER_TYPES = ("MARKET", "LIMIT", "STOP")

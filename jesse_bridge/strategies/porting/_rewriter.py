@@ -1,0 +1,86 @@
+"""What every part of a port shares: the file's names, the place being rewritten, and the list of changes."""
+
+import ast
+from collections.abc import Callable
+
+import libcst as cst
+from libcst.metadata import PositionProvider
+
+from jesse_bridge.strategies.imports import imported_variables
+
+
+class Rewriter(cst.CSTTransformer):
+    """``exists`` says whether a dotted name can be imported here."""
+
+    METADATA_DEPENDENCIES = (PositionProvider,)
+
+    def __init__(self, tree: ast.Module, exists: Callable[[str], bool]) -> None:
+        self.changes: dict[tuple[int, str], None] = {}  # an ordered set of (line, text)
+        self.exists = exists
+        self.variables = imported_variables(tree, "")
+        self.scopes: list[cst.ClassDef | cst.FunctionDef] = []
+        self.read_on_self: set[str] = set()
+        self.defined: set[str] = set()  # by the author, as methods or attributes
+        for node in ast.walk(tree):
+            match node:
+                case ast.Attribute(ast.Name("self"), name, ast.Load()):
+                    self.read_on_self.add(name)
+                case ast.Attribute(ast.Name("self"), name) | ast.FunctionDef(name=name):
+                    self.defined.add(name)
+                case ast.ClassDef(body=body):
+                    targets = (
+                        each for line in body if not isinstance(line, ast.FunctionDef) for each in ast.walk(line)
+                    )
+                    self.defined |= {each.id for each in targets if isinstance(each, ast.Name)}
+
+    def on_visit(self, node: cst.CSTNode) -> bool:
+        if isinstance(node, cst.ClassDef | cst.FunctionDef):
+            self.scopes.append(node)
+        return super().on_visit(node)
+
+    def on_leave(self, original_node: cst.CSTNodeT, updated_node: cst.CSTNodeT) -> cst.CSTNodeT:
+        if isinstance(original_node, cst.ClassDef | cst.FunctionDef):
+            self.scopes.pop()
+        return super().on_leave(original_node, updated_node)  # type: ignore[return-value]
+
+    @property
+    def in_subclass(self) -> bool:
+        """Whether the place is in a class that may be a strategy."""
+        return any(isinstance(scope, cst.ClassDef) and scope.bases for scope in self.scopes)
+
+    def meaning(self, node: cst.BaseExpression) -> str:
+        """Return the imported thing that a dotted name stands for, or nothing."""
+        if not isinstance(node, cst.Name | cst.Attribute):
+            return ""
+        top, dot, rest = text_of(node).partition(".")
+        return f"{self.variables[top]}{dot}{rest}" if top in self.variables else ""
+
+    def line_of(self, original: cst.CSTNode) -> int:
+        return self.get_metadata(PositionProvider, original).start.line
+
+    def note(self, original: cst.CSTNode, text: str) -> None:
+        self.changes[self.line_of(original), text.strip()] = None
+
+    def leave_to_author(self, original: cst.CSTNode, text: str) -> None:
+        self.note(original, f"Not ported: {text}")
+
+    def replaced(self, original: cst.BaseExpression, new: str, caution: str = "") -> cst.BaseExpression:
+        self.note(original, f"{brief(text_of(original))} becomes {brief(new)}. {caution}")
+        expression = cst.parse_expression(new)
+        return expression.with_changes(lpar=original.lpar, rpar=original.rpar) if original.lpar else expression
+
+
+def text_of(node: cst.CSTNode) -> str:
+    if isinstance(node, cst.Name | cst.Attribute):
+        node = node.with_changes(lpar=(), rpar=())
+    return cst.Module(()).code_for_node(node)
+
+
+def brief(code: str) -> str:
+    line = " ".join(code.split())
+    return f"`{line}`" if len(line) <= 90 else f"`{line[:89]}…`"
+
+
+def keyword_argument(name: str, value: cst.BaseExpression) -> cst.Arg:
+    tight = cst.AssignEqual(cst.SimpleWhitespace(""), cst.SimpleWhitespace(""))
+    return cst.Arg(value, cst.Name(name), tight)
