@@ -4,15 +4,16 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 from urllib.parse import urlencode
 from zoneinfo import ZoneInfo
 
+from fastcore.candles import adjust_for_splits
 from fastcore.errors import InvalidInput
 from fastcore.progress import Progress
 from fastcore.times import DAY_MS, date_ms
-from jesse_bridge.downloads.pages import QUOTE_DELAY_MS, Page, Source, Span, as_rows, clip, months, wall_clock_ms
+from jesse_bridge.downloads.pages import QUOTE_DELAY_MS, Page, Source, Span, as_rows, clip, periods, wall_clock_ms
 from jesse_bridge.downloads.web import OTHER_WAYS, Transient, Web
 
 KEY_VARIABLES = ("ALPHAVANTAGE_API_KEY", "ALPHA_VANTAGE_API_KEY")
@@ -30,7 +31,9 @@ class AlphaVantage(Source):
     closes = True
     on_grid = False
 
-    def __init__(self, symbol: str, timeframe: str, endpoints: Mapping[str, str], progress: Progress) -> None:
+    def __init__(
+        self, symbol: str, timeframe: str, endpoints: Mapping[str, str], progress: Progress, adjust: bool = False
+    ) -> None:
         super().__init__("Alpha Vantage", symbol, timeframe)
         self._currencies = re.fullmatch(r"([A-Z]{3})([A-Z]{3})=X", symbol)
         offered = ["1D"] if self._currencies else [*_INTERVALS, "1D"]
@@ -45,8 +48,11 @@ class AlphaVantage(Source):
                 'or use source="yahoo", which needs none.'
             )
         self._web = Web(self.name, endpoints, progress, interval=1.1, secret=self._key)
-        if not self._currencies:
-            self.note("Alpha Vantage's prices are as traded: a split shows as a jump, and dividends are left out.")
+        self.adjusts_history = adjust and not self._currencies
+        if self.adjusts_history:
+            self.note("Alpha Vantage's prices were adjusted for the splits that it lists, but not for dividends.")
+        elif not self._currencies:
+            self.note("Alpha Vantage's prices are as traded: without adjust=true, a split shows as a jump.")
 
     def pages(self, spans: Sequence[Span]) -> Iterator[Page]:
         if not spans:
@@ -57,7 +63,7 @@ class AlphaVantage(Source):
         # The regular session never crosses midnight in UTC, so New York's months and UTC's hold the same bars.
         query = {"function": "TIME_SERIES_INTRADAY", "symbol": self.symbol, "interval": _INTERVALS[self.timeframe]}
         query |= {"adjusted": "false", "extended_hours": "false", "outputsize": "full"}
-        for month, (start, end) in months(clip(spans, _FIRST_INTRADAY_MONTH, spans[-1][1])):
+        for month, (start, end) in periods(clip(spans, _FIRST_INTRADAY_MONTH, spans[-1][1])):
             try:
                 yield self._page(query | {"month": month}, start, end)
             except _NeedsPaidPlan:
@@ -89,7 +95,18 @@ class AlphaVantage(Source):
             raise self._web.error(f"sent a series in a shape that is not known. {OTHER_WAYS}") from None
         if self.step == DAY_MS:
             finished_by = min(finished_by, wall_clock_ms(datetime.fromtimestamp(finished_by / 1000, zone)))
+        if self.adjusts_history:
+            adjust_for_splits(rows, self._splits)
         return Page(start, end, rows, finished_by)
+
+    @cached_property
+    def _splits(self) -> dict[int, float]:
+        try:
+            events = self._web.persist(partial(self._ask, {"function": "SPLITS", "symbol": self.symbol}))["data"]
+            splits = {date_ms(event["effective_date"]): float(event["split_factor"]) for event in events}
+        except (_NeedsPaidPlan, LookupError, TypeError, ValueError):
+            raise self._web.error('sent no list of splits. Leave out adjust, or use source="yahoo".') from None
+        return {time: ratio for time, ratio in splits.items() if time <= self._web.clock_ms and ratio > 0}
 
     def _row(self, stamp: str, bar: dict[str, str], zone: ZoneInfo) -> list[float]:
         moment = datetime.fromisoformat(stamp).replace(tzinfo=zone)

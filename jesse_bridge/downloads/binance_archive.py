@@ -1,4 +1,4 @@
-"""Binance's public monthly archives, which hold in one file what takes its API 45 requests."""
+"""Binance's public archives, which block no region and hold in one file what takes its API up to 45 requests."""
 
 import hashlib
 import io
@@ -15,12 +15,13 @@ from fastcore.checks import Floats
 from fastcore.errors import Cancelled, CodedError
 from fastcore.progress import Progress
 from fastcore.times import DAY_MS, date_ms
-from jesse_bridge.downloads.pages import Page, Source, Span, clip, length, months, now_ms
+from jesse_bridge.downloads.pages import Page, Source, Span, clip, length, now_ms, periods
 from jesse_bridge.downloads.web import Transient, Web
 
 # Each market's folder, and the month in which it opened.
 ARCHIVED_MARKETS = {"Binance Spot": ("spot", "2017-07-01"), "Binance Perpetual Futures": ("futures/um", "2019-09-01")}
 MAX_UNPACKED_BYTES = 32 * 2**20  # a month of minutes takes about 8 MB
+_MONTH_LATE_MS = 14 * DAY_MS  # a month's file appears some days after its end, and a day's on the next day
 
 
 class BinanceArchive(Source):
@@ -34,23 +35,31 @@ class BinanceArchive(Source):
         self._folder, self._opened = ARCHIVED_MARKETS[exchange]
 
     def pages(self, spans: Sequence[Span]) -> Iterator[Page]:
-        for month, (start, end) in months(clip(spans, date_ms(self._opened), now_ms())):
-            if end > now_ms() or length(clip(spans, start, end)) < DAY_MS:
-                continue
-            try:
-                rows = self._web.persist(partial(self._read, month))
-            except Cancelled:
-                raise
-            except CodedError as error:
-                self.note(f"The slower API was used, because {error.message.split('. ')[0]}.")
-                return
-            if rows is not None:
-                yield Page(start, end, rows, finished_by=end, complete=False)
+        try:
+            for month, (start, end) in periods(clip(spans, date_ms(self._opened), now_ms())):
+                wanted = clip(spans, start, end)
+                if end <= now_ms() and length(wanted) >= DAY_MS and (page := self._page("monthly", month, start, end)):
+                    yield page
+                elif end + _MONTH_LATE_MS > self._web.clock_ms:
+                    yield from self._days(wanted)
+        except Cancelled:
+            raise
+        except CodedError as error:
+            self.note(f"The slower API was used, because {error.message.split('. ')[0]}.")
 
-    def _read(self, month: str) -> Floats | None:
+    def _days(self, spans: Sequence[Span]) -> Iterator[Page]:
+        for day, (start, end) in periods(spans, "D"):
+            if end <= self._web.clock_ms and (page := self._page("daily", day, start, end)):
+                yield page
+
+    def _page(self, kind: str, period: str, start: int, end: int) -> Page | None:
+        rows = self._web.persist(partial(self._read, kind, period))
+        return None if rows is None else Page(start, end, rows, finished_by=end, complete=False)
+
+    def _read(self, kind: str, period: str) -> Floats | None:
         pair, interval = quote(self.symbol.replace("-", ""), safe=""), self.timeframe.lower()
-        folder = f"https://data.binance.vision/data/{self._folder}/monthly/klines/{pair}/{interval}"
-        url = f"{folder}/{pair}-{interval}-{month}.zip"
+        folder = f"https://data.binance.vision/data/{self._folder}/{kind}/klines/{pair}/{interval}"
+        url = f"{folder}/{pair}-{interval}-{period}.zip"
         checksum = self._get(f"{url}.CHECKSUM")
         archive = None if checksum is None else self._get(url)
         if checksum is None or archive is None:

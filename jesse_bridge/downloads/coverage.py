@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Protocol
 
 from fastcore.times import DAY_MS
-from jesse_bridge.downloads.pages import LATE_MS, Page, Span, now_ms
+from jesse_bridge.downloads.pages import LATE_MS, Page, Span, now_ms, subtract
 
 
 class SpanLog(Protocol):
@@ -36,8 +36,8 @@ class Coverage:
         first, last = (int(times.min()), int(times.max()) + step) if len(times) else (end, end)
         # A long leap to the first candle is as doubtful as an empty answer.
         first = start if len(times) and first - start < DAY_MS else min(first, end)
-        self._final.append((first, min(last, end)))
-        self._empty += [(start, first), (max(start, last), end)]
+        self._final += subtract([(first, min(last, end))], page.pending)
+        self._empty += subtract([(start, first), (max(start, last), end)], page.pending)
 
     def save(self) -> None:
         expiries = ((self._final, None), (self._empty, now_ms() + DAY_MS))

@@ -1,8 +1,9 @@
 """Filling the cache from sources: only what is missing, only finished candles, and in steps that survive a kill."""
 
 import time
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -13,19 +14,35 @@ from fastcore.candles import (
     describe_fault,
     impossible_rows,
     normalise_symbol,
+    repair_stale_closes,
     rows_differ,
 )
 from fastcore.checks import Floats
 from fastcore.errors import CodedError
-from fastcore.market import CLOSE, TIME
+from fastcore.market import CLOSE, OPEN, TIME, VOLUME
 from fastcore.progress import Progress
-from fastcore.times import iso_date
+from fastcore.times import MINUTE_MS, iso_date, iso_time
 from jesse_bridge.downloads.coverage import Coverage, SpanLog
 from jesse_bridge.downloads.pages import Page, Source, Span, as_rows, clip, inside, length, runs, subtract
 
 STORE_EVERY_SECONDS = 3.0
 STORE_EVERY_ROWS = 500_000
 _REBASED = 0.02  # far more than a corrected print, and less than the smallest usual split
+_REBASED_BY_DIVIDEND = 1e-4
+
+
+def without_look_ahead(page: Page, step: int) -> Page:
+    """Repair bars that close at their own open. The newest one waits for the open that will be its close."""
+    if step < 60 * MINUTE_MS:
+        return page
+    rows = page.rows[(page.rows[:, OPEN:VOLUME] > 0).all(axis=1)]
+    rows = rows[np.argsort(rows[:, TIME], kind="stable")]
+    repaired, marks = repair_stale_closes(rows)
+    if not marks.any():
+        return page
+    how = "closed at their own open, while their high and low showed what followed. Each now closes at the next open"
+    pending = [*page.pending, *runs(rows[len(repaired) :, TIME], step)]
+    return replace(page, rows=repaired, pending=pending, mended={**page.mended, how: repaired[marks, TIME]})
 
 
 def usable_rows(page: Page, source: Source, spans: Sequence[Span]) -> tuple[Floats, dict[int, str]]:
@@ -58,9 +75,12 @@ class Download:
     cutoff_ms: int | None = None
     replace: bool = False
     closes: bool | None = None
+    adjust: bool = False  # the sources were asked for adjusted prices
     added: int = field(default=0, init=False)
     replaced: int = field(default=0, init=False)
     refused: dict[int, str] = field(default_factory=dict, init=False)
+    mended: Counter[str] = field(default_factory=Counter, init=False)
+    shortfall: str | None = field(default=None, init=False)
 
     def run(self, sources: Sequence[Source]) -> None:
         """Ask each source in turn for what the ones before it left. They share a symbol and a timeframe."""
@@ -71,10 +91,28 @@ class Download:
         if not self.replace:
             held = subtract([(stored.first, stored.end)], map(tuple, stored.gaps.tolist())) if stored else []
             missing = subtract(missing, [*held, *coverage.spans()])
+            if stored and self.adjust and main.adjusts_history:
+                self._refuse_if_rebased(main, stored)  # even with nothing missing: the cached prices may be raw
         self.progress.stage(f"Importing {main.symbol} from {main.name}", length(missing) / main.step)
         for source in sources:
-            if missing:
-                missing = subtract(missing, self._fetch(source, missing, coverage, stored))
+            try:
+                missing = subtract(missing, self._fetch(source, missing, coverage, stored)) if missing else []
+            except CodedError as error:
+                if len(sources) == 1 or not error.detail.get("blocked"):
+                    raise
+                self._settle_for_less(error, missing, source.step)
+
+    def _settle_for_less(self, error: CodedError, missing: list[Span], step: int) -> None:
+        """Asking again will not lift a block, so keep what the other sources had and say what is missing."""
+        start, end = self.wanted[0], min(self.wanted[1], self.cutoff_ms or self.wanted[1])
+        shown = clip(missing, start, end)
+        if shown == [(start, end)]:
+            raise error
+        self.shortfall = f"{error.message.split('. ')[0]}, so only its archives were read."
+        if shown:
+            listed = ", ".join(f"{iso_time(first)} to {iso_time(last)}" for first, last in shown[:3])
+            count = sum(len(range(first + -first % step, last, step)) for first, last in shown)
+            self.shortfall += f" {count:,} candle(s) are missing: {listed}{' and more' * (len(shown) > 3)}."
 
     def _fetch(self, source: Source, missing: list[Span], coverage: Coverage, stored: Series | None) -> list[Span]:
         """Return the spans that the source had candles for."""
@@ -84,12 +122,14 @@ class Download:
         stored_at = time.monotonic()
         latest = closed_by(self.cutoff_ms, source.timeframe)
         try:
-            for page in source.pages(missing):
+            for page in (without_look_ahead(page, source.step) for page in source.pages(missing)):
                 rows, refused = usable_rows(page, source, missing)
                 if len(rows) and must_compare and stored:
                     self._refuse_if_rebased(source, stored)
                     must_compare = False
                 self.refused |= {ms: why for ms, why in refused.items() if ms <= latest}
+                for how, times in page.mended.items():
+                    self.mended += Counter({how: int(np.isin(times[times <= latest], rows[:, TIME]).sum())})
                 waiting.append(rows)
                 coverage.note(page, self.wanted, source.step)
                 delivered += runs(rows[:, TIME], source.step)
@@ -130,16 +170,18 @@ class Download:
             rows = rows[sealed | ~inside(rows[:, TIME], [self.wanted])]
         if not len(rows):
             return
-        old = rows[-1]
+        old, tolerance = (rows[0], _REBASED_BY_DIVIDEND) if self.adjust else (rows[-1], _REBASED)
         span = [(int(old[TIME]), int(old[TIME]) + source.step)]
-        again = np.concatenate([as_rows([]), *(usable_rows(page, source, span)[0] for page in source.pages(span))])
+        pages = (without_look_ahead(page, source.step) for page in source.pages(span))
+        again = np.concatenate([as_rows([]), *(usable_rows(page, source, span)[0] for page in pages)])
         if not len(again):
             source.note(f"{source.name} no longer has the cached candles, so a split since then would go unnoticed.")
-        elif abs(again[0, CLOSE] / old[CLOSE] - 1) > _REBASED:
+        elif abs(again[0, CLOSE] / old[CLOSE] - 1) > tolerance:
             remedy = "Import it under another exchange name"
             if self.cutoff_ms is None:  # candles in a holdout are never replaced
                 remedy += f", or import all dates from {iso_date(stored.first)} on again with on_conflict='replace'"
-            cause = f"{source.name}'s past prices of {source.symbol} no longer match the cached ones, as after a split"
+            event = "a split or a dividend" if self.adjust else "a split"
+            cause = f"{source.name}'s past prices of {source.symbol} no longer match the cached ones, as after {event}"
             raise CodedError("exchange_error", f"{cause}. {remedy}.")
 
 

@@ -1,8 +1,10 @@
 """Paging through an exchange's history with Jesse's driver for it."""
 
+import json
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from fastcore.errors import CodedError, InvalidInput, did_you_mean
@@ -152,8 +154,8 @@ class ExchangeSource(Source):
             headers["Authorization"] = f"Bearer {self._key}"
         reply = self._web.request(request["url"], method=request["method"], headers=headers, body=request["body"])
         if reply.status == 200:
-            reply.json()  # so that half a reply is retried, whatever the driver would make of it
-            return reply
+            answer = reply.json()  # so that half a reply is retried, whatever the driver would make of it
+            return _with_zeros(reply, answer) if brand(self.name) == "Lighter" else reply
         if b"too long ago" in reply.body and brand(self.name) == "Gate":
             raise _TooOld
         said = f"HTTP {reply.status}: {self._web.quote(reply.body)}"
@@ -164,3 +166,11 @@ class ExchangeSource(Source):
     def _unknown_symbol(self, said: str, listed: Sequence[str] = ()) -> CodedError:
         advice = did_you_mean(self.symbol, listed) or " Check the symbol and exchange_type."
         return self._web.error(f"does not know {self.symbol} ({said}).{advice}", "not_found")
+
+
+def _with_zeros(reply: Reply, answer: Any) -> Reply:
+    """Lighter leaves out every value that is zero, such as a quiet minute's volume. Jesse's driver expects them all."""
+    for key, zeros in (("c", dict.fromkeys("ohlcv", 0)), ("order_book_details", {"market_id": 0})):
+        if isinstance(answer, dict) and isinstance(answer.get(key), list):
+            answer[key] = [zeros | item for item in answer[key] if isinstance(item, dict)]
+    return replace(reply, body=json.dumps(answer).encode())

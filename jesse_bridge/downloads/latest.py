@@ -8,7 +8,7 @@ from fastcore.candles import normalise_symbol
 from fastcore.checks import Floats
 from fastcore.progress import Progress
 from fastcore.times import timeframe_name
-from jesse_bridge.downloads.download import usable_rows
+from jesse_bridge.downloads.download import usable_rows, without_look_ahead
 from jesse_bridge.downloads.drivers import ExchangeSource
 from jesse_bridge.downloads.exchanges import driver_name, squeeze
 from jesse_bridge.downloads.pages import Source, as_rows, now_ms
@@ -37,5 +37,6 @@ def latest_candles(
         source = ExchangeSource(driver_name(exchange, exchange_type), *options)
     end = now_ms() - source.step + 1
     spans = [(int(since_ms), end)] if since_ms < end else []
-    rows = np.concatenate([as_rows([]), *(usable_rows(page, source, spans)[0] for page in source.pages(spans))])
+    pages = (without_look_ahead(page, source.step) for page in source.pages(spans))
+    rows = np.concatenate([as_rows([]), *(usable_rows(page, source, spans)[0] for page in pages)])
     return rows[np.unique(rows[:, 0], return_index=True)[1]]

@@ -2,9 +2,10 @@
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -32,6 +33,10 @@ class Page:
     """Only candles that close by this time are final."""
     complete: bool = True
     """Whether the source has no other candle in the span, so that its holes need not be asked for again."""
+    pending: Sequence[Span] = ()
+    """Bars that the source lists without final prices. It may yet publish them, so they are asked for again."""
+    mended: Mapping[str, Floats] = field(default_factory=dict)
+    """The times of the rows that were changed, by a phrase that says why and how."""
 
 
 class Source(ABC):
@@ -115,15 +120,15 @@ def windows(spans: Sequence[Span], size: int) -> Iterator[Span]:
             cursor += size
 
 
-def months(spans: Sequence[Span]) -> Iterator[tuple[str, Span]]:
-    """Yield each UTC calendar month that the spans touch, as ``YYYY-MM`` and its own span."""
+def periods(spans: Sequence[Span], unit: Literal["M", "D"] = "M") -> Iterator[tuple[str, Span]]:
+    """Yield each UTC calendar month, or day, that the spans touch: its ISO name and its own span."""
     done = None
     for start, end in spans:
         cursor = start if done is None else max(start, done)
         while cursor < end:
-            month = np.datetime64(cursor, "ms").astype("datetime64[M]")
-            first, done = (int(edge.astype("datetime64[ms]").astype(np.int64)) for edge in (month, month + 1))
-            yield str(month), (first, done)
+            period = np.datetime64(cursor, "ms").astype(f"datetime64[{unit}]")
+            first, done = (int(edge.astype("datetime64[ms]").astype(np.int64)) for edge in (period, period + 1))
+            yield str(period), (first, done)
             cursor = done
 
 

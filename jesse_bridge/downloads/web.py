@@ -95,7 +95,9 @@ class Web:
         reply = self._send(method, url, headers or {}, body)
         self.clock_ms = min(asked_at, _http_date_ms(reply.headers.get("date")) or asked_at)
         if reply.status == 451 or (reply.status == 403 and re.search(rb"(?i)country|region", reply.body)):
-            raise self.error(f"blocks your region (HTTP {reply.status}). {OTHER_WAYS}", status=reply.status)
+            raise self.error(
+                f"blocks your region (HTTP {reply.status}). {OTHER_WAYS}", status=reply.status, blocked=True
+            )
         if reply.status in (408, 418, 429) or reply.status >= 500:
             with _turns_lock:
                 _next_turns[host] = max(_next_turns.get(host, 0), time.monotonic() + _retry_after(reply))

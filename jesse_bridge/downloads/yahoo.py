@@ -9,7 +9,10 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
+from fastcore.candles import widen_ranges
+from fastcore.checks import Floats
 from fastcore.errors import InvalidInput
+from fastcore.market import CLOSE, HIGH, LOW, OPEN, TIME, VOLUME
 from fastcore.progress import Progress
 from fastcore.times import DAY_MS
 from jesse_bridge.downloads.pages import (
@@ -20,13 +23,15 @@ from jesse_bridge.downloads.pages import (
     as_rows,
     clip,
     now_ms,
+    runs,
     wall_clock_ms,
     windows,
 )
 from jesse_bridge.downloads.web import OTHER_WAYS, Web
 
 # The days that one request may span, and the days that Yahoo keeps.
-_LIMITS = {"1m": (6, 30), "5m": (59, 60), "15m": (59, 60), "30m": (59, 60), "1h": (365, 730), "1D": (100_000, None)}
+_LIMITS = {"1m": (6, 30), "5m": (59, 60), "15m": (59, 60), "30m": (59, 60), "1h": (365, 730), "1D": (36_000, None)}
+_WIDEST_MISS = 0.2  # an open or a close further outside its bar is a bad print
 
 
 class Yahoo(Source):
@@ -34,13 +39,16 @@ class Yahoo(Source):
     adjusts_history = True
     on_grid = False
 
-    def __init__(self, symbol: str, timeframe: str, endpoints: Mapping[str, str], progress: Progress) -> None:
+    def __init__(
+        self, symbol: str, timeframe: str, endpoints: Mapping[str, str], progress: Progress, adjust: bool = False
+    ) -> None:
         if timeframe not in _LIMITS:
             raise InvalidInput(
                 f"Yahoo has no {timeframe} bars. Use one of {', '.join(_LIMITS)}: larger bars are built from these."
             )
         super().__init__("Yahoo", symbol, timeframe)
         self._web = Web(self.name, endpoints, progress, interval=0.5)
+        self._adjust = adjust
 
     def pages(self, spans: Sequence[Span]) -> Iterator[Page]:
         page_days, kept_days = _LIMITS[self.timeframe]
@@ -59,7 +67,10 @@ class Yahoo(Source):
 
     def _chart(self, start: int, end: int) -> Any:
         # A bar wider on each side, so that no wanted bar is cut and no local date is missed.
-        period = {"period1": (start - self.step) // 1000, "period2": (end + self.step) // 1000}
+        before = after = self.step
+        if self.step == DAY_MS and self.symbol.endswith("=X"):
+            before, after = 60 * DAY_MS, 7 * DAY_MS  # stale closes show only among many bars, and need the next open
+        period = {"period1": (start - before) // 1000, "period2": (end + after) // 1000}
         query = urlencode(period | {"interval": self.timeframe.lower(), "includePrePost": "false"})
         path = quote(self.symbol, safe="")
         reply = self._web.request(f"https://query2.finance.yahoo.com/v8/finance/chart/{path}?{query}")
@@ -81,7 +92,10 @@ class Yahoo(Source):
         if meta.get("dataGranularity", self.timeframe).replace("60m", "1h").lower() != self.timeframe.lower():
             raise self._web.error(f"sent larger bars than {self.timeframe}. Ask for a shorter range.")
         self.closes = meta.get("instrumentType") != "CRYPTOCURRENCY"
-        if meta.get("instrumentType") in ("EQUITY", "ETF"):
+        adjusted = result.get("indicators", {}).get("adjclose") if self._adjust else None
+        if adjusted:
+            self.note("Yahoo's prices are adjusted for splits and for dividends.")
+        elif meta.get("instrumentType") in ("EQUITY", "ETF"):
             self.note("Yahoo's prices are adjusted for splits but not for dividends.")
         if not seconds:
             return Page(start, end, as_rows([]), finished_by)
@@ -90,6 +104,8 @@ class Yahoo(Source):
         rows = np.array(columns, dtype=np.float64).T
         rows[:, 0] *= 1000
         rows[:, 5] = np.nan_to_num(rows[:, 5])
+        if adjusted:
+            rows[:, OPEN:VOLUME] *= (np.array(adjusted[0]["adjclose"], np.float64) / rows[:, CLOSE])[:, None]
         # Yahoo appends the latest quote as if it were a bar.
         ends_with_quote = seconds[-1] == meta.get("regularMarketTime") or seconds[-1] % 60 != 0
         if self.step == DAY_MS:
@@ -98,4 +114,17 @@ class Yahoo(Source):
             finished_by = min(finished_by, wall_clock_ms(datetime.fromtimestamp(finished_by / 1000, zone)))
             ends_with_quote = len(rows) > 1 and rows[-1, 0] == rows[-2, 0]
         rows = rows[:-1] if ends_with_quote else rows
-        return Page(start, end, rows[~np.isnan(rows[:, 1:5]).all(axis=1)], finished_by)
+        lacking = np.isnan(rows[:, OPEN:VOLUME])
+        pending = runs(rows[lacking.any(axis=1), TIME], self.step)
+        rows = rows[~lacking.all(axis=1)]
+        mended = {"had a high or low that missed the open or close, and were widened": _widen(rows)}
+        return Page(start, end, rows, finished_by, pending=pending, mended=mended)
+
+
+def _widen(rows: Floats) -> Floats:
+    """Mend the rows whose range Yahoo took from other quotes than their open and close, and return their times."""
+    ends = rows[:, [OPEN, CLOSE]]
+    miss = np.maximum(ends.max(axis=1) - rows[:, HIGH], rows[:, LOW] - ends.min(axis=1))
+    narrow = (miss > 0) & (miss < _WIDEST_MISS * rows[:, LOW]) & (rows[:, HIGH] >= rows[:, LOW])
+    widen_ranges(rows, narrow)
+    return rows[narrow, TIME]

@@ -22,10 +22,16 @@ def notify(settings: Settings, message: str, **fields: Any) -> str | None:
         if "ntfy" in (urlsplit(url).hostname or ""):
             reply = httpx.post(url, content=plain(message).encode(), headers={"Title": "jesse-mcp"}, timeout=5)
         else:
-            reply = httpx.post(url, json=plain({"text": message, **fields}), timeout=5)
+            reply = httpx.post(url, json=plain(_body(url, message, fields)), timeout=5)
         problem = None if reply.is_success else f"notify_url answered HTTP {reply.status_code}"
     except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
         problem = f"notify_url could not be reached ({type(error).__name__})"
     if problem:
         logging.getLogger("jesse-mcp").warning(problem)
     return problem
+
+
+def _body(url: str, message: str, fields: dict[str, Any]) -> dict[str, Any]:
+    """Slack and its kind read ``text``. Discord reads up to 2,000 characters of ``content``, and must ping nobody."""
+    body = {"text": message, "content": message[:2000], **fields}
+    return body | {"allowed_mentions": {"parse": []}} if "/webhooks/" in urlsplit(url).path else body

@@ -58,6 +58,7 @@ def test_a_finished_job_holds_its_envelope_and_posts_to_the_operator(demo_client
         job = demo_client.ok("job_get", job_id=job_id, wait_seconds=300)
         [post] = eventually(lambda: posts)
     assert job["status"] == post["status"] == "done"
+    assert post["content"] == post["text"]  # Discord reads the one, and Slack the other
     assert post["result_id"] == job["result"]["data"]["result_id"] == demo_client.ok("backtest", **RUN)["result_id"]
 
     failing = RUN | {"strategy": TWO_EMAS.replace("self.trend > 0", "1 / 0"), "wait_seconds": 0}

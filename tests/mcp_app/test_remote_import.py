@@ -72,8 +72,9 @@ def test_a_blocked_region_names_the_other_ways_and_what_the_archive_gave(client,
     assert error["code"] == "exchange_error"
     assert all(words in error["message"] for words in ("blocks your region", '"file"', '"jesse_db"', '"yahoo"'))
     server.archives, server.faults = server.candles, [None, None, 451]
-    error = client.fails("candles_import", **BTC, start_date="2024-03-04", end_date="2024-03-08")
-    assert error["detail"]["candles_imported"] == 3 * 1440
+    data = client.ok("candles_import", **BTC, start_date="2024-03-04", end_date="2024-03-08")
+    assert data["candles_imported"] == 3 * 1440
+    assert "2,880 candle(s) are missing: 2024-03-07T00:00:00Z to 2024-03-09" in data["warnings"][0]
 
 
 @pytest.mark.parametrize(

@@ -62,7 +62,7 @@ class Cache:
         """Download, and return all that is then stored."""
         arguments = symbol, timeframe, self.server.endpoints, self.progress
         own = {"Yahoo": Yahoo, "Alpha Vantage": AlphaVantage}.get(name)
-        sources = [own(*arguments) if own else ExchangeSource(name, *arguments)]
+        sources = [own(*arguments, options.get("adjust", False)) if own else ExchangeSource(name, *arguments)]
         sources = [BinanceArchive(name, *arguments), *sources] if archive else sources
         self.download = Download(
             self.store, DownloadedSpans(self.records), name, (start, end), self.progress, **options

@@ -60,7 +60,11 @@ class LoopbackExchange:
         self.now_ms = now_ms
         self.faults = []
         self.requests = []
-        self.archives = {}  # rows by symbol, for Binance's monthly files
+        self.archives = {}  # rows by symbol, for Binance's monthly and daily files
+        self.months_late = 0  # ms from a month's end to its file
+        self.api_blocked = False  # as Binance's API is in some regions, though its archives are not
+        self.splits = {}  # Alpha Vantage's factors by date
+        self.dividend_factor = 1.0  # Yahoo's adjusted close over its close
         self.key = "LOOPBACKKEY12345"
         self.paid_plan = True
         self.zone, self.instrument = "America/New_York", "EQUITY"
@@ -185,20 +189,24 @@ def _binance_row(bar, step, unit=1):
 def _binance(exchange, query):
     if "start" in query:  # Apex has the same path
         return _apex(exchange, query)
+    if exchange.api_blocked:
+        raise Answer({"code": 0, "msg": "Service unavailable from a restricted location."}, 451)
     unknown = Answer({"code": -1121, "msg": "Invalid symbol."}, 400)
     bars = exchange.bars(query["symbol"], query["interval"], query["startTime"], query.get("endTime"), unknown)
     step = _minutes(query["interval"]) * MINUTE
     return [_binance_row(bar, step) for bar in bars[: min(int(query.get("limit", 500)), 1000)]]
 
 
-@_route(r"/data/(spot|futures/um)/monthly/klines/(\w+)/(\w+)/(\2-\3-(\d{4}-\d\d))\.zip(\.CHECKSUM)?")
+@_route(
+    r"/data/(spot|futures/um)/(?:monthly(?=.*-\d{4}-\d\d\.)|daily(?=.*-\d\d-\d\d\.))/klines/(\w+)/(\w+)/(\2-\3-([\d-]+))\.zip(\.CHECKSUM)?"
+)
 def _binance_archive(exchange, _query, market, symbol, interval, name, month, checksum):
     absent = Answer(b"<Error><Code>NoSuchKey</Code></Error>", 404)
     start, end = (int((np.datetime64(month) + later).astype("datetime64[ms]").astype(np.int64)) for later in (0, 1))
     published = copy.copy(exchange)
     published.candles = exchange.archives
     bars = published.bars(symbol, interval, start, end - 1, absent)
-    if not bars or end > exchange.now:
+    if not bars or end + exchange.months_late * (len(month) == 7) > exchange.now:
         raise absent
     unit = 1000 if market == "spot" and month >= "2025-01" else 1
     lines = [",".join(map(str, _binance_row(bar, _minutes(interval) * MINUTE, unit))) for bar in bars]
@@ -302,7 +310,8 @@ def _lighter_markets(exchange, _query):
 def _lighter(exchange, query):
     symbol = list(exchange.candles)[int(query["market_id"])]
     bars = exchange.bars(symbol, query["resolution"], query["start_timestamp"], query["end_timestamp"], None)
-    return {"code": 200, "c": _lettered(bars[-500:])}
+    candles = [{key: value for key, value in bar.items() if float(value)} for bar in _lettered(bars[-500:])]
+    return {"code": 200, "c": candles}
 
 
 @_route(r"/api/v1/market/candles")
@@ -393,6 +402,8 @@ def _yahoo(exchange, query, symbol):
         raise _yahoo_error(422, "Unprocessable Entity", f"The requested range must be within the last {kept} days.")
     if interval == "1m" and end - start > 7 * DAY:
         raise _yahoo_error(422, "Unprocessable Entity", "Only 7 days worth of 1m granularity data are allowed.")
+    if end - start > 36_500 * DAY:
+        raise _yahoo_error(422, "Unprocessable Entity", "Only 100 years worth of day granularity data are allowed.")
     if len(rows) and end < rows[0, 0]:
         raise _yahoo_error(400, "Bad Request", f"Data doesn't exist for startDate = {query['period1']}")
     meta = {"symbol": symbol, "instrumentType": exchange.instrument, "exchangeTimezoneName": exchange.zone}
@@ -401,7 +412,9 @@ def _yahoo(exchange, query, symbol):
     columns = [[None if np.isnan(value) else value for value in column] for column in rows[:, 1:].T.tolist()]
     quote = dict(zip(("open", "close", "high", "low", "volume"), columns, strict=True)) if len(rows) else {}
     times = {"timestamp": [int(ms) // 1000 for ms in rows[:, 0]]} if len(rows) else {}
-    return {"chart": {"result": [{"meta": meta, **times, "indicators": {"quote": [quote]}}], "error": None}}
+    adjusted = [close and close * exchange.dividend_factor for close in quote.get("close", ())]
+    indicators = {"quote": [quote]} | ({"adjclose": [{"adjclose": adjusted}]} if interval == "1d" else {})
+    return {"chart": {"result": [{"meta": meta, **times, "indicators": indicators}], "error": None}}
 
 
 @_route(r"/query")
@@ -410,6 +423,8 @@ def _alpha_vantage(exchange, query):
     if query.get("apikey") != exchange.key:
         return {"Error Message": "the parameter apikey is invalid or missing."}
     function, full = query["function"], query.get("outputsize") == "full"
+    if function == "SPLITS":
+        return {"data": [{"effective_date": day, "split_factor": str(by)} for day, by in exchange.splits.items()]}
     if not exchange.paid_plan and function == "TIME_SERIES_INTRADAY":
         return {"Information": "This is a premium endpoint."}
     if not exchange.paid_plan and full and function == "TIME_SERIES_DAILY":

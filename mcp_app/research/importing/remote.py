@@ -64,7 +64,7 @@ class _Import:
             if exchange in ARCHIVED_MARKETS:
                 sources.insert(0, BinanceArchive(exchange, *options))
         else:
-            sources = [Yahoo(*options) if args.chosen_source == "yahoo" else AlphaVantage(*options)]
+            sources = [(Yahoo if args.chosen_source == "yahoo" else AlphaVantage)(*options, args.adjust)]
             is_own_name = squeeze(args.exchange).removesuffix("finance") == squeeze(sources[0].name)
             exchange = sources[0].name if is_own_name else resolve_exchange(args.exchange, args.exchange_type)
             days = None if timeframe == "1D" else _DEFAULT_INTRADAY_STOCK_DAYS
@@ -124,10 +124,16 @@ class _Import:
             cutoff,
             replace,
             self.args.market_closes,
+            self.args.adjust,
         )
         self.downloads.append(download)
         download.run(sources)
         self.warnings += [note for source in sources for note in source.notes]
+        self.warnings += [f"{count:,} row(s) of {main.symbol} {how}." for how, count in download.mended.items()]
+        if download.shortfall:
+            self.warnings.append(download.shortfall)
+        if self.args.adjust and not main.adjusts_history:
+            self.warnings.append(f"Nothing was adjusted: {main.name} states no splits of {main.symbol}.")
         if refused := download.refused:
             self.warnings.append(
                 f"{len(refused):,} row(s) of {main.symbol} from {main.name} were not stored. "
@@ -141,6 +147,8 @@ class _Import:
         first, last = int(times[0]), int(times[-1])
         counts = download.added, len(times) - download.added - download.replaced, download.replaced, 0
         self.series.append(Added(exchange, main.symbol, main.timeframe, *counts, first, last))
+        if download.shortfall:
+            return
         slack = 5 * DAY_MS if stored.closes else DAY_MS
         if self.args.start_date and first - wanted[0] >= slack:
             self.warnings.append(f"{main.name} has no candles of {main.symbol} in the range before {iso_time(first)}.")

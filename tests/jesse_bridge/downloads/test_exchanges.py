@@ -24,6 +24,7 @@ from tests.support.downloads import (
     HOUR_MS,
     START,
     as_driver_gives,
+    candles_at,
     case_for,
     minutes_from,
 )
@@ -403,3 +404,35 @@ def test_binances_real_files_are_parsed(real_data, folder):
     assert rows[0].tolist() == [
         expected["first"][key] for key in ("timestamp", "open", "close", "high", "low", "volume")
     ]
+
+
+@quick
+def test_binance_takes_days_from_archives_until_their_month_is_published(cache, server):
+    rows = candles_at(date_ms("2025-01-30") + HOUR_MS * np.arange(4 * 24 + 5))
+    server.candles["BTC-USD"] = server.archives["BTC-USD"] = rows
+    server.now_ms, server.months_late = int(rows[-1, 0]) + HOUR_MS + MINUTE_MS, 5 * DAY_MS
+    stored = cache.fill("Binance Spot", int(rows[0, 0]), int(rows[-1, 0]) + 1, timeframe="1h", archive=True)
+    assert_array_equal(stored, rows)
+    assert [int(request.query["startTime"]) for request in api_requests(server)] == [date_ms("2025-02-03")]
+
+
+@quick
+def test_a_blocked_api_leaves_what_the_archives_had_and_names_the_rest(cache, server):
+    rows = server.candles["BTC-USD"] = candles_at(START + HOUR_MS * np.arange(72))
+    server.archives["BTC-USD"] = np.delete(rows, 30, axis=0)
+    server.now_ms, server.api_blocked = START + 90 * DAY_MS, True
+    for _ in range(2):
+        assert len(cache.fill("Binance Spot", START, START + 3 * DAY_MS, timeframe="1h", archive=True)) == 71
+        assert "451" in cache.download.shortfall
+        assert "1 candle(s) are missing: 2024-03-05T06:00:00Z to 2024-03-05T07" in cache.download.shortfall
+    later = START + 40 * DAY_MS
+    assert "region" in cache.fails("Binance Spot", later, later + DAY_MS, timeframe="1h", archive=True).message
+    server.api_blocked = False
+    assert_array_equal(cache.fill("Binance Spot", START, START + 3 * DAY_MS, timeframe="1h", archive=True), rows)
+
+
+@quick
+def test_a_volume_that_lighter_leaves_out_is_zero(cache, server):
+    server.candles["BTC-USD"][::3, 5] = 0
+    arguments, expected = case_for(server, "Lighter Perpetual")
+    assert_array_equal(cache.fill(*arguments), expected)

@@ -4,10 +4,11 @@ import logging
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 from fastcore.times import DAY_MS, MINUTE_MS, date_ms
 from jesse_bridge.downloads import pages
+from tests.support.candles import sessions, stale, walk
 from tests.support.downloads import (
     HOUR_MS,
     START,
@@ -116,3 +117,50 @@ def test_keys_reach_no_log_and_no_error(cache, server, caplog, monkeypatch):
     monkeypatch.delenv("ALPHAVANTAGE_API_KEY")
     monkeypatch.delenv("ALPHA_VANTAGE_API_KEY", raising=False)
     assert "ALPHAVANTAGE_API_KEY" in cache.fails("Alpha Vantage", START, START + DAY_MS, "AAPL").message
+
+
+def test_a_bar_that_yahoo_gave_as_null_is_asked_for_again(cache, server):
+    arguments, expected = case_for(server, "Yahoo")
+    whole = server.candles["AAPL"].copy()
+    server.candles["AAPL"][[2, 9], 1:], server.candles["AAPL"][6, 2] = np.nan, np.nan
+    assert len(cache.fill(*arguments)) == 7
+    server.candles["AAPL"] = whole
+    assert_array_equal(cache.fill(*arguments), expected)
+    cache.fill(*arguments)
+    assert not server.requests
+
+
+def test_all_of_yahoos_history_comes_in_requests_of_under_a_century(cache, server):
+    arguments, expected = case_for(server, "Yahoo")
+    assert_array_equal(cache.fill("Yahoo", date_ms("1900-01-01"), *arguments[2:]), expected)
+
+
+def test_a_range_that_misses_the_open_or_close_is_widened_and_counted(cache, server):
+    arguments, expected = case_for(server, "Yahoo")
+    served = server.candles["AAPL"]
+    served[1, 2] = expected[1, 2] = expected[1, 3] = served[1, 3] + 0.5
+    served[4, 1] = expected[4, 1] = expected[4, 4] = served[4, 4] - 0.5
+    served[7, 2] *= 100
+    assert_array_equal(cache.fill(*arguments), np.delete(expected, 7, axis=0))
+    assert (list(cache.download.mended.values()), len(cache.download.refused)) == ([2], 1)
+
+
+def test_yahoos_stale_currency_closes_are_repaired_even_one_day_at_a_time(cache, server):
+    true = walk(sessions("2024-01-01", "2024-04-30", 1440))
+    server.zone, server.instrument, server.candles["EURUSD=X"] = "UTC", "CURRENCY", stale(true)
+    for now, last_known in (("2024-03-30", "2024-03-28"), ("2024-04-01", "2024-03-29"), ("2024-04-02", "2024-04-01")):
+        server.now_ms = date_ms(now) + 12 * HOUR_MS
+        stored = cache.fill("Yahoo", date_ms("2024-01-01"), server.now_ms, "EURUSD=X", "1D")
+        assert_array_equal(stored, true[true[:, 0] <= date_ms(last_known)])
+
+
+def test_adjusted_prices_come_on_request_and_never_join_raw_ones(cache, server):
+    arguments, expected = case_for(server, "Yahoo")
+    server.dividend_factor = 0.995
+    assert_array_equal(cache.fill(*arguments), expected)
+    assert "on_conflict='replace'" in cache.fails(*arguments, adjust=True).message
+    assert_allclose(cache.fill(*arguments, adjust=True, replace=True), expected * [1, *[0.995] * 4, 1], rtol=1e-12)
+
+    server.splits = {"2024-03-08": 4, "2031-01-01": 2}
+    server.candles["AAPL"][:4] *= [1, 4, 4, 4, 4, 0.25]
+    assert_array_equal(cache.fill("Alpha Vantage", *arguments[1:], adjust=True), expected)
