@@ -9,12 +9,13 @@ from fastcore.candles._anomalies import (
     widen_ranges,
 )
 from fastcore.candles._bars import aggregate, session_dates
-from fastcore.candles._markets import LoadedMarkets, load_markets
+from fastcore.candles._markets import LoadedMarkets, has_full_warm_up, load_markets
 from fastcore.candles._names import JESSE_EXCHANGES, import_call, normalise_symbol, resolve_exchange, symbol_key
 from fastcore.candles._parts import candle_frame
 from fastcore.candles._quality import describe_fault, find_gaps, impossible_rows, rows_differ
 from fastcore.candles._series import Series, closed_by
 from fastcore.candles._store import Added, Batch, CandleStore, OnConflict
+from fastcore.candles._universe import load_universe
 from fastcore.candles._view import CandleView
 
 __all__ = [
@@ -34,9 +35,11 @@ __all__ = [
     "describe_fault",
     "find_gaps",
     "find_splits",
+    "has_full_warm_up",
     "import_call",
     "impossible_rows",
     "load_markets",
+    "load_universe",
     "normalise_symbol",
     "repair_stale_closes",
     "resolve_exchange",

@@ -3,9 +3,10 @@
 import json
 import math
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import cached_property, reduce
+from typing import Self
 
 import numpy as np
 
@@ -27,7 +28,7 @@ from fastcore.candles._view import CandleView, too_coarse
 from fastcore.checks import Floats, Ints
 from fastcore.errors import CodedError, InvalidInput
 from fastcore.market import OPEN, TIME, Market
-from fastcore.times import DAY_MS, MINUTE_MS, iso_date, iso_time, timeframe_minutes
+from fastcore.times import DAY_MS, MINUTE_MS, iso_date, iso_time, timeframe_minutes, timeframe_name
 
 _LONG_WEEKEND_MS = 4 * DAY_MS
 
@@ -41,6 +42,9 @@ class LoadedMarkets:
     end_ms: int
     annualization: int
     warnings: tuple[str, ...]
+    # Of a universe: by symbol, the first bar to trade if it lists late, and its last bar if its candles stop early.
+    first_bars: Mapping[str, int] = field(default_factory=dict)
+    last_bars: Mapping[str, int] = field(default_factory=dict)
 
 
 def load_markets(
@@ -51,34 +55,25 @@ def load_markets(
     end_ms: int,
     warm_up_candles: int,
     traded: Sequence[str] | None = None,
+    needed: Mapping[str, int] | None = None,
 ) -> LoadedMarkets:
     """Load the markets of one run, with ``warm_up_candles`` bars of every timeframe before it.
 
-    ``traded`` holds the timeframe on which each series is traded; by default the first of ``timeframes``. Holes of a
-    round-the-clock market are filled with flat bars; a market that closes is never filled. Answers are cached and
-    shared, so do not write into their arrays.
+    ``traded`` holds the timeframe on which each series is traded; by default the first of ``timeframes``. Where
+    history is short, the start moves until each timeframe has its ``needed`` bars, by default the whole warm-up, and
+    the warm-up is what exists by then. Holes of a round-the-clock market are filled with flat bars; a market that
+    closes is never filled. Answers are cached and shared, so do not write into their arrays.
     """
-    if not series or not timeframes or start_ms >= end_ms or warm_up_candles < 0:
-        raise InvalidInput("A run needs a series, a timeframe, a start before its end and a warm-up of 0 or more.")
-    traded = tuple(traded or [timeframes[0]] * len(series))
-    for one, own in zip(series, traded, strict=True):
-        # A timeframe that another series trades need not suit this one.
-        for timeframe in (own, *(name for name in timeframes if name not in traded)):
-            if timeframe_minutes(timeframe) % one.minutes:
-                raise too_coarse(one, timeframe, start_ms, end_ms)
-    steps = tuple(sorted({timeframe_minutes(name) * MINUTE_MS for name in (*timeframes, *traded)}))
-    traded_steps = tuple(timeframe_minutes(name) * MINUTE_MS for name in traded)
-    request = tuple(series), steps, traded_steps, start_ms, end_ms, warm_up_candles
-    return view._remember(
-        series,
-        request,
-        lambda: _Loader(view, *request).load(),
-        lambda loaded: sum(market.candles.nbytes + market.warmup.nbytes for market in loaded.markets),
-    )
+    return Loader.of(view, series, timeframes, start_ms, end_ms, warm_up_candles, traded, needed).remembered()
+
+
+def has_full_warm_up(one: Series, timeframe: str, start_ms: int, warm_up_candles: int) -> bool:
+    """Whether a series surely begins early enough for ``warm_up_candles`` bars of ``timeframe`` before the start."""
+    return one.first <= _warm_up_start(one, timeframe_minutes(timeframe) * MINUTE_MS, start_ms, warm_up_candles)
 
 
 @dataclass
-class _Loader:
+class Loader:
     view: CandleView
     series: tuple[Series, ...]
     steps: tuple[int, ...]  # every timeframe of the run in ms, ascending
@@ -86,13 +81,45 @@ class _Loader:
     start: int
     end: int
     warm_up: int
+    needed: tuple[int, ...]  # for each of ``steps``, the bars of warm-up without which the start moves
     warnings: list[str] = field(default_factory=list)
 
-    def load(self) -> LoadedMarkets:
-        cutoff = self.view.cutoff_ms
-        if cutoff is not None and self.start < cutoff < self.end:
-            self.end = cutoff
-            self.warnings.append(f"The run ends at {iso_time(cutoff)}, since later candles are hidden.")
+    @classmethod
+    def of(
+        cls,
+        view: CandleView,
+        series: Sequence[Series],
+        timeframes: Sequence[str],
+        start_ms: int,
+        end_ms: int,
+        warm_up: int,
+        traded: Sequence[str] | None,
+        needed: Mapping[str, int] | None,
+    ) -> Self:
+        if not series or not timeframes or start_ms >= end_ms or warm_up < 0:
+            raise InvalidInput("A run needs a series, a timeframe, a start before its end and a warm-up of 0 or more.")
+        traded = tuple(traded or [timeframes[0]] * len(series))
+        untraded = set(timeframes) - set(traded)  # a timeframe that another series trades need not suit this one
+        for one, own in zip(series, traded, strict=True):
+            for timeframe in (own, *sorted(untraded)):
+                if timeframe_minutes(timeframe) % one.minutes:
+                    raise too_coarse(one, timeframe, start_ms, end_ms)
+        names = sorted({*timeframes, *traded}, key=timeframe_minutes)
+        steps, traded_steps = (tuple(timeframe_minutes(name) * MINUTE_MS for name in each) for each in (names, traded))
+        bars = tuple(warm_up if needed is None else min(needed.get(name, 1), warm_up) for name in names)
+        return cls(view, tuple(series), steps, traded_steps, start_ms, end_ms, warm_up, bars)
+
+    def remembered(self) -> LoadedMarkets:
+        request = tuple(value for name, value in vars(self).items() if name not in ("view", "warnings"))
+        return self.view._remember(
+            self.series,
+            request,
+            self._load,
+            lambda loaded: sum(market.candles.nbytes + market.warmup.nbytes for market in loaded.markets),
+        )
+
+    def _load(self) -> LoadedMarkets:
+        self._stop_at_cutoff()
         observed = [self._observe(one) for one in self.series]
         pairs = list(zip(self.series, observed, strict=True))
         start = self._common_start(pairs)
@@ -100,14 +127,25 @@ class _Loader:
         for one, rows in pairs:
             if not len(_between(rows, start, end)):
                 raise self._missing(one, f"has no whole bar from {iso_time(start)} on, when all symbols are warmed up")
-        markets = tuple(
-            (self._closing if one.closes else self._round_the_clock)(one, rows, step, start, end)
-            for (one, rows), step in zip(pairs, self.traded, strict=True)
-        )
-        for one in self.series:
+        markets = [self._market(*pair, step, start, end) for pair, step in zip(pairs, self.traded, strict=True)]
+        return self._loaded(self.series, tuple(markets), start, end)
+
+    def _stop_at_cutoff(self) -> None:
+        cutoff = self.view.cutoff_ms
+        if cutoff is not None and self.start < cutoff < self.end:
+            self.end = cutoff
+            self.warnings.append(f"The run ends at {iso_time(cutoff)}, since later candles are hidden.")
+
+    def _market(self, one: Series, rows: Floats, traded: int, start: int, end: int) -> Market:
+        return (self._closing if one.closes else self._round_the_clock)(one, rows, traded, start, end)
+
+    def _loaded(self, series: Sequence[Series], markets: tuple[Market, ...], start: int, end: int) -> LoadedMarkets:
+        for one in series:
             self._note_quality(one, start, end)
-        annualization = 252 if all(one.closes for one in self.series) else 365
+        annualization = 252 if all(one.closes for one in series) else 365
         self._note_sampling(markets, annualization)
+        if min(self.needed) < self.warm_up:
+            self._note_short_warm_up(markets)
         return LoadedMarkets(markets, start, end, annualization, tuple(dict.fromkeys(self.warnings)))
 
     def _observe(self, one: Series) -> Floats:
@@ -139,18 +177,20 @@ class _Loader:
             )
         return aggregate(rows, one.minutes)
 
+    @cached_property
+    def _grid(self) -> int:
+        """Without gaps Jesse counts bars from the first row, so that row must open a bar of every timeframe."""
+        return math.lcm(*(self.traded if any(one.closes for one in self.series) else self.steps))
+
     def _common_start(self, pairs: list[tuple[Series, Floats]]) -> int:
-        # Without gaps Jesse counts bars from the first row, so that row must open a bar of every timeframe.
-        closing = [rows for one, rows in pairs if one.closes]
-        grid = math.lcm(*(self.traded if closing else self.steps))
+        closing, grid = [rows for one, rows in pairs if one.closes], self._grid
         start = asked = _ceil(self.start, grid)
         if asked - self.start >= DAY_MS:
             self.warnings.append(f"The run starts on {iso_date(asked)}, where Jesse's first whole bar begins.")
         for one, rows in pairs:
             ready = self._warmed_up(one, rows, asked)
             if ready >= min(self.end, rows[-1, TIME] + 1):
-                needed = f"the {self.warm_up} warm-up bars and a bar to trade"
-                raise self._missing(one, f"has too few candles for {needed} (warm_up_candles can be lowered)")
+                raise self._too_few(one)
             begins = (
                 int(_between(rows, self.start, np.inf)[0, TIME]) if len(_between(rows, self.start, np.inf)) else ready
             )
@@ -159,7 +199,7 @@ class _Loader:
                 start = max(start, ready)
                 self.warnings.append(
                     f"The start moved to {iso_time(ready)}: {one.symbol} lacks the candles before that, with "
-                    f"{self.warm_up} bars of warm-up. {self._mend(one, self._warm_up_start(one), ready)}"
+                    f"{self._warm_up_in_words}. {self._mend(one, self._warm_up_start(one), ready)}"
                 )
         if not closing:
             return start
@@ -169,19 +209,22 @@ class _Loader:
         return int(shared[0])
 
     def _warmed_up(self, one: Series, rows: Floats, start: int) -> int:
-        """Return the earliest time by which the warm-up is complete."""
+        """Return the earliest time by which every timeframe has the bars that it needs."""
+        needs = list(zip(self.steps, self.needed, strict=True))
         if one.closes:
             ready = start
-            for step in self.steps if self.warm_up else ():
+            for step, bars in needs if self.warm_up else ():
                 buckets = _buckets(rows, step)
-                ready = max(ready, int(buckets[self.warm_up - 1]) + step if len(buckets) > self.warm_up else self.end)
+                ready = max(ready, int(buckets[bars - 1]) + step if len(buckets) > bars else self.end)
             return ready
+        return max(start, self._history_begins(one, rows, start) + max(step * bars for step, bars in needs))
+
+    def _history_begins(self, one: Series, rows: Floats, start: int) -> int:
+        """Return where a round-the-clock market's warm-up begins: in full, or with its first whole bar."""
         largest = self.steps[-1]
-        needed = start // largest * largest - self.warm_up * largest
-        recent = _between(rows, needed - _slack(one), np.inf)
-        if not len(recent):
-            return self.end
-        return max(start, _ceil(int(recent[0, TIME]), largest) + self.warm_up * largest)
+        full = start // largest * largest - self.warm_up * largest
+        recent = _between(rows, full - _slack(one), np.inf)
+        return max(full, _ceil(int(recent[0, TIME]), math.lcm(*self.steps))) if len(recent) else self.end
 
     def _common_end(self, pairs: list[tuple[Series, Floats]]) -> int:
         end = self.end
@@ -200,25 +243,32 @@ class _Loader:
         return end // self.traded[0] * self.traded[0]
 
     def _round_the_clock(self, one: Series, rows: Floats, traded: int, start: int, end: int) -> Market:
-        step, largest = one.minutes * MINUTE_MS, self.steps[-1]
+        step = one.minutes * MINUTE_MS
         start, end = start // step * step, end // step * step
-        first = start // largest * largest - self.warm_up * largest if self.warm_up else start
-        bars = _between(rows, first, end)
-        filled = (end - start) // step - len(_between(rows, start, end))
-        filled_warm_up = (end - first) // step - len(bars) - filled
-        if filled or filled_warm_up:
-            bars = fill_holes(rows, first, end, step)
-            self._note_holes(one, first, start, end, filled, filled_warm_up)
+        first = self._history_begins(one, rows, start) if self.warm_up else start
+        bars, filled = self._filled(one, rows, first, start, end)
         rows = to_market_rows(bars, one.minutes)
         if one.minutes > 1 and any(fills_corrupt_bars(rows, size) for size in self.steps if size >= step):
             rows = pad_bars(rows, step, one.minutes)
         cut = bisect_left(rows[:, TIME], start)
         return Market(one.symbol, rows[cut:], rows[:cut], one.minutes, closes=False, filled=filled)
 
+    def _filled(self, one: Series, rows: Floats, first: int, start: int, end: int) -> tuple[Floats, int]:
+        """Return every bar from ``first`` to ``end``, and how many from ``start`` on were made up."""
+        step = one.minutes * MINUTE_MS
+        bars = _between(rows, first, end)
+        filled = (end - start) // step - len(_between(rows, start, end))
+        filled_warm_up = (end - first) // step - len(bars) - filled
+        if filled or filled_warm_up:
+            bars = fill_holes(rows, first, end, step)
+            self._note_holes(one, first, start, end, filled, filled_warm_up)
+        return bars, filled
+
     def _closing(self, one: Series, bars: Floats, traded: int, start: int, end: int) -> Market:
         first = start
         for step in self.steps if self.warm_up else ():
-            first = min(first, int(_buckets(_between(bars, -np.inf, start // step * step), step)[-self.warm_up]))
+            earlier = _buckets(_between(bars, -np.inf, start // step * step), step)[-self.warm_up :]
+            first = int(earlier.min(initial=first))
         observed = to_market_rows(_between(bars, first, end), one.minutes)
         rows = end_bars(observed, traded)
         steps = [step for step in self.steps if step >= one.minutes * MINUTE_MS]
@@ -234,7 +284,7 @@ class _Loader:
                 f"The traded bars of {one.symbol} reach into closed hours, where its smaller timeframes gain flat bars."
             )
         cut = bisect_left(rows[:, TIME], start)
-        if steps[0] >= DAY_MS > one.minutes * MINUTE_MS and rows[cut, TIME] > start + MINUTE_MS:
+        if steps[0] >= DAY_MS > one.minutes * MINUTE_MS and start + MINUTE_MS < rows[cut, TIME] < start + traded:
             # Equity is sampled on anniversaries of the first row; near midnight, daylight saving cannot double them.
             rows = np.insert(rows, cut, flat_rows(start + MINUTE_MS, rows[cut : cut + 1, OPEN]), axis=0)
         holes = np.clip(one.holes, start, end)
@@ -289,11 +339,28 @@ class _Loader:
                 f"multiply its Sharpe and Sortino ratios by {math.sqrt(per_year / annualization):.2f} to correct them."
             )
 
+    def _note_short_warm_up(self, markets: tuple[Market, ...]) -> None:
+        largest = self.steps[-1]
+        fewest = min(len(_buckets(market.warmup, largest)) for market in markets)
+        if fewest < self.warm_up:
+            self.warnings.append(
+                f"History is short, so indicators begin on as few as {fewest} {timeframe_name(largest // MINUTE_MS)} "
+                f"bars and grow to {self.warm_up}. Recursive ones, such as ema, differ a little until then."
+            )
+
+    @property
+    def _warm_up_in_words(self) -> str:
+        if min(self.needed) == self.warm_up:
+            return f"{self.warm_up} bars of warm-up"
+        step, bars = max(zip(self.steps, self.needed, strict=True), key=math.prod)
+        return f"the {bars} {timeframe_name(step // MINUTE_MS)} bars of warm-up that the strategy needs"
+
     def _warm_up_start(self, one: Series) -> int:
-        step = self.steps[-1]
-        if not one.closes:
-            return self.start // step * step - self.warm_up * step
-        return self.start - math.ceil(self.warm_up * step * (1.5 if step >= DAY_MS else 6)) - _LONG_WEEKEND_MS
+        return _warm_up_start(one, self.steps[-1], self.start, self.warm_up)
+
+    def _too_few(self, one: Series) -> CodedError:
+        lower = " (warm_up_candles can be lowered)" * (max(self.needed) == self.warm_up)
+        return self._missing(one, f"has too few candles for {self._warm_up_in_words} and a bar to trade{lower}")
 
     def _mend(self, one: Series, start: int, end: int) -> str:
         return f"To mend it, call candles_import with {json.dumps(_import_call(one, start, end))}."
@@ -310,6 +377,12 @@ class _Loader:
             f"The cache runs from {iso_date(one.first)} to {iso_date(one.last)}.{hint}",
             _import_call(one, self._warm_up_start(one), self.end),
         )
+
+
+def _warm_up_start(one: Series, step: int, start: int, bars: int) -> int:
+    if not one.closes:
+        return start // step * step - bars * step
+    return start - math.ceil(bars * step * (1.5 if step >= DAY_MS else 6)) - _LONG_WEEKEND_MS
 
 
 def _import_call(one: Series, start: int, end: int) -> dict[str, str]:

@@ -3,5 +3,14 @@
 from fastcore.rules._constraints import Constraints, parse_constraints
 from fastcore.rules._doubts import rule_warnings
 from fastcore.rules._lowering import parse_rules
+from fastcore.rules._portfolio import NEAR_PRICE, Allotment, share_wallet
 
-__all__ = ["Constraints", "parse_constraints", "parse_rules", "rule_warnings"]
+__all__ = [
+    "NEAR_PRICE",
+    "Allotment",
+    "Constraints",
+    "parse_constraints",
+    "parse_rules",
+    "rule_warnings",
+    "share_wallet",
+]

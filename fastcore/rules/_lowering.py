@@ -8,6 +8,7 @@ from typing import Any
 from fastcore.rules._constraints import parse_constraints
 from fastcore.rules._document import check_name, read_document, read_parameter
 from fastcore.rules._expressions import ExpressionReader
+from fastcore.rules._portfolio import equal_share, scaled_to_wallet
 from fastcore.rules._vocabulary import BUILT_IN, POSITION_NAMES
 from fastcore.tree import (
     Assign,
@@ -56,11 +57,13 @@ class _Side:
     update: Block
 
 
-def parse_rules(rules: Mapping[str, Any] | str) -> Program:
+def parse_rules(rules: Mapping[str, Any] | str, max_positions: int | None = None) -> Program:
     """Return the program that JSON rules describe.
 
     A mistake raises ``CodedError("invalid_strategy")`` whose detail has the ``place``, such as ``long.entry``,
-    and within an expression the ``column``. ``rules`` is a JSON object, or its text.
+    and within an expression the ``column``. ``rules`` is a JSON object, or its text. With ``max_positions`` the
+    rules trade many symbols: an entry without ``qty`` takes an equal share of the account, and any entry shrinks to
+    what the wallet can pay for.
 
     >>> sorted(parse_rules({"long": {"entry": "close > sma(50)", "exit": "close < sma(50)"}}).hooks)
     ['go_long', 'should_cancel_entry', 'should_long', 'update_position']
@@ -75,7 +78,7 @@ def parse_rules(rules: Mapping[str, Any] | str) -> Program:
     reader = ExpressionReader(parameters, document["indicators"])
     for name, text in document["indicators"].items():
         reader.read(f"indicators.{name}", text, None, _IN_POSITION)
-    sides = [_read_side(reader, document, name) for name in ("long", "short") if name in document]
+    sides = [_read_side(reader, document, name, max_positions) for name in ("long", "short") if name in document]
 
     hooks = _hooks(sides)
     nodes = list(walk(Program(hooks)))
@@ -131,7 +134,7 @@ def _furthest(reaches: list[Expr]) -> Expr | None:
     return reduce(lambda left, right: apply("max", left, right), terms) if terms else None
 
 
-def _read_side(reader: ExpressionReader, document: Mapping[str, Any], name: str) -> _Side:
+def _read_side(reader: ExpressionReader, document: Mapping[str, Any], name: str, max_positions: int | None) -> _Side:
     rules, is_long = document[name], name == "long"
 
     def read(key: str, position: Mapping[str, Expr]) -> Any:
@@ -141,6 +144,12 @@ def _read_side(reader: ExpressionReader, document: Mapping[str, Any], name: str)
     entry, price = read("entry", {}), read("price", {})
     planned = {"entry_price": price or _PRICE}
     qty = read("qty", planned) or reader.read("qty", document.get("qty", DEFAULT_QTY), "number", planned)
+    sizing: Block = ()
+    if max_positions:
+        is_given = "qty" in rules or "qty" in document
+        sizing, qty = scaled_to_wallet(
+            qty if is_given else equal_share(max_positions, price or _PRICE), price or _PRICE
+        )
     levels = [read(key, _AT_OPENING) for key in ("stop_loss", "trailing_stop", "take_profit")]
 
     # A waiting order fills inside a later bar, so the market's part of each level is kept from the signal.
@@ -154,6 +163,7 @@ def _read_side(reader: ExpressionReader, document: Mapping[str, Any], name: str)
     stop, trail, target = [level and keep(level) for level in levels] if price else levels
     go: Block = (
         *(Assign(state, expr) for expr, state in kept.items()),
+        *sizing,
         SetOrders("buy" if is_long else "sell", ((qty, price or _PRICE),)),
     )
     on_open = _opening(is_long, stop, trail, target)

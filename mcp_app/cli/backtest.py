@@ -9,7 +9,11 @@ from fastcore.errors import InvalidInput
 from mcp_app.cli.common import console, open_app, parse_json, print_table, print_warnings, run_tool
 
 StrategyArgument = Annotated[str, typer.Argument(help="A saved strategy's name, or a .py or .json file.")]
-SymbolOption = Annotated[str, typer.Option(help="Such as BTC-USDT.")]
+SymbolOption = Annotated[str | None, typer.Option(help="Such as BTC-USDT.")]
+SymbolsOption = Annotated[str | None, typer.Option(help="A portfolio on one wallet: BTC-USDT,ETH-USDT or all.")]
+MaxPositionsOption = Annotated[int | None, typer.Option(help="Most of the symbols to hold at once.")]
+StartOption = Annotated[str, typer.Option("--start-date", "--start", help="YYYY-MM-DD, UTC.")]
+EndOption = Annotated[str, typer.Option("--end-date", "--end", help="YYYY-MM-DD, included.")]
 TimeframeOption = Annotated[str, typer.Option(help="Such as 15m, 1h or 1D.")]
 ExchangeOption = Annotated[str | None, typer.Option(help="Default: the one cached.")]
 ExchangeTypeOption = Annotated[str | None, typer.Option(help="futures (the default) or spot.")]
@@ -36,9 +40,11 @@ def register(cli: typer.Typer) -> None:
 def backtest(
     context: typer.Context,
     strategy: StrategyArgument,
-    symbol: SymbolOption,
-    start_date: Annotated[str, typer.Option("--start-date", "--start", help="YYYY-MM-DD, UTC.")],
-    end_date: Annotated[str, typer.Option("--end-date", "--end", help="YYYY-MM-DD, included.")],
+    start_date: StartOption,
+    end_date: EndOption,
+    symbol: SymbolOption = None,
+    symbols: SymbolsOption = None,
+    max_positions: MaxPositionsOption = None,
     timeframe: TimeframeOption = "1h",
     exchange: ExchangeOption = None,
     exchange_type: ExchangeTypeOption = None,
@@ -46,9 +52,7 @@ def backtest(
     more: JsonOption = "{}",
 ) -> None:
     """Backtest a strategy in Jesse and print both periods."""
-    flags = {"symbol": symbol, "timeframe": timeframe, "exchange": exchange, "exchange_type": exchange_type, "fee": fee}
-    arguments = tool_arguments(strategy, more, start_date=start_date, end_date=end_date, **flags)
-    print_backtest(run_tool(open_app(context), "backtest", **arguments))
+    print_backtest(run_tool(open_app(context), "backtest", **tool_arguments(**context.params)))
 
 
 def tool_arguments(strategy: str, more: str, **flags: Any) -> dict[str, Any]:
@@ -76,5 +80,7 @@ def print_backtest(data: dict[str, Any]) -> None:
         {"Whole run": data["metrics"], "In sample": data["in_sample"], "Out of sample": data["out_of_sample"]},
         ["Buy and hold %", held["total_return"], held["in_sample_return"], held["out_of_sample_return"]],
     )
+    if shares := data.get("by_symbol"):
+        print_table("By symbol", ["Symbol", "Trades", "Profit", "Win rate", "Fees"], ([*row.values()] for row in shares))
     print_warnings(data)
     console().print(f"Saved as {data['result_id']}. Out of sample starts on {data['split_date']}.\n")

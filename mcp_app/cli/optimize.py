@@ -17,11 +17,13 @@ def register(cli: typer.Typer) -> None:
 def optimize(
     context: typer.Context,
     strategy: shared.StrategyArgument,
-    symbol: shared.SymbolOption,
     training_start: DayOption,
     training_end: DayOption,
     testing_start: Annotated[str | None, typer.Option(help="After the training's end.")] = None,
     testing_end: Annotated[str | None, typer.Option(help="Included.")] = None,
+    symbol: shared.SymbolOption = None,
+    symbols: shared.SymbolsOption = None,
+    max_positions: shared.MaxPositionsOption = None,
     timeframe: shared.TimeframeOption = "1h",
     exchange: shared.ExchangeOption = None,
     exchange_type: shared.ExchangeTypeOption = None,
@@ -34,8 +36,7 @@ def optimize(
     more: shared.JsonOption = "{}",
 ) -> None:
     """Search a strategy's hyperparameters, with a progress bar, and print the best on both periods."""
-    flags = {name: value for name, value in context.params.items() if name not in ("strategy", "more")}
-    print_optimization(run_tool(open_app(context), "optimize", **shared.tool_arguments(strategy, more, **flags)))
+    print_optimization(run_tool(open_app(context), "optimize", **shared.tool_arguments(**context.params)))
 
 
 def spelled(parameters: dict[str, Any] | None) -> str:

@@ -12,9 +12,14 @@ def _as_text(value: Any) -> Any:
     return json.dumps(value) if isinstance(value, dict) else value
 
 
+def _all_as_a_word(value: Any) -> Any:
+    return "all" if value == ["all"] else value
+
+
 MAX_SYMBOLS = 1000  # in one call
 
 Symbol = Annotated[str, Field(min_length=1, max_length=64)]
+Symbols = Annotated[Annotated[list[Symbol], Field(min_length=1)] | Literal["all"], BeforeValidator(_all_as_a_word)]
 Exchange = Annotated[str, Field(min_length=1, max_length=64)]
 ResultId = Annotated[str, Field(min_length=1, max_length=64)]
 StrategyText = Annotated[str, BeforeValidator(_as_text)]  # rules may arrive as an object
@@ -51,6 +56,8 @@ class RunArguments(Arguments):
 
     strategy: StrategyText | None = Field(None, description="A saved name, or Python or rules text")
     symbol: Symbol | None = Field(None, description="Such as BTC-USDT")
+    symbols: Symbols | None = Field(None, description="In place of symbol: trade each from one wallet")
+    max_positions: int | None = Field(None, ge=1, le=MAX_SYMBOLS, description="Of symbols, held at once")
     timeframe: Timeframe | None = Field(None, description="1m 5m 15m 1h 4h 1D 1W…")
     exchange: Exchange | None = Field(None, description="Default: the one cached")
     starting_balance: float = Field(10_000, gt=0, le=10**12, description="In quote currency")

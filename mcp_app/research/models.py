@@ -102,6 +102,16 @@ class Trade(Data):
     holding_period: float
 
 
+class SymbolShare(Data):
+    """What one symbol added to a run of several. ``net_profit`` is after ``fee``."""
+
+    symbol: str
+    trades: int
+    net_profit: float
+    win_rate: float
+    fee: float
+
+
 class TrialCounts(Data):
     """The trials of a strategy's family on this market, of its family anywhere, and of anything on this market."""
 

@@ -4,16 +4,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from fastcore.candles import CandleView, load_markets
+from fastcore.candles import CandleView
 from fastcore.errors import CodedError, InvalidInput, LimitExceeded
 from fastcore.market import Account
-from fastcore.rules import parse_rules, rule_warnings
 from fastcore.times import DAY_MS, date_ms, iso_date
-from fastcore.tree import other_timeframes
 from jesse_bridge.execution.jobs import BacktestJob, Route
 from jesse_bridge.strategies import Strategy, StrategyFiles
 from mcp_app.research.arguments import DataRoute, RunArguments, TradingRoute
 from mcp_app.research.runs import Run
+from mcp_app.research.portfolios import Portfolio, find_members, require_common_dates, require_one_quote
+from mcp_app.research.routing import Feed, Finder, Reading, Trader, load_feeds
+from jesse_bridge.writers.portfolio_source import write_portfolio_source
+from jesse_bridge.execution.symbols import jesse_symbols
 from mcp_app.workspace.settings import Settings
 
 
@@ -31,6 +33,7 @@ class Planner:
         *,
         strategies: Sequence[Strategy] | None = None,
         view: CandleView | None = None,
+        warm_up_by_need: bool = True,
     ) -> Run:
         """Resolve strategies and candles. ``strategies`` replaces the routes' own; ``view`` replaces the holdout's."""
         settings = self.settings
@@ -39,42 +42,26 @@ class Planner:
             raise LimitExceeded(f"The range has {days} days, and max_backtest_days is {most}. Shorten it.", limit=most)
         if args.exchange_type == "spot" and args.leverage != 1:
             raise InvalidInput("Spot markets have no leverage. Leave it at 1, or use exchange_type='futures'.")
-        routes = _trading_routes(args)
-        strategies = tuple(strategies or (self.strategies.resolve(route.strategy) for route in routes))
-
-        view = view or self.candles
-        every_route = [*routes, *(args.data_routes or ()), *_routes_that_rules_read(routes, strategies)]
-        series = [
-            view.find(
-                route.exchange or args.exchange,
-                route.symbol,
-                args.exchange_type,
-                route.timeframe,
-                start_ms,
-                end_ms,
-                settings.jesse.default_exchange,
-            )
-            for route in every_route
-        ]
-        if len(exchanges := sorted({one.exchange for one in series})) > 1:
+        finder = Finder(view or self.candles, args, start_ms, end_ms, settings.jesse.default_exchange)
+        routes, portfolio, notes = self._routes(args, finder, strategies)
+        reading = Reading(args, routes)
+        feeds = [*(route.feed for route in routes), *map(finder.feed, args.data_routes or ()), *reading.feeds(finder)]
+        if len(exchanges := sorted({feed.series.exchange for feed in feeds})) > 1:
             raise InvalidInput(
                 f"Jesse runs all routes on one exchange, but these are on {' and '.join(exchanges)}. Name one."
             )
-        keys = [(one.symbol, route.timeframe) for one, route in zip(series, every_route, strict=True)]
-        traded = keys[: len(routes)]
-        if len({symbol for symbol, _ in traded}) < len(traded):
-            raise InvalidInput("Jesse trades each symbol with one strategy. Put its other timeframes in data_routes.")
-        finest = {one.symbol: one for one in sorted(series, key=lambda one: -one.minutes)}
-        own_timeframe = {symbol: next(name for other, name in keys if other == symbol) for symbol, _ in keys}
-        loaded = load_markets(
-            view,
-            [finest[symbol] for symbol in own_timeframe],
-            [timeframe for _, timeframe in keys],
-            start_ms,
-            end_ms,
-            args.warm_up_candles,
-            list(own_timeframe.values()),
-        )
+        loaded = load_feeds(finder, feeds, reading, portfolio is not None, warm_up_by_need)
+
+        kept = {market.symbol for market in loaded.markets}
+        routes = [route for route in routes if route.feed.series.symbol in kept]
+        if not routes:
+            raise CodedError("candles_missing", f"No symbol can be traded on these dates. {loaded.warnings[0]}")
+        sources = [route.strategy.source for route in routes]
+        if portfolio:
+            allotments = tuple(portfolio.allotment(route.feed.series.symbol, loaded) for route in routes)
+            written = {one: write_portfolio_source(routes[0].strategy, one) for one in set(allotments)}
+            portfolio, sources = replace(portfolio, allotments=allotments), [written[one] for one in allotments]
+        traded = {route.feed.key: source for route, source in zip(routes, sources, strict=True)}
 
         fee = settings.jesse.default_fee if args.fee is None else args.fee
         if fee >= 0.01:
@@ -91,22 +78,59 @@ class Planner:
         job = BacktestJob(
             exchanges[0],
             account,
-            tuple(Route(strategy.source, *key) for strategy, key in zip(strategies, traded, strict=True)),
+            tuple(Route(source, *key) for key, source in traded.items()),
             tuple(loaded.markets),
-            tuple(key for key in dict.fromkeys(keys) if key not in traded),
+            tuple(dict.fromkeys(feed.key for feed in feeds if feed.key not in traded and feed.key[0] in kept)),
             args.hyperparameters or None,
         )
-        warnings += [doubt for strategy in strategies if strategy.rules for doubt in rule_warnings(strategy.rules)]
         return Run(
-            job, strategies, loaded.start_ms, loaded.end_ms, (start_date, end_date), (*warnings, *loaded.warnings)
+            job,
+            tuple(route.strategy for route in routes),
+            loaded.start_ms,
+            loaded.end_ms,
+            (start_date, end_date),
+            (*warnings, *reading.doubts(), *notes, *loaded.warnings),
+            portfolio=portfolio,
+            warm_up_by_need=warm_up_by_need,
         )
+
+    def _routes(
+        self, args: RunArguments, finder: Finder, strategies: Sequence[Strategy] | None
+    ) -> tuple[list[Trader], Portfolio | None, list[str]]:
+        """Return the routes that trade, the portfolio that they make if ``symbols`` was given, and warnings."""
+        _require_one_form(args)
+        portfolio, warnings = None, list[str]()
+        if args.symbols:
+            assert args.timeframe
+            strategy = strategies[0] if strategies else self.strategies.resolve(args.strategy or "")
+            members, warnings = find_members(finder.view, args, finder.start_ms, finder.end_ms, finder.prefer)
+            if strategies is None:  # a part of a range that has been planned may well hold only one symbol
+                require_common_dates(members, finder.start_ms, finder.end_ms)
+            symbols = tuple(series.symbol for series in members)
+            portfolio = Portfolio(symbols, args.max_positions or len(symbols), tuple(args.data_routes or ()))
+            routes = [Trader(strategy, Feed(series, args.timeframe)) for series in members]
+        else:
+            given = args.routes or [TradingRoute(**args.model_dump(include={"strategy", "symbol", "timeframe"}))]
+            strategies = strategies or [self.strategies.resolve(route.strategy) for route in given]
+            routes = [Trader(strategy, finder.feed(route)) for strategy, route in zip(strategies, given, strict=True)]
+        traded = [route.feed.series.symbol for route in routes]
+        if len(set(traded)) < len(traded):
+            raise InvalidInput("Jesse trades each symbol with one strategy. Put its other timeframes in data_routes.")
+        require_one_quote({symbol: legal.rpartition("-")[2] for symbol, legal in jesse_symbols(traded).items()})
+        return routes, portfolio, warnings
 
     def replay(
         self, recipe: Mapping[str, Any], dates: tuple[str, str] | None = None, view: CandleView | None = None
     ) -> Run:
         """Plan a saved run again, over its own dates or others. It warns if its own candles have changed since."""
         args, strategies = arguments_of(recipe)
-        run = self.plan(args, *(dates or (recipe["start_date"], recipe["end_date"])), strategies=strategies, view=view)
+        run = self.plan(
+            args,
+            *(dates or (recipe["start_date"], recipe["end_date"])),
+            strategies=strategies,
+            view=view,
+            warm_up_by_need=recipe.get("warm_up_by_need", False),
+        )
         if dates is None and run.hashes["data"] != recipe["data_hash"]:
             return replace(run, warnings=(*run.warnings, "The cached candles have changed since this result was made."))
         return run
@@ -129,28 +153,24 @@ def arguments_of(recipe: Mapping[str, Any]) -> tuple[RunArguments, list[Strategy
     """Return the RUN arguments and the strategies of a saved recipe, for ``Planner.plan``."""
     routes = recipe["routes"]
     named = [
-        {"strategy": route["name"] or "", "symbol": route["symbol"], "timeframe": route["timeframe"]}
+        {"strategy": route["name"] or "unsaved", "symbol": route["symbol"], "timeframe": route["timeframe"]}
         for route in routes
     ]
     strategies = [Strategy(route["name"], route["source"], route["rules"]) for route in routes]
-    return RunArguments(routes=named, **recipe["settings"]), strategies
+    what = {**named[0], "symbol": None} if "symbols" in recipe["settings"] else {"routes": named}
+    return RunArguments(**what, **recipe["settings"]), strategies
 
 
-def _trading_routes(args: RunArguments) -> list[TradingRoute]:
+def _require_one_form(args: RunArguments) -> None:
+    if args.max_positions and not args.symbols:
+        raise InvalidInput("max_positions limits a portfolio. Give `symbols` with it.")
     if args.routes:
-        if args.strategy or args.symbol:
+        if args.strategy or args.symbol or args.symbols:
             raise InvalidInput("Give either `routes`, or `strategy` with `symbol` and `timeframe`, not both.")
-        return args.routes
-    if not (args.strategy and args.symbol and args.timeframe):
-        missing = [name for name in ("strategy", "symbol", "timeframe") if not getattr(args, name)]
-        raise InvalidInput(f"Missing {' and '.join(missing)}. Give strategy, symbol and timeframe, or `routes`.")
-    return [TradingRoute(strategy=args.strategy, symbol=args.symbol, timeframe=args.timeframe)]
-
-
-def _routes_that_rules_read(routes: Sequence[TradingRoute], strategies: Sequence[Strategy]) -> list[DataRoute]:
-    return [
-        DataRoute(symbol=route.symbol, timeframe=timeframe, exchange=route.exchange)
-        for route, strategy in zip(routes, strategies, strict=True)
-        if strategy.rules is not None
-        for timeframe in other_timeframes(parse_rules(strategy.rules), route.timeframe)
-    ]
+        return
+    if args.symbol and args.symbols:
+        raise InvalidInput("Give either `symbol` or `symbols`, not both.")
+    given = {"strategy": args.strategy, "symbol": args.symbol or args.symbols, "timeframe": args.timeframe}
+    if missing := [name for name, value in given.items() if not value]:
+        forms = "Give strategy, symbol and timeframe, or `routes`. `symbols` in place of symbol makes a portfolio."
+        raise InvalidInput(f"Missing {' and '.join(missing)}. {forms}")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from fastcore.candles import CandleView, Series, normalise_symbol, resolve_exchange
 from fastcore.errors import CodedError, LimitExceeded
@@ -16,10 +17,9 @@ class Universe:
     missing: dict[str, CodedError]
 
 
-def cached_symbols(view: CandleView, exchange: str | None) -> list[str]:
-    """Return the symbols of an exchange, or of the whole cache, in alphabetical order."""
-    symbols = sorted({series.symbol for series in view.series(exchange)})
-    if not symbols:
+def listed_symbols(view: CandleView, symbols: Sequence[str] | Literal["all"], exchange: str | None) -> Sequence[str]:
+    """Return ``symbols``, or for "all" those of the exchange, or of the whole cache, in alphabetical order."""
+    if symbols == "all" and not (symbols := sorted({series.symbol for series in view.series(exchange)})):
         cached = ", ".join(sorted({series.exchange for series in view.series()})[:10]) or "none"
         raise CodedError(
             "candles_missing",
@@ -27,7 +27,7 @@ def cached_symbols(view: CandleView, exchange: str | None) -> list[str]:
             "Call candles_import for each symbol, or once for a folder of files.",
         )
     if len(symbols) > MAX_SYMBOLS:
-        message = f"{len(symbols):,} symbols are cached and a call takes {MAX_SYMBOLS:,}. List those that you want."
+        message = f"That is {len(symbols):,} symbols, and a call takes at most {MAX_SYMBOLS:,}. List fewer."
         raise LimitExceeded(message, limit=MAX_SYMBOLS)
     return symbols
 

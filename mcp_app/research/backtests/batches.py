@@ -15,6 +15,12 @@ from mcp_app.workspace.failures import Failure, error_fields, invalid_arguments
 from mcp_app.workspace.results import Subject
 
 _MOST_WITH_ALL_METRICS = 5
+_REPLACES = {
+    "routes": ("strategy", "symbol", "symbols", "max_positions"),
+    "strategy": ("routes",),
+    "symbol": ("symbols", "max_positions"),
+    "symbols": ("symbol",),
+}
 _BEST = {
     "best_sharpe": "sharpe_ratio",
     "best_return": "net_profit_percentage",
@@ -68,7 +74,7 @@ def backtest_batch(args: BatchArguments, planner: Planner, backtester: Backteste
 
 def _merged(shared: dict[str, Any], own: dict[str, Any]) -> SplitRunArguments:
     own = {key: value for key, value in own.items() if key != "name" and value is not None}
-    replaced = ("strategy", "symbol") if "routes" in own else ("routes",) if "strategy" in own else ()
+    replaced = {name for key in own for name in _REPLACES.get(key, ())}
     values = {key: value for key, value in shared.items() if key not in replaced} | own
     try:
         args = SplitRunArguments.model_validate(values)

@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import Field
 
 from mcp_app.research.arguments import DateArguments, LongArguments, RunArguments
-from mcp_app.research.models import Assumptions, Headline, Metrics, PeriodMetrics, Saved, Trade, TrialCounts
+from mcp_app.research.models import Assumptions, Headline, Metrics, PeriodMetrics, Saved, SymbolShare, Trade, TrialCounts
 from mcp_app.workspace.failures import Failure
 from mcp_app.workspace.models import Data, Date, Result
 
@@ -38,6 +38,9 @@ class BacktestResult(Saved):
     overfitting_warning: bool
     buy_and_hold: BuyAndHold
     assumptions: Assumptions
+    by_symbol: list[SymbolShare] | None = None  # of several routes
+    entries_scaled: int | None = None  # of a portfolio: those that the wallet could pay for only in part
+    entries_skipped: int | None = None  # of a portfolio: those that it could not pay for
     trials: TrialCounts | None = None
     equity_curve: list[float] | None = None
     logs: list[str] | None = None

@@ -10,6 +10,7 @@ from fastcore.errors import CodedError, InvalidInput
 from fastcore.market import CLOSE, OPEN, TIME
 from fastcore.metrics import Trades, compute_metrics, intrabar_drawdown, period_metrics
 from fastcore.progress import Progress
+from fastcore.rules import parse_constraints, parse_rules
 from fastcore.times import DAY_MS, date_ms, iso_date
 from jesse_bridge.execution.backtests import run_backtest
 from jesse_bridge.execution.jobs import BacktestOutcome, Executor
@@ -18,6 +19,7 @@ from mcp_app.research.backtests.doubts import drawdown_doubts, overfitting_warni
 from mcp_app.research.backtests.models import BacktestArguments, BacktestResult, BuyAndHold
 from mcp_app.research.models import Metrics, PeriodMetrics, Trade
 from mcp_app.research.planning import Planner
+from mcp_app.research.portfolios import abridged, by_symbol, entry_warnings
 from mcp_app.research.runs import Run, digest
 from mcp_app.research.strategies.hyperparameters import range_warnings
 from mcp_app.research.track_records import sections_of
@@ -47,6 +49,7 @@ class Backtester:
 
     def run(self, run: Run, split_date: str | None = None, *, tool: str = "backtest") -> Backtest:
         """Return the saved result of this run, making it first if there is none."""
+        _require_constraints(run)
         split_ms = _split_ms(run, split_date)
         cache_key = digest(run.hashes)
         earlier = self.results.cached(cache_key)
@@ -60,7 +63,7 @@ class Backtester:
         with self.ledger.transaction():
             self.ledger.record(run, [trial_of(outcome)], tool=tool, engine="jesse")
             result_id = (
-                same[0] if same else self.results.save("backtest", subject, summary, _sections(outcome), cache_key)
+                same[0] if same else self.results.save("backtest", subject, summary, _sections(run, outcome), cache_key)
             )
         return Backtest(result_id, summary, outcome, cached=bool(earlier))
 
@@ -120,9 +123,26 @@ def saved_outcome(results: Results, result: SavedResult) -> BacktestOutcome:
     )
 
 
-def _sections(outcome: BacktestOutcome) -> dict[str, Any]:
-    jesse = {name: getattr(outcome, name) for name in ("metrics", "hyperparameters", "hints", "seconds")}
-    return sections_of(outcome.trades, outcome.equity, outcome.equity_times) | {"logs": outcome.logs, "jesse": jesse}
+def _sections(run: Run, outcome: BacktestOutcome) -> dict[str, Any]:
+    kept = ("metrics", "hyperparameters", "hints", "seconds", "entries_scaled", "entries_skipped")
+    sections = sections_of(outcome.trades, outcome.equity, outcome.equity_times)
+    sections |= {"logs": outcome.logs, "jesse": {name: getattr(outcome, name) for name in kept}}
+    if len(run.symbols) > 1:
+        sections["by_symbol"] = by_symbol(run.symbols, Trades.from_records(outcome.trades))
+    if run.portfolio:  # routes that share their text appear once
+        sources = {route.source: route.symbol for route in reversed(run.job.routes)}
+        sections["source"] = [{"symbol": symbol, "code": code} for code, symbol in reversed(sources.items())]
+    return sections
+
+
+def _require_constraints(run: Run) -> None:
+    """Refuse parameters that the rules themselves rule out."""
+    given = run.job.hyperparameters
+    for rules in {strategy.source: strategy.rules for strategy in run.strategies}.values():
+        if given and rules and rules.get("constraints"):
+            program = parse_rules(rules)
+            if broken := parse_constraints(program.constraints, program.parameters).broken({**program.defaults, **given}):
+                raise InvalidInput(f"These hyperparameters break the rules' constraint {broken[0]!r}. Change them.")
 
 
 def _split_ms(run: Run, split_date: str | None) -> int:
@@ -151,10 +171,17 @@ def _summarise(safety: Safety, run: Run, outcome: BacktestOutcome, split_ms: int
     overfitting = overfitting_warning(safety.overfitting_threshold, before, after, ("in sample", "out of sample"))
     warnings = list(run.warnings)
     with suppress(CodedError):  # Jesse runs some declarations that a search would refuse
-        declared = [entry for strategy in run.strategies for entry in literal_hyperparameters(strategy) or ()]
+        declared = [entry for strategy in {s.source: s for s in run.strategies}.values() for entry in literal_hyperparameters(strategy) or ()]
         warnings += range_warnings(outcome.hyperparameters, declared)
     warnings += [*_doubts(safety.min_trades_warning, outcome, metrics, after), *filter(None, [overfitting])]
+    several: dict[str, Any] = {}
+    if len(run.symbols) > 1 or run.portfolio:
+        several["by_symbol"] = abridged(by_symbol(run.symbols, trades))
+    if run.portfolio:
+        several |= {"entries_scaled": outcome.entries_scaled, "entries_skipped": outcome.entries_skipped}
+        warnings += entry_warnings(outcome)
     return BacktestResult(
+        **several,
         engine="jesse",
         hyperparameters=outcome.hyperparameters,
         metrics=metrics,

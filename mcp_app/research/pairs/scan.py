@@ -14,7 +14,7 @@ from fastcore.progress import Progress
 from mcp_app.research.pairs.models import LaterFit, ScanArguments, ScannedPair, ScanResult
 from mcp_app.research.pairs.prices import LogPrices, default_lookback, read_prices, reverts_alone, spread_series
 from mcp_app.research.planning import checked_range
-from mcp_app.research.universes import cached_symbols, find_universe
+from mcp_app.research.universes import find_universe, listed_symbols
 from mcp_app.workspace.results import Results
 
 _SKIPPED_SHOWN = 10
@@ -22,7 +22,7 @@ _SKIPPED_SHOWN = 10
 
 def scan(args: ScanArguments, view: CandleView, results: Results, progress: Progress) -> ScanResult:
     start_ms, end_ms, warnings = checked_range(args.start_date, args.end_date, view.cutoff_ms)
-    symbols = sorted(map(normalise_symbol, args.symbols or cached_symbols(view, args.exchange)))
+    symbols = sorted(map(normalise_symbol, listed_symbols(view, args.symbols or "all", args.exchange)))
     universe = find_universe(view, symbols, args.exchange, args.exchange_type, args.timeframe, start_ms, end_ms)
     if len(universe.found) < 2:
         raise next(iter(universe.missing.values()), None) or InvalidInput(

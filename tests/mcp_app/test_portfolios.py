@@ -1,0 +1,172 @@
+"""One strategy on many symbols from one wallet, held to plain Jesse and to a rotation worked out by hand."""
+
+from contextlib import closing
+from itertools import accumulate
+
+import numpy as np
+import pytest
+
+from mcp_app.tools.app import App
+from tests.support.candles import DAY, HOUR, every, ms, walk
+from tests.support.clients import memory_client
+from tests.support.strategies import TWO_EMAS
+
+SYMBOLS = [f"{name}-USD" for name in ("AAA", "BBB", "CCC", "DDD")]
+HOURS = every(HOUR, "2024-01-01", 60 * 24)
+ROWS = {symbol: walk(HOURS, seed) for seed, symbol in enumerate(SYMBOLS)}
+HALTED = (HOURS >= ms("2024-02-01")) & (HOURS < ms("2024-02-04"))
+UNEVEN = {
+    "LATE-USD": walk(HOURS[HOURS >= ms("2024-02-05")], 5),
+    "GONE-USD": walk(HOURS[HOURS < ms("2024-02-03")], 6),
+    "HALT-USD": walk(HOURS[~HALTED], 7),
+    "AAA-EUR": walk(HOURS, 8),
+}
+DATES = {"start_date": "2024-01-20", "end_date": "2024-02-19"}
+RUN = {"timeframe": "1h", "exchange": "Own", "fee": 0.0005, **DATES}
+ROTATION = {
+    "parameters": {"bars": {"type": "int", "min": 12, "max": 72, "default": 24}},
+    "indicators": {"place": "rank(close / close[bars])"},
+    "long": {"entry": "place <= 2", "exit": "place > 2"},
+}
+TREND = {"long": {"entry": "close > sma(20)", "exit": "close < sma(20)"}}
+ALWAYS = {"long": {"entry": "close > 0"}}
+
+
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory, executor):
+    with closing(App(tmp_path_factory.mktemp("portfolios"), executor=executor)) as app, memory_client(app) as client:
+        for symbol, rows in ROWS.items():
+            app.store.add("Own", symbol, "1h", rows)
+        for symbol, rows in (UNEVEN | {"AAA-USD": ROWS["AAA-USD"]}).items():
+            app.store.add("Other", symbol, "1h", rows)
+        yield client
+
+
+def section(lab, run, name):
+    items, offset = [], 0
+    while offset is not None:
+        page = lab.ok("result_get", result_id=run["result_id"], section=name, offset=offset, limit=5000)
+        items, offset = items + page["items"], page["next_offset"]
+    return items
+
+
+def most_held(trades):
+    steps = sorted([(trade["opened_at"], 1) for trade in trades] + [(trade["closed_at"], -1) for trade in trades])
+    return max(accumulate(step for _, step in steps))
+
+
+def rotation_by_hand(bars=24, most=2):
+    """Return each (symbol, time) of an entry. Symbols act in order, so a slot freed later in a bar waits a bar."""
+    closes = np.array([ROWS[symbol][:, 2] for symbol in SYMBOLS])
+    held, entries = set(), []
+    for bar in np.flatnonzero((HOURS >= ms("2024-01-20")) & (HOURS < ms("2024-02-20"))):
+        leaders = np.argsort(-closes[:, bar] / closes[:, bar - bars])[:2]
+        for index, symbol in enumerate(SYMBOLS):
+            if index not in leaders:
+                held.discard(symbol)
+            elif symbol not in held and len(held) < most:
+                held.add(symbol)
+                entries.append((symbol, HOURS[bar] + HOUR))
+    return sorted(entries)
+
+
+@pytest.mark.parametrize("market", ["futures", "spot"])
+def test_a_rotation_holds_the_leaders_in_equal_shares(lab, market):
+    run = lab.ok("backtest", strategy=ROTATION, symbols="all", max_positions=2, exchange_type=market, **RUN)
+    trades = section(lab, run, "trades")
+    assert sorted((trade["symbol"], trade["opened_at"]) for trade in trades) == rotation_by_hand()
+    first = sorted(trades, key=lambda trade: trade["opened_at"])[:2]
+    assert [trade["size"] for trade in first] == pytest.approx([0.95 * 10_000 / 2] * 2, rel=0.005)
+    assert any("flatters the past" in warning for warning in run["warnings"])
+    for share, whole in {"trades": "total", "net_profit": "net_profit", "fee": "fee"}.items():
+        assert sum(row[share] for row in run["by_symbol"]) == pytest.approx(run["metrics"][whole])
+
+
+def test_the_source_of_a_portfolio_runs_in_plain_jesse(lab, direct_jesse):
+    run = lab.ok("backtest", strategy=ROTATION, symbols=SYMBOLS, max_positions=2, **RUN)
+    [source] = section(lab, run, "source")
+
+    def last_minutes(start, end):
+        rows = {symbol: one[(one[:, 0] >= start) & (one[:, 0] < end)] for symbol, one in ROWS.items()}
+        return {symbol: one + np.array([HOUR - 60_000, 0, 0, 0, 0, 0]) for symbol, one in rows.items()}
+
+    start, routes = ms("2024-01-20"), [(source["code"], symbol, "1h") for symbol in SYMBOLS]
+    candles, warmup = last_minutes(start, ms("2024-02-20")), last_minutes(start - 10 * DAY, start)
+    expected = direct_jesse.backtest(routes, candles, warmup, fee=0.0005)["metrics"]
+    assert (run["metrics"]["total"], run["metrics"]["net_profit"]) == (expected["total"], expected["net_profit"])
+
+
+@pytest.mark.parametrize("strategy", [TREND, TWO_EMAS.replace("0.5", "0.2")], ids=["rules", "python"])
+def test_max_positions_holds_for_any_strategy(lab, strategy):
+    free, kept = (lab.ok("backtest", strategy=strategy, symbols=SYMBOLS, max_positions=n, **RUN) for n in (None, 2))
+    assert (most_held(section(lab, free, "trades")), most_held(section(lab, kept, "trades"))) == (4, 2)
+
+
+def test_entries_that_the_wallet_cannot_pay_for_are_scaled_or_skipped(lab):
+    greedy = ALWAYS | {"qty": "size_to_qty(0.4 * balance, close, 6)"}
+    run = lab.ok("backtest", strategy=greedy, symbols=SYMBOLS, **RUN | {"end_date": "2024-01-20"})
+    sizes = {trade["symbol"]: trade["size"] for trade in section(lab, run, "trades")}
+    assert sizes == pytest.approx({"AAA-USD": 4000, "BBB-USD": 4000, "CCC-USD": 2000}, rel=0.01)
+    assert (run["entries_scaled"], run["entries_skipped"]) == (1, 24)
+    assert any("1 were scaled down and 24 skipped" in warning for warning in run["warnings"])
+
+
+@pytest.mark.parametrize("market", ["futures", "spot"])
+def test_symbols_trade_only_while_they_have_candles(lab, market):
+    symbols = ["AAA-USD", "LATE-USD", "GONE-USD", "HALT-USD"]
+    rules = {"long": {"entry": "sma(20) > 0", "exit": "bars_held >= 5"}}
+    run = lab.ok("backtest", strategy=rules, symbols=symbols, exchange_type=market, **RUN | {"exchange": "Other"})
+    trades = section(lab, run, "trades")
+    times = {
+        symbol: np.array([(one["opened_at"], one["closed_at"]) for one in trades if one["symbol"] == symbol])
+        for symbol in symbols
+    }
+    assert (times["AAA-USD"].min(), times["AAA-USD"].max()) == (ms("2024-01-20") + HOUR, ms("2024-02-20"))
+    assert times["LATE-USD"].min() == ms("2024-02-05") + 21 * HOUR
+    assert ms("2024-02-03") - HOUR <= times["GONE-USD"].max() <= ms("2024-02-03")
+    assert not ((times["HALT-USD"] > ms("2024-02-01")) & (times["HALT-USD"] <= ms("2024-02-04"))).any()
+    assert times["HALT-USD"].max() == ms("2024-02-20")
+    assert all(symbol in " ".join(run["warnings"]) for symbol in symbols[1:])
+
+
+def test_a_rule_on_another_symbol_adds_its_data_route(lab):
+    rules = {"long": {"entry": "close(symbol='BBB-USD') > sma(30, symbol='BBB-USD')", "exit": "bars_held >= 1"}}
+    trades = section(lab, lab.ok("backtest", strategy=rules, symbol="AAA-USD", **RUN), "trades")
+    closes = ROWS["BBB-USD"][:, 2]
+    bars = np.searchsorted(HOURS, [trade["opened_at"] - HOUR for trade in trades])
+    assert len(bars) > 100
+    assert all(closes[bar] > closes[bar - 29 : bar + 1].mean() for bar in bars)
+
+
+@pytest.mark.parametrize(
+    ("entry", "start"),
+    [
+        ("close > ema(5, timeframe='1D')", "2024-01-06"),
+        ("close > sma(10, timeframe='1D')[24]", "2024-01-12"),
+        ("close > sma(20)", "2024-01-03"),
+    ],
+)
+def test_the_start_moves_only_as_far_as_the_indicators_need(lab, entry, start):
+    rules = {"long": {"entry": entry, "exit": "bars_held >= 3"}}
+    run = lab.ok("backtest", strategy=rules, symbol="AAA-USD", **RUN | {"start_date": "2024-01-03"})
+    assert run["assumptions"]["start_date"] == start
+    assert run["metrics"]["total"] > 20
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code", "cause"),
+    [
+        ({"symbols": ["AAA-USD", "NOPE-USD"]}, "candles_missing", "NOPE-USD"),
+        ({"symbols": ["AAA-USD", "AAA-EUR"], "exchange": "Other"}, "invalid_argument", "EUR (AAA-EUR) and USD"),
+        ({"symbols": ["LATE-USD", "GONE-USD"], "exchange": "Other"}, "candles_missing", "no dates in common"),
+        ({"symbols": [f"S{number}-USD" for number in range(1001)]}, "limit_exceeded", "at most 1,000"),
+        ({"symbols": []}, "invalid_argument", "symbols"),
+        ({"symbols": "all", "exchange": "Nowhere"}, "candles_missing", "Nowhere"),
+        ({"symbols": SYMBOLS, "symbol": "AAA-USD"}, "invalid_argument", "not both"),
+        ({"symbol": "AAA-USD", "max_positions": 2}, "invalid_argument", "Give `symbols`"),
+        ({"symbols": SYMBOLS, "strategy": {"long": {"entry": "close(symbol='X-USD') > 1"}}}, "candles_missing", "X-USD"),
+    ],
+)
+def test_bad_input_is_named(lab, arguments, code, cause):
+    error = lab.fails("backtest", **{"strategy": TREND} | RUN | arguments)
+    assert (error["code"], cause in error["message"]) == (code, True), error
