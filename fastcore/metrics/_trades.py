@@ -1,5 +1,6 @@
 """Closed trades as columns."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from fastcore.checks import Floats
 from fastcore.errors import InvalidInput
+from fastcore.times import MINUTE_MS
 
 _RECORD_KEYS = {
     "qty": "qty",
@@ -64,6 +66,28 @@ class Trades:
         """Return the trades that a mask, a slice or a list of positions picks."""
         columns: dict[str, Any] = {field.name: getattr(self, field.name) for field in fields(self)}
         return Trades(**{name: column[which] for name, column in columns.items() if column is not None})
+
+    def joined_pnl(self, bar_minutes: int = 1, origin_ms: float = 0) -> Floats:
+        """Return ``pnl`` with the legs of one position, such as a pair's, added up as one trade.
+
+        Legs are trades in different symbols that open on the same bar and close on the same bar. Bars last
+        ``bar_minutes`` and are counted from ``origin_ms``.
+
+        >>> same = dict.fromkeys(("side", "qty", "entry_price", "exit_price", "opened_at", "fee"), np.ones(3))
+        >>> ends, symbols = np.array([6e4, 6e4, 12e4]), np.array(["A", "B", "A"])
+        >>> Trades(**same, closed_at=ends, pnl=np.array([5.0, -2.0, 1.0]), symbol=symbols).joined_pnl()
+        array([3., 1.])
+        """
+        if self.symbol is None or len(np.unique(self.symbol)) < 2:
+            return self.pnl
+        bars = np.ceil((np.array([self.opened_at, self.closed_at]) - origin_ms) / (bar_minutes * MINUTE_MS)).tolist()
+        repeats: Counter[tuple[float, float, str]] = Counter()
+        numbers: dict[tuple[float, float, int], int] = {}
+        legs = []
+        for opened, closed, symbol in zip(*bars, self.symbol.tolist(), strict=True):
+            repeats[opened, closed, symbol] += 1
+            legs.append(numbers.setdefault((opened, closed, repeats[opened, closed, symbol]), len(numbers)))
+        return np.bincount(legs, weights=self.pnl).astype(np.float64)
 
 
 def _executed(orders: Sequence[Mapping[str, Any]]) -> Floats:

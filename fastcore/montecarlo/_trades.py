@@ -57,25 +57,10 @@ def trade_returns(trades: Trades, starting_balance: float, bar_minutes: int = 1,
     """
     if not starting_balance > 0:
         raise InvalidInput(f"starting_balance must be positive, not {starting_balance}.")
-    pnl = finite_vector("pnl", trades.pnl)
-    if trades.symbol is not None and len(np.unique(trades.symbol)) > 1:
-        legs = _legs(trades, trades.symbol.tolist(), bar_minutes * MINUTE_MS, origin_ms)
-        pnl = np.bincount(legs, weights=pnl).astype(np.float64)
+    pnl = finite_vector("pnl", trades.joined_pnl(bar_minutes, origin_ms))
     returns = daily_returns(starting_balance + np.cumsum(np.concatenate([[0.0], pnl])))
     ruin = np.flatnonzero(returns == -1)
     return returns[: ruin[0] + 1] if len(ruin) else returns
-
-
-def _legs(trades: Trades, symbols: list[str], bar_ms: int, origin_ms: float) -> list[int]:
-    """Number the trades so that the legs of one position share a number."""
-    opened, closed = (np.ceil((times - origin_ms) / bar_ms).tolist() for times in (trades.opened_at, trades.closed_at))
-    repeats: dict[tuple[float, float, str], int] = {}
-    numbers: dict[tuple[float, float, int], int] = {}
-    legs = []
-    for key in zip(opened, closed, symbols, strict=True):
-        repeats[key] = repeats.get(key, 0) + 1
-        legs.append(numbers.setdefault((*key[:2], repeats[key]), len(numbers)))
-    return legs
 
 
 def simulate_trades(
