@@ -15,7 +15,6 @@ from fastcore.errors import InvalidInput
 from fastcore.metrics import Trades, daily_returns
 from fastcore.progress import Progress
 from fastcore.spreading import spread_chunks
-from fastcore.times import MINUTE_MS
 
 Method = Literal["shuffle", "bootstrap", "block"]
 

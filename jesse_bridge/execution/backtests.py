@@ -59,6 +59,8 @@ def read_outcome(reply: Reply) -> BacktestOutcome:
             hints=[str(hint) for hint in payload["hints"]],
             seconds=float(payload["seconds"]),
             fills=reply.arrays["fills"].reshape(-1).view(FILL),
+            entries_scaled=int(payload["entries_scaled"]),
+            entries_skipped=int(payload["entries_skipped"]),
         )
     except (KeyError, TypeError, ValueError):
         raise CodedError("execution_failed", "The worker's answer is not a backtest's result.") from None

@@ -84,3 +84,5 @@ class BacktestOutcome:
     hints: list[str]  # causes seen during the run that explain few or no trades
     seconds: float  # spent inside Jesse
     fills: Fills | None = None  # None in a result that was saved without them
+    entries_scaled: int = 0  # of a portfolio: those that the wallet could pay for only in part
+    entries_skipped: int = 0  # of a portfolio: those that it could not pay for

@@ -4,6 +4,8 @@ import logging
 from dataclasses import dataclass, field
 from typing import Any
 
+from jesse import helpers
+from jesse.config import config
 from jesse.exceptions import RouteNotFound
 from jesse.services import logger
 from jesse.store import store
@@ -64,6 +66,7 @@ class _Observer(Strategy):
         self._sightings = Sightings(run, run.user_symbols[self.symbol], store.app)
         run.strategies.append(self)
         run.active = self
+        _set_indicator_window(run.window)
         self.hp: dict[str, Any] = parameters.merge(self, run.given)
         self._sightings.hyperparameters = parameters.as_json(self.hp)
         if len(run.strategies) == run.route_count:
@@ -125,6 +128,15 @@ class _Observer(Strategy):
     def log(msg: str, log_type: str = "info", send_notification: bool = False, webhook: str | None = None) -> None:
         TRANSCRIPT.add(f"{iso_time(store.app.time)} {'ERROR ' if log_type == 'error' else ''}{msg}")
         Strategy.log(msg, log_type)
+
+
+def _set_indicator_window(bars: int) -> None:
+    """Jesse has one setting for this and for the warm-up that it demands of candles with gaps.
+
+    The run starts with it at 0, so that a symbol with less history delays no other, and gets its value here.
+    """
+    config["env"]["data"]["warmup_candles_num"] = bars
+    helpers.CACHED_CONFIG.clear()
 
 
 def _refuse_unknown_names(run: Run) -> None:

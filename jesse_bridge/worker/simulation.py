@@ -19,6 +19,8 @@ from jesse_bridge.worker.loading import load_strategies
 from jesse_bridge.worker.observer import Run, observed
 from jesse_bridge.worker.transcript import TRANSCRIPT
 
+# The source of a portfolio keeps these counts.
+_ENTRY_COUNTS = {"entries_scaled": "wallet_scaled_entries", "entries_skipped": "wallet_skipped_entries"}
 _RANDOM_IDS = ("id", "trade_id", "session_id", "exchange_id")
 
 
@@ -78,6 +80,7 @@ def simulate(
         "logs": TRANSCRIPT.lines(),
         "hints": run.hints,
         "seconds": seconds,
+        **{name: sum(getattr(one, kept, 0) for one in run.strategies) for name, kept in _ENTRY_COUNTS.items()},
     }
     equity = np.array([app.daily_balance, app.daily_balance_timestamps], dtype=np.float64)
     return answer, {"equity": equity, "fills": fills}
@@ -95,7 +98,8 @@ def _config(exchange: str, account: Mapping[str, Any]) -> dict[str, Any]:
         "type": account["exchange_type"],
         "futures_leverage": account["leverage"],
         "futures_leverage_mode": account["leverage_mode"],
-        **{key: account[key] for key in ("starting_balance", "fee", "warm_up_candles", "annualization")},
+        "warm_up_candles": 0,  # the planner has seen to the warm-up, and the observer sets the indicators' window
+        **{key: account[key] for key in ("starting_balance", "fee", "annualization")},
     }
 
 

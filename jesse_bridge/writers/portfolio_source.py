@@ -15,7 +15,7 @@ class $name($name):
     """The same strategy on a wallet that it shares with other symbols."""
 
     MAX_POSITIONS = $max_positions
-    entries_scaled = entries_skipped = 0
+    wallet_scaled_entries = wallet_skipped_entries = 0
 
     def should_long(self):
         return self.may_enter() and super().should_long()
@@ -37,9 +37,9 @@ $outside        holders = self.shared_vars.setdefault('position_holders', set())
         # Jesse makes an order that is near the price a market order, at the price itself.
         cost = sum(abs(qty) * max(price, min(self.price, $near * price)) for qty, price in orders)
         if not 0 < cost / self.leverage <= self.available_margin:
-            self.entries_skipped += 1
+            self.wallet_skipped_entries += 1
             return False
-        self.entries_scaled += bool(self.vars.get('is_scaled'))
+        self.wallet_scaled_entries += bool(self.vars.get('is_scaled'))
         self.shared_vars['position_holders'].add(self)
         return True
 ''')

@@ -81,6 +81,8 @@ def print_backtest(data: dict[str, Any]) -> None:
         ["Buy and hold %", held["total_return"], held["in_sample_return"], held["out_of_sample_return"]],
     )
     if shares := data.get("by_symbol"):
-        print_table("By symbol", ["Symbol", "Trades", "Profit", "Win rate", "Fees"], ([*row.values()] for row in shares))
+        print_table(
+            "By symbol", ["Symbol", "Trades", "Profit", "Win rate", "Fees"], ([*row.values()] for row in shares)
+        )
     print_warnings(data)
     console().print(f"Saved as {data['result_id']}. Out of sample starts on {data['split_date']}.\n")

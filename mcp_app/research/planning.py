@@ -9,13 +9,13 @@ from fastcore.errors import CodedError, InvalidInput, LimitExceeded
 from fastcore.market import Account
 from fastcore.times import DAY_MS, date_ms, iso_date
 from jesse_bridge.execution.jobs import BacktestJob, Route
+from jesse_bridge.execution.symbols import jesse_symbols
 from jesse_bridge.strategies import Strategy, StrategyFiles
-from mcp_app.research.arguments import DataRoute, RunArguments, TradingRoute
-from mcp_app.research.runs import Run
+from jesse_bridge.writers.portfolio_source import write_portfolio_source
+from mcp_app.research.arguments import RunArguments, TradingRoute
 from mcp_app.research.portfolios import Portfolio, find_members, require_common_dates, require_one_quote
 from mcp_app.research.routing import Feed, Finder, Reading, Trader, load_feeds
-from jesse_bridge.writers.portfolio_source import write_portfolio_source
-from jesse_bridge.execution.symbols import jesse_symbols
+from mcp_app.research.runs import Run
 from mcp_app.workspace.settings import Settings
 
 
@@ -156,8 +156,10 @@ def arguments_of(recipe: Mapping[str, Any]) -> tuple[RunArguments, list[Strategy
         {"strategy": route["name"] or "unsaved", "symbol": route["symbol"], "timeframe": route["timeframe"]}
         for route in routes
     ]
-    strategies = [Strategy(route["name"], route["source"], route["rules"]) for route in routes]
-    what = {**named[0], "symbol": None} if "symbols" in recipe["settings"] else {"routes": named}
+    is_portfolio = "symbols" in recipe["settings"]
+    coded = [routes[0]] * len(routes) if is_portfolio else routes  # a portfolio keeps its one strategy's code once
+    what = {**named[0], "symbol": None} if is_portfolio else {"routes": named}
+    strategies = [Strategy(route["name"], route["source"], route["rules"]) for route in coded]
     return RunArguments(**what, **recipe["settings"]), strategies
 
 

@@ -125,8 +125,8 @@ def entry_warnings(outcome: BacktestOutcome) -> list[str]:
     if not (scaled or skipped):
         return []
     return [
-        f"The wallet could not pay for every entry: {scaled:,} were scaled down and {skipped:,} skipped. Earlier routes "
-        "are served first. Size each entry as a share of the account, or lower max_positions."
+        f"The wallet could not pay for every entry: {scaled:,} were scaled down and {skipped:,} skipped. Earlier "
+        "routes are served first. Size each entry as a share of the account, or lower max_positions."
     ]
 
 

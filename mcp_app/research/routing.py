@@ -87,7 +87,9 @@ class Reading:
             if (program := self._program(trader)) is None:
                 return None
             try:
-                own = bars_needed(program, trader.feed.timeframe, self._args.warm_up_candles, self._args.hyperparameters)
+                own = bars_needed(
+                    program, trader.feed.timeframe, self._args.warm_up_candles, self._args.hyperparameters
+                )
             except CodedError:  # the run will say what is wrong with the strategy
                 return None
             needed |= {name: max(bars, needed.get(name, 0)) for name, bars in own.items()}

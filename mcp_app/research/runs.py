@@ -15,6 +15,7 @@ from jesse_bridge.execution.jobs import BacktestJob
 from jesse_bridge.strategies import Strategy
 from jesse_bridge.strategies.fingerprints import behaviour_hash
 from mcp_app.research.models import Assumptions
+from mcp_app.research.portfolios import Portfolio
 from mcp_app.workspace.families import nodes_of
 from mcp_app.workspace.results import Subject
 
@@ -36,6 +37,8 @@ class Run:
     end_ms: int
     dates: tuple[str, str]  # as they were asked for
     warnings: tuple[str, ...]
+    portfolio: Portfolio | None = None  # if ``symbols`` was given; the job's sources then wrap the strategy's own
+    warm_up_by_need: bool = True  # False replays a result that moved its start for the whole warm-up
 
     def with_parameters(self, parameters: Mapping[str, Any] | None) -> "Run":
         return replace(self, job=replace(self.job, hyperparameters=parameters))
@@ -46,6 +49,15 @@ class Run:
     @property
     def timeframe(self) -> str:
         return self.job.routes[0].timeframe
+
+    @property
+    def symbols(self) -> list[str]:
+        """Those that are traded, in the routes' order."""
+        return [route.symbol for route in self.job.routes]
+
+    @property
+    def distinct_strategies(self) -> list[Strategy]:
+        return list({(strategy.name, strategy.source): strategy for strategy in self.strategies}.values())
 
     @cached_property
     def hashes(self) -> dict[str, str]:
@@ -72,7 +84,7 @@ class Run:
 
     @property
     def nodes(self) -> list[str]:
-        return sorted({node for strategy in self.strategies for node in nodes_of(strategy)})
+        return sorted({node for strategy in self.distinct_strategies for node in nodes_of(strategy)})
 
     @property
     def market_names(self) -> list[str]:
@@ -84,18 +96,22 @@ class Run:
         """All that ``replay`` needs, as JSON values. It holds the code, so later edits do not change it."""
         job = self.job
         settings = {name: value for name, value in asdict(job.account).items() if name != "annualization"}
+        routes = [
+            {"name": strategy.name}
+            | ({} if self.portfolio and index else {"source": strategy.source, "rules": strategy.rules})
+            | {"symbol": route.symbol, "timeframe": route.timeframe}
+            for index, (strategy, route) in enumerate(zip(self.strategies, job.routes, strict=True))
+        ]
         return {
-            "routes": [
-                {"name": strategy.name, "source": route.source, "rules": strategy.rules}
-                | {"symbol": route.symbol, "timeframe": route.timeframe}
-                for strategy, route in zip(self.strategies, job.routes, strict=True)
-            ],
+            "routes": routes,
             "settings": settings
             | {
                 "exchange": job.exchange,
                 "hyperparameters": dict(job.hyperparameters or {}),
                 "data_routes": [{"symbol": symbol, "timeframe": timeframe} for symbol, timeframe in job.data_routes],
-            },
+            }
+            | (self.portfolio.arguments if self.portfolio else {}),
+            "warm_up_by_need": self.warm_up_by_need,
             "start_date": self.dates[0],
             "end_date": self.dates[1],
             "data_hash": self.hashes["data"],

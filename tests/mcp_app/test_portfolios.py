@@ -14,10 +14,10 @@ from tests.support.strategies import TWO_EMAS
 SYMBOLS = [f"{name}-USD" for name in ("AAA", "BBB", "CCC", "DDD")]
 HOURS = every(HOUR, "2024-01-01", 60 * 24)
 ROWS = {symbol: walk(HOURS, seed) for seed, symbol in enumerate(SYMBOLS)}
-HALTED = (HOURS >= ms("2024-02-01")) & (HOURS < ms("2024-02-04"))
+HALTED = (ms("2024-02-01") <= HOURS) & (ms("2024-02-04") > HOURS)
 UNEVEN = {
-    "LATE-USD": walk(HOURS[HOURS >= ms("2024-02-05")], 5),
-    "GONE-USD": walk(HOURS[HOURS < ms("2024-02-03")], 6),
+    "LATE-USD": walk(HOURS[ms("2024-02-05") <= HOURS], 5),
+    "GONE-USD": walk(HOURS[ms("2024-02-03") > HOURS], 6),
     "HALT-USD": walk(HOURS[~HALTED], 7),
     "AAA-EUR": walk(HOURS, 8),
 }
@@ -59,7 +59,7 @@ def rotation_by_hand(bars=24, most=2):
     """Return each (symbol, time) of an entry. Symbols act in order, so a slot freed later in a bar waits a bar."""
     closes = np.array([ROWS[symbol][:, 2] for symbol in SYMBOLS])
     held, entries = set(), []
-    for bar in np.flatnonzero((HOURS >= ms("2024-01-20")) & (HOURS < ms("2024-02-20"))):
+    for bar in np.flatnonzero((ms("2024-01-20") <= HOURS) & (ms("2024-02-20") > HOURS)):
         leaders = np.argsort(-closes[:, bar] / closes[:, bar - bars])[:2]
         for index, symbol in enumerate(SYMBOLS):
             if index not in leaders:
@@ -164,7 +164,11 @@ def test_the_start_moves_only_as_far_as_the_indicators_need(lab, entry, start):
         ({"symbols": "all", "exchange": "Nowhere"}, "candles_missing", "Nowhere"),
         ({"symbols": SYMBOLS, "symbol": "AAA-USD"}, "invalid_argument", "not both"),
         ({"symbol": "AAA-USD", "max_positions": 2}, "invalid_argument", "Give `symbols`"),
-        ({"symbols": SYMBOLS, "strategy": {"long": {"entry": "close(symbol='X-USD') > 1"}}}, "candles_missing", "X-USD"),
+        (
+            {"symbols": SYMBOLS, "strategy": {"long": {"entry": "close(symbol='X-USD') > 1"}}},
+            "candles_missing",
+            "X-USD",
+        ),
     ],
 )
 def test_bad_input_is_named(lab, arguments, code, cause):

@@ -5,7 +5,16 @@ from typing import Any
 from pydantic import Field
 
 from mcp_app.research.arguments import DateArguments, LongArguments, RunArguments
-from mcp_app.research.models import Assumptions, Headline, Metrics, PeriodMetrics, Saved, SymbolShare, Trade, TrialCounts
+from mcp_app.research.models import (
+    Assumptions,
+    Headline,
+    Metrics,
+    PeriodMetrics,
+    Saved,
+    SymbolShare,
+    Trade,
+    TrialCounts,
+)
 from mcp_app.workspace.failures import Failure
 from mcp_app.workspace.models import Data, Date, Result
 

@@ -138,10 +138,12 @@ def _sections(run: Run, outcome: BacktestOutcome) -> dict[str, Any]:
 def _require_constraints(run: Run) -> None:
     """Refuse parameters that the rules themselves rule out."""
     given = run.job.hyperparameters
-    for rules in {strategy.source: strategy.rules for strategy in run.strategies}.values():
+    for rules in (strategy.rules for strategy in run.distinct_strategies):
         if given and rules and rules.get("constraints"):
             program = parse_rules(rules)
-            if broken := parse_constraints(program.constraints, program.parameters).broken({**program.defaults, **given}):
+            if broken := parse_constraints(program.constraints, program.parameters).broken(
+                {**program.defaults, **given}
+            ):
                 raise InvalidInput(f"These hyperparameters break the rules' constraint {broken[0]!r}. Change them.")
 
 
@@ -171,7 +173,7 @@ def _summarise(safety: Safety, run: Run, outcome: BacktestOutcome, split_ms: int
     overfitting = overfitting_warning(safety.overfitting_threshold, before, after, ("in sample", "out of sample"))
     warnings = list(run.warnings)
     with suppress(CodedError):  # Jesse runs some declarations that a search would refuse
-        declared = [entry for strategy in {s.source: s for s in run.strategies}.values() for entry in literal_hyperparameters(strategy) or ()]
+        declared = [entry for strategy in run.distinct_strategies for entry in literal_hyperparameters(strategy) or ()]
         warnings += range_warnings(outcome.hyperparameters, declared)
     warnings += [*_doubts(safety.min_trades_warning, outcome, metrics, after), *filter(None, [overfitting])]
     several: dict[str, Any] = {}

@@ -75,7 +75,7 @@ def prepared_without_workers(run: Run) -> PreparedMarket:
 def program_of(run: Run) -> Program:
     """Return the run's strategy as a tree, or raise ``not_compilable`` with the reason."""
     job = run.job
-    if len(job.markets) > 1:
+    if len(job.markets) > 1 or run.portfolio:
         raise CodedError("not_compilable", "Runs with several routes or symbols need Jesse.")
     compilation = compile_strategy(run.strategies[0], job.routes[0].timeframe)
     if compilation.program is None:

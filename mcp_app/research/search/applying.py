@@ -42,9 +42,12 @@ def apply_optimization(
     applied_name = str(next(iter(copies.values())).name)
     routes = [
         {"strategy": copies.get(strategy.source, strategy).name, "symbol": route.symbol, "timeframe": route.timeframe}
-        for strategy, route in zip(strategies, args.routes or (), strict=True)
+        for strategy, route in zip(strategies, args.routes or (), strict=False)
     ]
+    # As routes, a portfolio would lose its equal shares and its limit.
+    portfolio = args.model_dump(include={"symbols", "max_positions", "timeframe"}) if args.symbols else {}
     return AppliedResult(
+        **portfolio,
         applied_strategy=applied_name,
         path=str(files.path(applied_name)),
         version=versions[0],

@@ -116,5 +116,8 @@ class AppliedResult(Result):
     version: int
     parameters: dict[str, Any]
     dna: str
-    routes: list[dict[str, str | None]]
+    routes: list[dict[str, str | None]]  # empty for a portfolio, which has the next three
+    symbols: list[str] | None = None
+    max_positions: int | None = None
+    timeframe: str | None = None
     next_step: str
