@@ -8,14 +8,14 @@ from numpy.typing import ArrayLike
 
 from fastcore.checks import Floats
 from fastcore.errors import InvalidInput
-from fastcore.indicators import _averages, _oscillators, _ranges
+from fastcore.indicators import _averages, _cycles, _oscillators, _ranges
 from fastcore.indicators._bars import SOURCE_TYPES, Bars, FormingBars, shifted
 from fastcore.indicators._signatures import SIGNATURES, bind_arguments, signature_of
-from fastcore.indicators._views import ClosedView, FormingView
+from fastcore.indicators._views import ClosedView, FormingView, View
 
 _FORMULAS: dict[str, Callable[..., Any]] = {
     name: formula
-    for module in (_averages, _ranges, _oscillators)
+    for module in (_averages, _ranges, _oscillators, _cycles)
     for name, formula in vars(module).items()
     if name in SIGNATURES
 }
@@ -23,20 +23,27 @@ KERNEL_NAMES = frozenset(_FORMULAS)
 
 _SMMA, _VWMA, _VWAP = 23, 24, 29
 _MAX_PERIOD = 1_000_000
-_COUNTS = frozenset(
-    key
-    for name in _FORMULAS
-    for key in SIGNATURES[name].parameters
-    if "period" in key or "length" in key or key in ("k", "d", "displacement")
-)
+# Parameters that default to a whole number count bars, except these.
+_FACTORS = {"devup", "devdn", "nbdev", "multiplier", "mult", "factor", "sensitivity", "vol_threshold", "dec_osc.k"}
+_REVISED = ("er", "mab", "minmax", "rma", "smma")  # each new bar changes their history
+# Kernels that serve only these values of the arguments that choose a method.
+_ONLY: dict[str, dict[str, tuple[Any, ...]]] = {
+    "chande": {"direction": ("long", "short")},
+    "hurst_exponent": {"method": (1,)},
+    "mab": {"fast_matype": (0,), "slow_matype": (0,)},
+    "rvi": {"matype": (1,), "devtype": (0,)},
+    "vlma": {"matype": (0,), "devtype": (0,)},
+}
 
 
 def has_kernel(name: str, arguments: Mapping[str, Any], sequential: bool = False) -> bool:
     """Say whether ``indicator_columns`` can compute this call. Only the arguments that choose a method matter."""
     if name not in _FORMULAS:
         return False
-    if sequential and name in ("rma", "smma"):
-        return False  # each new bar revises their history
+    if sequential and name in _REVISED:
+        return False
+    if name in _ONLY:
+        return all(arguments.get(key, served[0]) in served for key, served in _ONLY[name].items())
     matype = arguments.get("matype", 0)
     if name == "vwma" or matype == _VWMA:
         # With another source, Jesse writes it over the closes of the caller's candles.
@@ -51,7 +58,8 @@ def _has_spread(arguments: Mapping[str, Any]) -> bool:
 
 
 def _checked(name: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
-    checked = dict(signature_of(name).parameters)
+    defaults = signature_of(name).parameters
+    checked = dict(defaults)
     for key, value in arguments.items():
         if key not in checked:
             bind_arguments(name, (), arguments)
@@ -61,11 +69,11 @@ def _checked(name: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
                 raise InvalidInput(f"{name}'s {key} must be {choices}, not {value!r}.")
         elif not isinstance(value, (int, float, np.integer, np.floating)) or not -1e300 < value < 1e300:
             raise InvalidInput(f"{name}'s {key} must be a finite number, not {value!r}.")
-        elif key in _COUNTS:
+        elif key.endswith("type") or key == "method":
+            value = int(float(value))
+        elif type(defaults[key]) is int and not {key, f"{name}.{key}"} & _FACTORS:
             if not 1 <= float(value) <= _MAX_PERIOD or value % 1:
                 raise InvalidInput(f"{name}'s {key} must be a whole number from 1 to {_MAX_PERIOD:,}, not {value!r}.")
-            value = int(float(value))
-        elif key == "devtype":
             value = int(float(value))
         checked[key] = value
     return checked
@@ -98,17 +106,21 @@ def indicator_columns(
         if signature.sequential is None:
             raise InvalidInput(f"{name} has no sequential form. Use drop to read an earlier value.")
         window = last and max(last - back, 1)
+    elif name == "support_resistance_with_breaks":
+        window = last  # Jesse does not trim its candles
     elif last:
         window = min(window or last, last)
     if not isinstance(bars, (Bars, FormingBars)):
         bars = Bars(bars)
     lag = back + drop
+    view: View
+    if isinstance(bars, Bars):
+        view = ClosedView(bars, window, back)
+    else:
+        view = ClosedView(bars.closed, window, back) if lag else FormingView(bars, window)
+    view.sequential = sequential
     with np.errstate(all="ignore"):
-        if isinstance(bars, Bars):
-            answer = _FORMULAS[name](ClosedView(bars, window, back), **checked)
-        else:
-            view = ClosedView(bars.closed, window, back) if lag else FormingView(bars, window)
-            answer = _FORMULAS[name](view, **checked)
+        answer = _FORMULAS[name](view, **checked)
     columns = answer if isinstance(answer, tuple) else (answer,)
     if lag:
         earlier = shifted if isinstance(bars, Bars) else FormingView(bars, window).before

@@ -6,8 +6,9 @@ import numpy as np
 
 from fastcore.checks import Floats
 from fastcore.indicators import _rolling, _steps
+from fastcore.indicators._averages import ema, ma
 from fastcore.indicators._bars import Bars, shifted
-from fastcore.indicators._ranges import Columns, bounds, ranges
+from fastcore.indicators._ranges import Columns, bounds, ranges, stddev
 from fastcore.indicators._recursion import Inputs
 from fastcore.indicators._views import ClosedView, View
 
@@ -167,3 +168,83 @@ def obv(view: View) -> Floats:
 
     signed, first = view.run(_steps.ON_BALANCE, inputs, (0.0, 0.0, 0.0))
     return first + signed
+
+
+def _change(view: View, source_type: str) -> Floats:
+    return view.source(source_type) - view.source(source_type, 1)
+
+
+def tsi(view: View, long_period: int, short_period: int, source_type: str) -> Floats:
+    alphas = 2 / (long_period + 1), 2 / (short_period + 1), 0.0
+    move, size = view.run(_steps.TRUE_STRENGTH, lambda v: (_change(v, source_type),), alphas)[2:]
+    return np.where(size > 0, 100 * move / size, 0.0)
+
+
+def kvo(view: View, short_period: int, long_period: int) -> Floats:
+    def inputs(v: View) -> Inputs:
+        spans = (v.source("high", lag) - v.source("low", lag) for lag in (0, 1))
+        return np.sign(_change(v, "hlc3")), *spans, v.source("volume")
+
+    fast, slow, _, _ = view.run(_steps.VOLUME_FORCE, inputs, (2 / (short_period + 1), 2 / (long_period + 1), 0.0))
+    return view.require(fast - slow, max(short_period, long_period) - view.later)
+
+
+def efi(view: View, period: int, source_type: str) -> Floats:
+    settings = 2 / (period + 1), 0.0, 0.0
+    force = view.run(_steps.SIGNED_EXPONENTIAL, lambda v: (_change(v, source_type) * v.source("volume"),), settings)[0]
+    return view.require(force, period + 1)
+
+
+def eri(view: View, period: int, matype: int, source_type: str) -> Columns:
+    average = ma(view, period, matype, source_type)
+    return view.source("high") - average, view.source("low") - average
+
+
+def rvi(view: View, period: int, ma_len: int, matype: int, devtype: int, source_type: str) -> Floats:
+    def inputs(v: View) -> Inputs:
+        deviation, rose = stddev(v, period, 1, source_type), _change(v, source_type) > 0
+        return deviation * rose, deviation * ~rose
+
+    up, down = view.run(_steps.SIDED_VOLATILITY, inputs, (float(period), 2 / (ma_len + 1), 0.0))
+    return view.require(np.where(up + down == 0, 50.0, 100 * (up / (up + down))), ma_len - view.later)
+
+
+def ift_rsi(view: View, rsi_period: int, wma_period: int, source_type: str) -> Floats:
+    if 0 < view.window < rsi_period + wma_period or len(view) < wma_period:
+        return np.full(len(view), np.nan)
+    strength, total = partial(rsi, period=rsi_period, source_type=source_type, exact_reach=wma_period), 0.0
+    for lag in reversed(range(wma_period)):
+        total += (wma_period - lag) * (0.1 * (view.earlier(strength, lag, view.window and view.window - lag) - 50))
+    squared = np.square(2 * total / (wma_period * (wma_period + 1) // 2))
+    return (squared - 1) / (squared + 1)
+
+
+def waddah_attar_explosion(
+    view: View, sensitivity: float, fast_length: int, slow_length: int, channel_length: int, mult: float, source_type: str
+) -> Columns:
+    def line(v: View) -> Floats:
+        return macd(v, fast_length, slow_length, 9, source_type)[0]
+
+    power = view.require((line(view) - view.earlier(line, 1, view.window and view.window - 1)) * sensitivity, 2)
+    mean, width = ma(view, channel_length, 0, source_type), mult * stddev(view, channel_length, 1, source_type)
+    return (mean + width) - (mean - width), power, np.where(power >= 0, 1.0, -1.0)
+
+
+def support_resistance_with_breaks(view: View, left_bars: int, right_bars: int, vol_threshold: float) -> Columns:
+    """Jesse tests the oldest candle that it is given for the breaks, not the newest."""
+
+    def pivots(v: View) -> Inputs:
+        left, right = v.earlier(partial(bounds, period=left_bars), right_bars + 1, 0), bounds(v, right_bars)
+        high, low = v.source("high", right_bars), v.source("low", right_bars)
+        is_high, is_low = high > np.maximum(left[0], right[0]), low < np.minimum(left[1], right[1])
+        return np.where(is_low, low, np.nan), np.where(is_high, high, np.nan)
+
+    support, resistance = view.run(_steps.LATEST_KNOWN, pivots, (float(left_bars + right_bars), 0.0, 0.0))
+    fast, slow = ema(view, 5, "volume"), ema(view, 10, "volume")
+    heavy = 100 * (fast - slow) / slow > vol_threshold
+    opening, close, high, low = map(view.oldest, ("open", "close", "high", "low"))
+    body = np.abs(opening - close)
+    below, upper_wick = close < support, body < np.abs(opening - high)
+    bull_wick = (close > resistance) & (np.abs(opening - low) > body)
+    columns = np.stack((support, resistance, below & ~upper_wick & heavy, bull_wick & heavy, below & upper_wick, bull_wick))
+    return tuple(np.where(np.isnan(support + resistance), np.nan, columns))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastcore.checks import Floats
-from fastcore.indicators import _rolling, _steps
+from fastcore.indicators import _rolling, _series, _steps
 from fastcore.indicators._averages import ma, running
 from fastcore.indicators._bars import Bars
 from fastcore.indicators._recursion import Inputs
@@ -148,3 +148,31 @@ def sar(view: View, acceleration: float, maximum: float) -> Floats:
 
     stop, _, _, side = view.run(_steps.PARABOLIC, inputs, (float(acceleration), float(maximum), 0.0))
     return view.require(stop * side, 2)
+
+
+def chande(view: View, period: int, mult: float, direction: str) -> Floats:
+    (highest, lowest), distance = bounds(view, period), atr(view, period, in_channel=True) * mult
+    return highest - distance if direction == "long" else lowest + distance
+
+
+def cksp(view: View, p: int, x: float, q: int) -> Columns:
+    stops = view.each_window(_series.CHANDE_KROLL, lambda v: (*ranges(v), v.source("high"), v.source("low")), (p, x, q))
+    return tuple(stops)
+
+
+def minmax(view: View, order: int) -> Columns:
+    extrema = view.each_window(_series.EXTREMA, lambda v: (v.source("low"), v.source("high")), (order,))
+    if view.sequential:
+        extrema[:2] = np.nan  # these then describe the newest bar, which is never a peak yet
+    return tuple(extrema if view.sequential else view.require(extrema, order + 1))
+
+
+def ttm_squeeze(view: View, length_ttms: int, bb_mult_ttms: float, kc_mult_low_ttms: float) -> Floats:
+    """1 when a Bollinger band lies outside the Keltner channel. Jesse averages the range over the whole history."""
+
+    def mean_range(v: View) -> Floats:
+        return running(v, _steps.RUNNING_SUM, length_ttms, lambda w, lag: w.earlier(trange, lag, 0))[0] / length_ttms
+
+    upper, middle, lower = bollinger_bands(view, length_ttms, bb_mult_ttms, 2, 0, 0, "close")
+    width = view.earlier(mean_range, 0, 0) * kc_mult_low_ttms
+    return ((lower < middle - width) | (upper > middle + width)).astype(np.float64)

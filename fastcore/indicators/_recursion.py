@@ -4,17 +4,17 @@ A recursion is one ``step(t, settings, state, inputs)``, where ``t`` counts from
 around it are compiled for each step on first use. Windows are independent, so neighbours share vector registers.
 """
 
-import zlib
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numba import carray, njit, types, uint64
+from numba import carray, types, uint64
 from numba.core import cgutils
 from numba.extending import intrinsic, register_jitable
 
 from fastcore.checks import Floats, Ints
+from fastcore.indicators._windows import compile_around
 
 Five = tuple[float, float, float, float, float]
 Settings = tuple[float, float, float]
@@ -64,12 +64,6 @@ class Recursion:
         self._advance((inputs * 5)[:5], settings, ages, states)
         return states
 
-    def _compile(self, loop: Callable[..., None]) -> Any:
-        # Numba files its cache by name, and does not notice edits to a step in another file.
-        version = zlib.crc32(self._step.__code__.co_code + repr(self._step.__code__.co_consts).encode())
-        loop.__qualname__ = f"{self._step.__name__}_{loop.__name__}_{version:x}"
-        return njit(cache=True, nogil=True, error_model="numpy")(loop)
-
     @cached_property
     def _scan(self) -> Any:
         step, size = self._step, self._size
@@ -81,7 +75,7 @@ class Recursion:
                 for part in range(size):
                     states[part, t] = state[part]
 
-        return self._compile(scan)
+        return compile_around(step, scan)
 
     @cached_property
     def _advance(self) -> Any:
@@ -96,7 +90,7 @@ class Recursion:
                 for part in range(size):
                     s[part, i] = state[part]
 
-        return self._compile(advance)
+        return compile_around(step, advance)
 
     @cached_property
     def _replay(self) -> Any:
@@ -123,4 +117,4 @@ class Recursion:
                         states[part, first + lane] = s[part, lane]
                 first += max(lanes, 1)
 
-        return self._compile(replay)
+        return compile_around(step, replay)

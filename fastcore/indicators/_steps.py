@@ -1,5 +1,7 @@
 """One bar of each recursive indicator. Sums keep Jesse's order, so do not tidy the algebra: it decides ties."""
 
+import math
+
 from fastcore.indicators import _shortcuts
 from fastcore.indicators._recursion import Five, Recursion, Settings
 
@@ -147,6 +149,86 @@ def _parabolic(t: int, settings: Settings, s: Five, f: Five) -> Five:
     return (stop, extreme, speed, side, s[4])
 
 
+def _true_strength(t: int, settings: Settings, s: Five, f: Five) -> Five:
+    slow, fast, _ = settings
+    if t == 0:
+        return s
+    move, size = slow * f[0] + (1 - slow) * s[0], slow * abs(f[0]) + (1 - slow) * s[1]
+    return (move, size, fast * move + (1 - fast) * s[2], fast * size + (1 - fast) * s[3], s[4])
+
+
+def _volume_force(t: int, settings: Settings, s: Five, f: Five) -> Five:
+    fast, slow, _ = settings
+    trend, span, last_span, volume, _ = f
+    if t == 0:
+        return s
+    spans = (s[2] if trend == s[3] else last_span) + span
+    force = 100 * volume * trend * abs(2 * span / spans - 1) if spans != 0 else 0.0
+    return (fast * force + (1 - fast) * s[0], slow * force + (1 - slow) * s[1], spans, trend, s[4])
+
+
+def _sided_volatility(t: int, settings: Settings, s: Five, f: Five) -> Five:
+    period, alpha, _ = settings
+    if t < period - 1:
+        return s
+    return (alpha * f[0] + (1 - alpha) * s[0], alpha * f[1] + (1 - alpha) * s[1], s[2], s[3], s[4])
+
+
+def _signed_exponential(t: int, settings: Settings, s: Five, f: Five) -> Five:
+    """An EMA of changes, which begin at the second bar. It crosses zero, where the closed form loses its digits."""
+    return (f[0] if t <= 1 else settings[0] * f[0] + (1 - settings[0]) * s[0], s[1], s[2], s[3], s[4])
+
+
+def _travels(t: int, settings: Settings, s: Five, f: Five) -> Five:
+    travel = s[0] + (f[0] if t else 0.0) - (f[1] if t > settings[0] else 0.0)
+    return (travel, s[1] + (travel if t >= settings[0] else 0.0), s[2], s[3], s[4])
+
+
+def _late_sum(t: int, settings: Settings, s: Five, f: Five) -> Five:
+    return (s[0] + (f[0] if t >= settings[0] else 0.0), s[1], s[2], s[3], s[4])
+
+
+def _decycled(t: int, settings: Settings, s: Five, f: Five) -> Five:
+    """Two 2-pole high-pass filters, each with its value before. The second is fed what the first leaves."""
+    if t < 2:
+        return (f[0], s[0], 0.0, 0.0, s[4])
+    a, b, _ = settings
+    gain = (1 - a / 2) * (1 - a / 2)
+    first = gain * f[0] - 2 * gain * f[1] + gain * f[2] + 2 * (1 - a) * s[0] - (1 - a) * (1 - a) * s[1]
+    gain = (1 - b / 2) * (1 - b / 2)
+    fresh = gain * (f[0] - first) - 2 * gain * (f[1] - s[0]) + gain * (f[2] - s[1])
+    return (first, s[0], fresh + 2 * (1 - b) * s[2] - (1 - b) * (1 - b) * s[3], s[2], s[4])
+
+
+def _variable_length(t: int, settings: Settings, s: Five, f: Five) -> Five:
+    shortest, longest, _ = settings
+    price, leaving, deviation, _, _ = f
+    if t == 0:
+        return (price, longest, price, s[3], s[4])
+    total = s[2] - (leaving if t >= longest else 0.0) + price
+    mean = total / longest
+    calm = (mean - 0.25 * deviation <= price) & (price <= mean + 0.25 * deviation)
+    wild = (price < mean - 1.75 * deviation) | (price > mean + 1.75 * deviation)
+    length = max(min(s[1] + (float(calm) - float(wild) if t >= longest - 1 else 0.0), longest), shortest)
+    alpha = 2 / (length + 1)
+    return (price * alpha + (1 - alpha) * s[0], length, total, s[3], s[4])
+
+
+def _fractal(t: int, settings: Settings, s: Five, f: Five) -> Five:
+    """A flat stretch has no dimension, and keeps the speed before it."""
+    span = settings[0]
+    if t < span:
+        return ((s[0] + f[0]) / (span if t == span - 1 else 1.0), settings[1], s[2], s[3], s[4])
+    alpha = f[1] if f[1] == f[1] else s[1]
+    return (alpha * f[0] + (1 - alpha) * s[0], alpha, s[2], s[3], s[4])
+
+
+def _latest_known(t: int, settings: Settings, s: Five, f: Five) -> Five:
+    if t < settings[0]:
+        return (math.nan, math.nan, s[2], s[3], s[4])
+    return (f[0] if f[0] == f[0] else s[0], f[1] if f[1] == f[1] else s[1], s[2], s[3], s[4])
+
+
 EXPONENTIAL = Recursion(_exponential, 1, _shortcuts.exponential)
 CASCADE = Recursion(_cascade, 3, _shortcuts.cascade)
 MACD = Recursion(_macd, 3, _shortcuts.macd)
@@ -163,3 +245,13 @@ ADAPTIVE = Recursion(_adaptive, 2)
 DIRECTIONAL_INDEX = Recursion(_directional_index, 4)
 SUPERTREND = Recursion(_supertrend, 5)
 PARABOLIC = Recursion(_parabolic, 4)
+TRUE_STRENGTH = Recursion(_true_strength, 4)
+VOLUME_FORCE = Recursion(_volume_force, 4)
+SIDED_VOLATILITY = Recursion(_sided_volatility, 2)
+SIGNED_EXPONENTIAL = Recursion(_signed_exponential, 1)
+TRAVELS = Recursion(_travels, 2)
+LATE_SUM = Recursion(_late_sum, 1)
+DECYCLED = Recursion(_decycled, 4)
+VARIABLE_LENGTH = Recursion(_variable_length, 3)
+FRACTAL = Recursion(_fractal, 2)
+LATEST_KNOWN = Recursion(_latest_known, 2)

@@ -9,6 +9,7 @@ from fastcore.checks import Floats, Ints
 from fastcore.indicators import _rolling
 from fastcore.indicators._bars import Bars, FormingBars, shifted
 from fastcore.indicators._recursion import Inputs, Recursion, Settings
+from fastcore.indicators._windows import WindowLoop
 
 Formula = Callable[["View"], Floats]
 
@@ -17,6 +18,7 @@ class View(ABC):
     """Every method answers with one value for each step, along the last axis."""
 
     window: int  # how many bars the indicator is given; 0 for all
+    sequential: bool = False  # whether Jesse is asked for a series
     later: int = 0  # bars that Jesse's array holds after this step, when an earlier element of it is read
 
     @abstractmethod
@@ -45,6 +47,10 @@ class View(ABC):
     @abstractmethod
     def run(self, recursion: Recursion, inputs: Callable[["View"], Inputs], settings: Settings) -> Floats:
         """The recursion's states after each window."""
+
+    @abstractmethod
+    def each_window(self, loop: WindowLoop, inputs: Callable[["View"], Inputs], settings: tuple[float, ...]) -> Floats:
+        """The last values of the loop's function on each window."""
 
     @abstractmethod
     def recent(self, formula: Callable[[Bars], Floats], needs: int, minimum: int) -> Floats:
@@ -95,6 +101,10 @@ class ClosedView(View):
 
     def run(self, recursion: Recursion, inputs: Callable[[View], Inputs], settings: Settings) -> Floats:
         return recursion.states(inputs(self), settings, self.window)
+
+    def each_window(self, loop: WindowLoop, inputs: Callable[[View], Inputs], settings: tuple[float, ...]) -> Floats:
+        series, head = np.stack(inputs(self)), min(self.window or len(self), len(self)) if loop.causal else 1
+        return loop.run(series, series, self.positions(), self.window, np.array(settings, np.float64), head)
 
     def recent(self, formula: Callable[[Bars], Floats], needs: int, minimum: int) -> Floats:
         values = formula(self.bars)
@@ -149,6 +159,10 @@ class FormingView(View):
     def run(self, recursion: Recursion, inputs: Callable[[View], Inputs], settings: Settings) -> Floats:
         states = self.earlier(lambda view: view.run(recursion, inputs, settings), 1, max(self.window - 1, 0))
         return recursion.advance(inputs(self), settings, self.counts() - 1, states)
+
+    def each_window(self, loop: WindowLoop, inputs: Callable[[View], Inputs], settings: tuple[float, ...]) -> Floats:
+        closed, newest = np.stack(inputs(ClosedView(self.bars.closed, self.window))), np.stack(inputs(self))
+        return loop.run(closed, newest, self.bars.index, self.window, np.array(settings, np.float64), 1)
 
     def recent(self, formula: Callable[[Bars], Floats], needs: int, minimum: int) -> Floats:
         # Each step's last bars are laid end to end, so that one call of the formula serves many steps.

@@ -40,7 +40,7 @@ def jesse_columns(name, arguments, histories, window, back=None):
                 answer = indicator(candles.copy(), **arguments)
                 values = answer if isinstance(answer, tuple) else (answer,)
                 answers.append([value if back is None else value[-1 - back] for value in values])
-            except (IndexError, ValueError):
+            except (ArithmeticError, IndexError, TypeError, ValueError):
                 answers.append(None)
     width = len(next((answer for answer in answers if answer), [None]))
     return np.array([answer or [None] * width for answer in answers], dtype=float).T
