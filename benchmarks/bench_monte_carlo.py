@@ -23,9 +23,9 @@ from fastcore.threads import available_cores
 from jesse_bridge.execution.jobs import BacktestJob, Route
 from jesse_bridge.writers.rules_source import write_source
 from mcp_app.research.demo_market import RULES
+from mcp_app.research.montecarlo.models import CandleArguments
 from mcp_app.research.montecarlo.paths import paths_of
 from mcp_app.research.montecarlo.tally import OBJECTIVES
-from mcp_app.tools.toolsets.monte_carlo import CandleArguments
 from tests.support.ray_cluster import with_loopback_only
 
 SOURCE = write_source(RULES, "Trend")

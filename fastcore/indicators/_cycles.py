@@ -28,7 +28,9 @@ def bandpass(view: View, period: int, bandwidth: float, source_type: str) -> Col
 def dec_osc(view: View, hp_period: int, k: float, source_type: str) -> Floats:
     angles = 2 * np.pi * 0.707 / np.array([hp_period, hp_period // 2])
     slow, fast = (1 + (np.sin(angles) - 1) / np.cos(angles)).tolist()
-    states = view.run(_steps.DECYCLED, lambda v: tuple(v.source(source_type, lag) for lag in range(3)), (slow, fast, 0.0))
+    states = view.run(
+        _steps.DECYCLED, lambda v: tuple(v.source(source_type, lag) for lag in range(3)), (slow, fast, 0.0)
+    )
     return 100 * k * states[2] / view.source(source_type)
 
 
@@ -73,14 +75,14 @@ def frama(view: View, window: int, FC: int, SC: int) -> Floats:
 
     def speed(v: View) -> Floats:
         def height(period: int, lag: int) -> Floats:
-            return np.subtract(*v.earlier(partial(bounds, period=period), lag, 0)) / period  # type: ignore[no-any-return]
+            return np.subtract(*v.earlier(partial(bounds, period=period), lag, 0)) / period
 
         newer, older, whole = height(span // 2, 1), height(span // 2, span // 2 + 1), height(span, 1)
         dimension = np.where((newer > 0) & (older > 0), (np.log(newer + older) - np.log(whole)) / np.log(2), np.nan)
         return rescaled(np.exp(np.log(2 / (SC + 1)) * (dimension - 1)))
 
-    slowest = float(rescaled(np.zeros(1))[0])
-    average = view.run(_steps.FRACTAL, lambda v: (v.source("close"), speed(v)), (float(span), slowest, 0.0))[0]
+    fastest = float(rescaled(np.ones(1))[0])
+    average = view.run(_steps.FRACTAL, lambda v: (v.source("close"), speed(v)), (float(span), fastest, 0.0))[0]
     return view.require(average.copy(), span)
 
 
@@ -105,7 +107,7 @@ def hurst_exponent(
 
 
 def er(view: View, period: int, source_type: str) -> Floats:
-    """Not Kaufman's ratio: Jesse divides the difference of order ``period`` by the travel of every span in the window."""
+    """Unlike Kaufman, Jesse divides the difference of order ``period`` by the travel of all spans in the window."""
 
     def difference(bars: Bars) -> Floats:
         prices = bars.source(source_type)
@@ -129,8 +131,10 @@ def mab(
     source_type: str,
 ) -> Columns:
     def deviation(bars: Bars) -> Floats:
-        fast, slow = (_rolling.total(bars.source(source_type), period) / period for period in (fast_period, slow_period))
-        return np.sqrt(_rolling.total((fast - slow) ** 2, fast_period) / fast_period)
+        fast, slow = (
+            _rolling.total(bars.source(source_type), period) / period for period in (fast_period, slow_period)
+        )
+        return np.sqrt(_rolling.total(np.square(fast - slow), fast_period) / fast_period)
 
     needs = fast_period + max(fast_period, slow_period) - 1
     spread, slow = view.recent(deviation, needs, needs), sma(view, slow_period, source_type)

@@ -212,7 +212,8 @@ def rvi(view: View, period: int, ma_len: int, matype: int, devtype: int, source_
 def ift_rsi(view: View, rsi_period: int, wma_period: int, source_type: str) -> Floats:
     if 0 < view.window < rsi_period + wma_period or len(view) < wma_period:
         return np.full(len(view), np.nan)
-    strength, total = partial(rsi, period=rsi_period, source_type=source_type, exact_reach=wma_period), 0.0
+    strength = partial(rsi, period=rsi_period, source_type=source_type, exact_reach=wma_period)
+    total = np.zeros(len(view))
     for lag in reversed(range(wma_period)):
         total += (wma_period - lag) * (0.1 * (view.earlier(strength, lag, view.window and view.window - lag) - 50))
     squared = np.square(2 * total / (wma_period * (wma_period + 1) // 2))
@@ -220,7 +221,13 @@ def ift_rsi(view: View, rsi_period: int, wma_period: int, source_type: str) -> F
 
 
 def waddah_attar_explosion(
-    view: View, sensitivity: float, fast_length: int, slow_length: int, channel_length: int, mult: float, source_type: str
+    view: View,
+    sensitivity: float,
+    fast_length: int,
+    slow_length: int,
+    channel_length: int,
+    mult: float,
+    source_type: str,
 ) -> Columns:
     def line(v: View) -> Floats:
         return macd(v, fast_length, slow_length, 9, source_type)[0]
@@ -246,5 +253,7 @@ def support_resistance_with_breaks(view: View, left_bars: int, right_bars: int, 
     body = np.abs(opening - close)
     below, upper_wick = close < support, body < np.abs(opening - high)
     bull_wick = (close > resistance) & (np.abs(opening - low) > body)
-    columns = np.stack((support, resistance, below & ~upper_wick & heavy, bull_wick & heavy, below & upper_wick, bull_wick))
+    columns = np.stack(
+        (support, resistance, below & ~upper_wick & heavy, bull_wick & heavy, below & upper_wick, bull_wick)
+    )
     return tuple(np.where(np.isnan(support + resistance), np.nan, columns))

@@ -157,11 +157,12 @@ def _deviation_before(values: Floats, period: int, first: int) -> Floats:
 def _volatmeter(x: Floats, settings: Floats) -> Series:
     first, volatility, anti = int(settings[3]), np.zeros(x.shape[1]), np.zeros(x.shape[1])
     fast, slow = _average_range(x[0], x[1, 0], int(settings[0])), _average_range(x[0], x[1, 0], int(settings[2]))
-    short, long = _deviation_before(x[2], min(int(settings[1]), first), first), _deviation_before(x[2], first, first)
+    short = _deviation_before(x[2], int(settings[1]), max(int(settings[1]), first))
+    long = _deviation_before(x[2], first, first)
     for t in range(first, len(fast)):
         damping = 0.5 * (volatility[t - 1] - (volatility[t - 3] if t > 2 else 0.0))
         volatility[t] = (fast[t] / slow[t] if slow[t] != 0 else 0.0) + damping
-        anti[t] = settings[4] - short[t] / long[t] if long[t] != 0 else 0.0
+        anti[t] = settings[4] - short[t] / long[t] if short[t] + long[t] > 0 else 0.0
     return volatility, anti
 
 

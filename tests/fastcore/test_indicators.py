@@ -7,7 +7,7 @@ import pytest
 
 from fastcore.errors import InvalidInput
 from fastcore.indicators import SIGNATURES, FormingBars, bind_arguments, has_kernel, indicator_columns
-from fastcore.indicators._columns import KERNEL_NAMES
+from fastcore.indicators._columns import _FACTORS, KERNEL_NAMES
 from tests.support.indicators import growing, growing_higher, jesse_columns, ticked_bars
 
 NAMES = sorted(KERNEL_NAMES)
@@ -37,10 +37,12 @@ def random_arguments(name, random):
             return str(random.choice(SOURCES))
         if key == "anchor":
             return str(random.choice(["D", "W", "4h", "H"]))
+        if key in ("direction", "method"):
+            return str(random.choice(["long", "short"])) if key == "direction" else 1
         if key.endswith("type"):
             return int(random.choice(MATYPES if key.endswith("matype") else 3))
-        if "period" in key or "length" in key or key in ("k", "d", "displacement"):
-            return int(random.integers(2, 2 * default + 1))
+        if type(default) is int and not {key, f"{name}.{key}"} & _FACTORS:
+            return int(random.integers(2, min(2 * default, 60) + 1))
         return round(default * random.uniform(0.5, 2), 3)
 
     while True:
@@ -169,7 +171,7 @@ def test_no_bars_give_empty_columns(name):
         ("ema", {"period": float("nan")}, "finite number"),
         ("ema", {"period": "9"}, "finite number"),
         ("ema", {"source_type": "time"}, "must be one of open"),
-        ("tsi", {}, "no kernel"),
+        ("t3", {}, "no kernel"),
         ("vwma", {"source_type": "hl2"}, "no kernel"),
     ],
 )

@@ -31,7 +31,7 @@ def stacked(columns):
 
 @pytest.mark.parametrize(
     ("name", "arguments"),
-    [("tsi", {}), ("t3", {"period": 7}), ("wt", {}), ("stiffness", {"ma_length": 20}), ("keltner", {"matype": 5})],
+    [("trix", {}), ("t3", {"period": 7}), ("wt", {}), ("rvi", {"matype": 0}), ("keltner", {"matype": 5})],
 )
 def test_columns_equal_jesse_on_each_window(workers, name, arguments):
     columns = stacked(WorkerColumns(workers)(name, arguments, BARS, 90))
@@ -82,7 +82,7 @@ def test_the_least_recently_used_columns_leave_first(workers):
         ("vwma", {"source_type": "hl2"}, "not_compilable", "overwrites"),
         ("beta", {}, "not_compilable", "two markets"),
         ("ma", {"matype": 7}, "strategy_error", "Invalid matype"),
-        ("tsi", {"period": 3}, "invalid_argument", "no parameter"),
+        ("trix", {"length": 3}, "invalid_argument", "no parameter"),
     ],
 )
 def test_what_has_no_column_says_why(workers, name, arguments, code, message):

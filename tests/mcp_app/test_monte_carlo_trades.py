@@ -15,7 +15,7 @@ DATES = {"start_date": "2024-02-01", "end_date": "2024-03-15"}
 
 def analysed(original, values, name="max_drawdown"):
     analysis, warnings = confidence_analysis({name: original}, {name: np.array(values, float)})
-    return analysis["metrics"][name], analysis, warnings
+    return analysis.metrics[name].model_dump(), analysis.model_dump(), warnings
 
 
 def test_the_mildest_drawdown_is_significant_and_the_deepest_is_not():

@@ -35,7 +35,7 @@ def jesse_columns(name, arguments, histories, window, back=None):
         warnings.simplefilter("ignore")
         for candles in histories:
             try:
-                if len(candles) < (2 if name == "sar" else 1):
+                if len(candles) < {"sar": 2, "chande": arguments.get("period", 22)}.get(name, 1):
                     raise IndexError  # Jesse's Rust would abort the process
                 answer = indicator(candles.copy(), **arguments)
                 values = answer if isinstance(answer, tuple) else (answer,)

@@ -3,17 +3,17 @@
 from fastcore.errors import InvalidInput, LimitExceeded
 from mcp_app.research.arguments import RunArguments
 from mcp_app.research.backtests.doubts import hides_dips
+from mcp_app.research.montecarlo.models import ScenarioArguments
+from mcp_app.research.planning import Planner
 from mcp_app.research.runs import Run
-from mcp_app.tools.app import App
-from mcp_app.tools.toolsets.monte_carlo import ScenarioArguments
-from mcp_app.workspace.results import SavedResult
+from mcp_app.workspace.results import Results, SavedResult
 
 _RUN_AND_DATES = {*RunArguments.model_fields, "start_date", "end_date"}
 
 
-def baseline(app: App, args: ScenarioArguments) -> SavedResult | Run:
+def baseline(args: ScenarioArguments, planner: Planner, results: Results) -> SavedResult | Run:
     """Check the shared arguments, and return the saved backtest or the planned run that they name."""
-    if args.num_scenarios > (most := app.settings.limits.max_scenarios):
+    if args.num_scenarios > (most := planner.settings.limits.max_scenarios):
         message = f"num_scenarios is {args.num_scenarios:,}, and max_scenarios is {most:,}. Ask for fewer."
         raise LimitExceeded(message, limit=most)
     if args.result_id:
@@ -23,10 +23,10 @@ def baseline(app: App, args: ScenarioArguments) -> SavedResult | Run:
                 f"result_id already fixes the run, so {', '.join(extra)} would be ignored. "
                 "Give result_id alone, or the whole run without it."
             )
-        return app.results.get(args.result_id, kinds=["backtest"])
+        return results.get(args.result_id, kinds=["backtest"])
     if not (args.start_date and args.end_date):
         raise InvalidInput("Give the result_id of a backtest, or strategy, symbol, timeframe, start_date and end_date.")
-    return app.planner.plan(args, args.start_date, args.end_date)
+    return planner.plan(args, args.start_date, args.end_date)
 
 
 def common_warnings(args: ScenarioArguments) -> list[str]:

@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
 from fastcore.checks import Floats
+from mcp_app.research.montecarlo.models import ConfidenceAnalysis, Distribution, Interpretation, Reading
 
 PERCENTILES = {"5th": 5, "25th": 25, "50th": 50, "75th": 75, "95th": 95}
 _LEVELS = (2.5, *PERCENTILES.values(), 97.5)
@@ -30,8 +30,11 @@ def short(value: float) -> float:
 
 
 def confidence_analysis(
-    original: Mapping[str, float], scenarios: Mapping[str, Floats], fixed: Mapping[str, str] | None = None
-) -> tuple[dict[str, Any], list[str]]:
+    original: Mapping[str, float],
+    scenarios: Mapping[str, Floats],
+    fixed: Mapping[str, str] | None = None,
+    caveat: str = "",
+) -> tuple[ConfidenceAnalysis, list[str]]:
     """Return the analysis of each metric in ``scenarios``, and warnings. ``fixed`` says why a metric cannot vary.
 
     A scenario in which a metric is undefined is left out of that metric alone, and ``simulations.count`` shows it.
@@ -48,21 +51,22 @@ def confidence_analysis(
         if len(defined) < total or not math.isfinite(original[name]):
             where = f"{total - len(defined):,} of {total:,} scenarios" if len(defined) < total else "the original"
             warnings.append(f"{name} is undefined in {where} (no trades, no drawdown, equal returns or ruin).")
-    if untested := [name for name, metric in metrics.items() if metric["p_value"] is None]:
+    if untested := [name for name, metric in metrics.items() if metric.p_value is None]:
         warnings.append(f"p_value is null for {', '.join(untested)}: the interpretation of each says why.")
 
-    lucky = [name for name, metric in metrics.items() if metric["is_significant_5pct"]]
+    lucky = [name for name, metric in metrics.items() if metric.is_significant_5pct]
     summary = {
         "num_simulations": total,
         "significant_metrics_5pct": len(lucky),
-        "significant_metrics_1pct": sum(metric["is_significant_1pct"] for metric in metrics.values()),
+        "significant_metrics_1pct": sum(metric.is_significant_1pct for metric in metrics.values()),
     }
-    unlucky = [entry["metric"] for entry in detailed if entry["rank"] == "bottom 5%"]
-    interpretation = {"detailed": detailed, "overall": _overall(lucky, unlucky, len(metrics) - len(untested), total)}
-    return {"summary": summary, "metrics": metrics, "interpretation": interpretation}, warnings
+    unlucky = [entry.metric for entry in detailed if entry.rank == "bottom 5%"]
+    overall = f"{_overall(lucky, unlucky, len(metrics) - len(untested), total)} {caveat}".strip()
+    interpretation = Interpretation(detailed=detailed, overall=overall)
+    return ConfidenceAnalysis(summary=summary, metrics=metrics, interpretation=interpretation), warnings
 
 
-def _distribution(original: float, values: Floats, tested: bool) -> dict[str, Any]:
+def _distribution(original: float, values: Floats, tested: bool) -> Distribution:
     p_value = None
     spread, levels = [math.nan] * 4, [math.nan] * len(_LEVELS)
     if len(values):
@@ -75,27 +79,24 @@ def _distribution(original: float, values: Floats, tested: bool) -> dict[str, An
             p_value = (1 + int(np.count_nonzero(values >= original - tie))) / (1 + len(values))
     low, *middle, high = map(short, levels)
     simulations = dict(zip(("mean", "std", "min", "max"), map(short, spread), strict=True))
-    return {
-        "original": original,
-        "simulations": simulations | {"count": len(values)},
-        "percentiles": dict(zip(PERCENTILES, middle, strict=True)),
-        "confidence_intervals": {
-            "90%": {"lower": middle[0], "upper": middle[-1]},
-            "95%": {"lower": low, "upper": high},
-        },
-        "p_value": p_value,
-        "is_significant_5pct": p_value is not None and p_value < 0.05,
-        "is_significant_1pct": p_value is not None and p_value < 0.01,
-    }
+    return Distribution(
+        original=original,
+        simulations=simulations | {"count": len(values)},
+        percentiles=dict(zip(PERCENTILES, middle, strict=True)),
+        confidence_intervals={"90%": {"lower": middle[0], "upper": middle[-1]}, "95%": {"lower": low, "upper": high}},
+        p_value=p_value,
+        is_significant_5pct=p_value is not None and p_value < 0.05,
+        is_significant_1pct=p_value is not None and p_value < 0.01,
+    )
 
 
-def _interpret(name: str, metric: Mapping[str, Any], values: Floats, why_untested: str | None) -> dict[str, Any]:
-    original, p_value = metric["original"], metric["p_value"]
+def _interpret(name: str, metric: Distribution, values: Floats, why_untested: str | None) -> Reading:
+    original, p_value = metric.original, metric.p_value
     form, bad_side = _WORDING[name]
     if p_value is None:
         undefined = not (len(values) and math.isfinite(original))
         message = "It is undefined here." if undefined else why_untested or "It is the same in every scenario."
-        return {"metric": name, "significance": "not tested", "rank": None, "message": message}
+        return Reading(metric=name, significance="not tested", rank=None, message=message)
 
     tie = _TIE * max(1.0, abs(original))
     beaten = float(np.mean(values < original - tie))
@@ -107,14 +108,14 @@ def _interpret(name: str, metric: Mapping[str, Any], values: Floats, why_unteste
         "top 25%": beaten >= 0.75,
         "bottom 25%": as_bad <= 0.25,
     }
-    median, poor = (form.format(metric["percentiles"][level]) for level in ("50th", "5th"))
-    return {
-        "metric": name,
-        "significance": significance,
-        "rank": next((rank for rank, holds in ranks.items() if holds), "middle half"),
-        "message": f"{bad_side}. The original's {form.format(original)} is above {beaten:.0%} of scenarios. "
+    median, poor = (form.format(metric.percentiles[level]) for level in ("50th", "5th"))
+    return Reading(
+        metric=name,
+        significance=significance,
+        rank=next((rank for rank, holds in ranks.items() if holds), "middle half"),
+        message=f"{bad_side}. The original's {form.format(original)} is above {beaten:.0%} of scenarios. "
         f"The median is {median}; one in twenty is {poor} or below.",
-    }
+    )
 
 
 def _overall(lucky: list[str], unlucky: list[str], tested: int, scenarios: int) -> str:

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from fastcore.checks import Floats, Ints
 from mcp_app.research.montecarlo.confidence import PERCENTILES
+from mcp_app.research.montecarlo.models import Risk
 
 KEPT_SCENARIOS = 1_000  # the first ones are saved row by row and make the fan; all are summarised
 FAN_POINTS = 200
@@ -50,12 +51,12 @@ def histograms(original: Mapping[str, float], scenarios: Mapping[str, Floats]) -
     return binned
 
 
-def risk(scenarios: Mapping[str, Floats], lowest_equity: Floats, ruin_threshold: float) -> dict[str, Any]:
-    """Shares of the scenarios that were ruined, ended in profit, or fell from a peak by each of a few depths."""
+def risk(scenarios: Mapping[str, Floats], lowest_equity: Floats, ruin_threshold: float, count: int) -> Risk:
+    """``count`` includes scenarios that failed, which are not profitable."""
     drawdown = scenarios["max_drawdown"]
-    return {
-        "risk_of_ruin": float(np.mean(lowest_equity <= -ruin_threshold + 1e-9)),
-        "ruin_threshold": ruin_threshold,
-        "profitable_share": float(np.mean(scenarios["total_return"] > 0)),
-        "drawdown_risk": {f"{depth}%": float(np.mean(drawdown <= -depth + 1e-9)) for depth in _DRAWDOWNS},
-    }
+    return Risk(
+        risk_of_ruin=float(np.mean(lowest_equity <= -ruin_threshold + 1e-9)),
+        ruin_threshold=ruin_threshold,
+        profitable_share=float(np.sum(scenarios["total_return"] > 0) / count),
+        drawdown_risk={f"{depth}%": float(np.mean(drawdown <= -depth + 1e-9)) for depth in _DRAWDOWNS},
+    )

@@ -12,7 +12,7 @@ from fastcore.market import CLOSE, Market
 from fastcore.montecarlo import Resampler, add_noise
 from fastcore.times import timeframe_minutes
 from jesse_bridge.execution.jobs import BacktestJob
-from mcp_app.tools.toolsets.monte_carlo import CandleArguments
+from mcp_app.research.montecarlo.models import CandleArguments
 
 _FEWEST_BARS = 24
 # Of a stored candle's typical move. Noise on the scale of a whole bar would widen every bar's range, and so its ATR.

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from fastcore.checks import Floats, Ints
-from fastcore.metrics import daily_returns
+from fastcore.checks import Floats
+from fastcore.metrics import daily_returns, max_drawdown
 from jesse_bridge.execution.jobs import BacktestOutcome
 from mcp_app.research.evaluation.jesse import value_of
 from mcp_app.research.montecarlo.confidence import short
+from mcp_app.research.montecarlo.figures import FAN_POINTS, KEPT_SCENARIOS, spaced
 from mcp_app.research.runs import Run
 
 METRICS = ("total_return", "max_drawdown", "sharpe_ratio", "calmar_ratio", "win_rate", "total_trades", "annual_return")
@@ -31,7 +32,7 @@ def measure(objectives: Mapping[str, Any], trades: Any, returns: Floats) -> tupl
     np.cumprod(1 + returns, axis=1, out=growth[:, 1:])
     columns = {metric: np.array(objectives[name], dtype=np.float64) for metric, name in OBJECTIVES.items()}
     columns["total_trades"] = np.array(trades, dtype=np.float64)
-    columns["max_drawdown"] = 100 * ((growth / np.maximum.accumulate(growth, axis=1)).min(axis=1) - 1)
+    columns["max_drawdown"] = max_drawdown(growth)
     columns["lowest_equity"] = 100 * (growth.min(axis=1) - 1)
     for metric in ("total_return", "annual_return"):  # a search gives an idle run no score; here it earned nothing
         columns[metric][columns["total_trades"] == 0] = 0.0
@@ -44,21 +45,21 @@ def measure_outcome(run: Run, outcome: BacktestOutcome) -> tuple[Columns, Floats
 
 
 class Tally:
-    """Holds every scenario's metrics, and the curves at ``points`` of the first ``curves`` and of any added later."""
+    """Holds every scenario's metrics, and the curves at ``points`` of the first thousand and of any added later."""
 
-    def __init__(self, count: int, points: Ints, curves: int) -> None:
+    def __init__(self, count: int, samples: int) -> None:
         self.columns = {name: np.full(count, np.nan) for name in (*METRICS, "lowest_equity")}
         self.failed = np.zeros(count, dtype=bool)
         self.errors: dict[int, str] = {}
         self.curves: dict[int, Floats] = {}
         self.from_jesse: set[int] = set()  # in a compiled run, the scenarios that Jesse ran instead
-        self._points, self._curves = points, curves
+        self.points = spaced(samples, FAN_POINTS)
 
     def add(self, first: int, columns: Columns, growth: Floats) -> None:
         for name, values in columns.items():
             self.columns[name][first : first + len(values)] = values
-        kept = growth if len(growth) == 1 else growth[: max(0, self._curves - first)]
-        self.curves.update(enumerate(kept[:, self._points], first))
+        kept = growth if len(growth) == 1 else growth[: max(0, KEPT_SCENARIOS - first)]
+        self.curves.update(enumerate(kept[:, self.points], first))
 
     def fail(self, index: int, message: str) -> None:
         self.failed[index] = True
