@@ -42,6 +42,8 @@ def has_kernel(name: str, arguments: Mapping[str, Any], sequential: bool = False
         return False
     if sequential and name in _REVISED:
         return False
+    if name == "hurst_exponent" and _too_few_spans({**SIGNATURES[name].parameters, **arguments}):
+        return False
     if name in _ONLY:
         return all(arguments.get(key, served[0]) in served for key, served in _ONLY[name].items())
     matype = arguments.get("matype", 0)
@@ -51,6 +53,11 @@ def has_kernel(name: str, arguments: Mapping[str, Any], sequential: bool = False
     if name in ("stoch", "stochf"):
         return not any(value in (_VWMA, _VWAP) for key, value in arguments.items() if key.endswith("matype"))
     return matype in _averages.MATYPES and not (sequential and matype == _SMMA) and _has_spread(arguments)
+
+
+def _too_few_spans(arguments: Mapping[str, Any]) -> bool:
+    shortest, longest, step = (arguments[f"{key}_chunksize"] for key in ("min", "max", "num"))
+    return bool(shortest + step > longest)
 
 
 def _has_spread(arguments: Mapping[str, Any]) -> bool:

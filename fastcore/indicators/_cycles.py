@@ -6,7 +6,7 @@ import numpy as np
 
 from fastcore.checks import Floats
 from fastcore.indicators import _rolling, _series, _steps
-from fastcore.indicators._averages import sma
+from fastcore.indicators._averages import running, sma
 from fastcore.indicators._bars import Bars
 from fastcore.indicators._ranges import Columns, bounds, ranges, stddev
 from fastcore.indicators._recursion import Inputs
@@ -44,10 +44,15 @@ def stc(
 def damiani_volatmeter(
     view: View, vis_atr: int, vis_std: int, sed_atr: int, sed_std: int, threshold: float, source_type: str
 ) -> Columns:
-    def inputs(v: View) -> Inputs:
-        return (*ranges(v), v.source(source_type))
+    def deviation(period: int) -> Floats:
+        def moments(v: View) -> Floats:
+            return running(v, _steps.SLIDING_MOMENTS, period, lambda w, lag: w.source(source_type, lag)) / period
 
-    return tuple(view.each_window(_series.VOLATMETER, inputs, (vis_atr, vis_std, sed_atr, sed_std, threshold)))
+        mean, mean_square = view.earlier(moments, 1, max(view.window - 1, 0))
+        return np.where(view.counts() > period, np.sqrt(np.maximum(mean_square - mean * mean, 0)), 0.0)
+
+    anti = np.where(view.counts() > sed_std, threshold - deviation(vis_std) / deviation(sed_std), 0.0)
+    return view.each_window(_series.VOLATMETER, ranges, (vis_atr, sed_atr, sed_std))[0], anti
 
 
 def stiffness(view: View, ma_length: int, stiff_length: int, stiff_smooth: int, source_type: str) -> Floats:

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from fastcore.checks import Floats
-from fastcore.indicators import _rolling, _steps
+from fastcore.indicators import _rolling, _series, _steps
 from fastcore.indicators._averages import ema, ma
 from fastcore.indicators._bars import Bars, shifted
 from fastcore.indicators._ranges import Columns, bounds, ranges, stddev
@@ -187,6 +187,14 @@ def kvo(view: View, short_period: int, long_period: int) -> Floats:
 
     fast, slow, _, _ = view.run(_steps.VOLUME_FORCE, inputs, (2 / (short_period + 1), 2 / (long_period + 1), 0.0))
     return view.require(fast - slow, max(short_period, long_period) - view.later)
+
+
+def vpci(view: View, short_range: int, long_range: int) -> Columns:
+    return tuple(
+        view.each_window(
+            _series.CONFIRMATION, lambda v: (v.source("close"), v.source("volume")), (short_range, long_range)
+        )
+    )
 
 
 def efi(view: View, period: int, source_type: str) -> Floats:

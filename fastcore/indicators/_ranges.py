@@ -53,12 +53,14 @@ def var(view: View, period: int, nbdev: float, source_type: str) -> Floats:
 
 
 def mean_ad(view: View, period: int, source_type: str) -> Floats:
+    span = max(min(period, view.window - period + 1), 1) if view.window else period  # the gaps that a window holds
+
     def formula(bars: Bars) -> Floats:
         values = bars.source(source_type)
         gaps = np.abs(values - _rolling.pairwise_total(values, period) / period)
-        return _rolling.mean_of_known(gaps, period, _rolling.pairwise_total)
+        return _rolling.mean_of_known(gaps, span, _rolling.pairwise_total)
 
-    return view.recent(formula, 2 * period - 1, period)
+    return view.recent(formula, period + span - 1, period)
 
 
 def median_ad(view: View, period: int, source_type: str) -> Floats:

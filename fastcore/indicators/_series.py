@@ -137,33 +137,46 @@ def _band_pass(x: Floats, settings: Floats) -> Series:
         scaled[t] = band[t] / peak
     trigger, signal = _high_pass(scaled, period / width / 1.5), np.empty(len(band))
     for t in range(len(band)):
-        signal[t] = float(scaled[t] < trigger[t]) - float(trigger[t] < scaled[t])
+        signal[t] = 1.0 * (scaled[t] < trigger[t]) - 1.0 * (trigger[t] < scaled[t])
     return band, scaled, signal, trigger
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
-def _deviation_before(values: Floats, period: int, first: int) -> Floats:
-    """From bar ``first`` on, the standard deviation of the ``period`` values before each, by running totals."""
-    deviation, total, squares = np.zeros(len(values)), 0.0, 0.0
-    for t in range(first - period, len(values)):
-        if t >= first:
-            mean = total / period
-            deviation[t] = math.sqrt(max(squares / period - mean * mean, 0.0))
-        leaving = values[t - period] if t >= first else 0.0
-        total, squares = total + (values[t] - leaving), squares + (values[t] * values[t] - leaving * leaving)
-    return deviation
-
-
 def _volatmeter(x: Floats, settings: Floats) -> Series:
-    first, volatility, anti = int(settings[3]), np.zeros(x.shape[1]), np.zeros(x.shape[1])
-    fast, slow = _average_range(x[0], x[1, 0], int(settings[0])), _average_range(x[0], x[1, 0], int(settings[2]))
-    short = _deviation_before(x[2], int(settings[1]), max(int(settings[1]), first))
-    long = _deviation_before(x[2], first, first)
-    for t in range(first, len(fast)):
-        damping = 0.5 * (volatility[t - 1] - (volatility[t - 3] if t > 2 else 0.0))
-        volatility[t] = (fast[t] / slow[t] if slow[t] != 0 else 0.0) + damping
-        anti[t] = settings[4] - short[t] / long[t] if short[t] + long[t] > 0 else 0.0
-    return volatility, anti
+    fast, slow = _average_range(x[0], x[1, 0], int(settings[0])), _average_range(x[0], x[1, 0], int(settings[1]))
+    volatility = np.zeros(len(fast))
+    for t in range(int(settings[2]), len(fast)):
+        ratio = fast[t] / slow[t] if slow[t] > 0 and fast[t] >= 0 else 0.0
+        volatility[t] = ratio + 0.5 * volatility[t - 1] - 0.5 * (volatility[t - 3] if t > 2 else 0.0)
+    return (volatility,)
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _sma(values: Floats, weights: Floats, period: int) -> Floats:
+    """The mean of those of the last ``period`` products that are not NaN."""
+    mean, total, known = np.full(len(values), np.nan), 0.0, 0
+    for t in range(len(values)):
+        leaving, entering = values[t - period] * weights[t - period] if t >= period else np.nan, values[t] * weights[t]
+        if leaving == leaving:
+            total, known = total - leaving, known - 1
+        if entering == entering:
+            total, known = total + entering, known + 1
+        if t >= period - 1 and known:
+            mean[t] = total / known
+    return mean
+
+
+def _confirmation(x: Floats, settings: Floats) -> Series:
+    close, volume, ones, short, long = x[0], x[1], np.ones(x.shape[1]), int(settings[0]), int(settings[1])
+    index, short_turnover = _sma(close, volume, long), _sma(close, volume, short)
+    long_volume, short_volume = _sma(volume, ones, long), _sma(volume, ones, short)
+    long_close, short_close = _sma(close, ones, long), _sma(close, ones, short)
+    for t in range(len(close)):
+        ratio = short_turnover[t] / short_volume[t] / short_close[t]
+        index[t] = (index[t] / long_volume[t] - long_close[t]) * ratio * (short_volume[t] / long_volume[t])
+    smoothed = _sma(index, volume, short)
+    for t in range(len(close)):
+        smoothed[t] /= short_volume[t]
+    return index, smoothed
 
 
 @njit(cache=True, nogil=True)
@@ -190,5 +203,6 @@ CHANDE_KROLL = WindowLoop(_chande_kroll, 2)
 STIFFNESS = WindowLoop(_stiffness, 1)
 FLEX = WindowLoop(_flex, 1)
 BAND_PASS = WindowLoop(_band_pass, 4)
-VOLATMETER = WindowLoop(_volatmeter, 2)
+VOLATMETER = WindowLoop(_volatmeter, 1)
+CONFIRMATION = WindowLoop(_confirmation, 2)
 EXTREMA = WindowLoop(_extrema, 4, causal=False)

@@ -39,6 +39,11 @@ def _running_moments(t: int, settings: Settings, s: Five, f: Five) -> Five:
     return (s[0] - leaving + f[0], s[1] - leaving * leaving + f[0] * f[0], s[2], s[3], s[4])
 
 
+def _sliding_moments(t: int, settings: Settings, s: Five, f: Five) -> Five:
+    leaving = f[1] if t >= settings[0] else 0.0
+    return (s[0] + (f[0] - leaving), s[1] + (f[0] * f[0] - leaving * leaving), s[2], s[3], s[4])
+
+
 def _turnover_totals(t: int, settings: Settings, s: Five, f: Five) -> Five:
     """Turnover and volume so far, and the same up to a period ago."""
     if t < settings[0]:
@@ -209,7 +214,7 @@ def _variable_length(t: int, settings: Settings, s: Five, f: Five) -> Five:
     mean = total / longest
     calm = (mean - 0.25 * deviation <= price) & (price <= mean + 0.25 * deviation)
     wild = (price < mean - 1.75 * deviation) | (price > mean + 1.75 * deviation)
-    length = max(min(s[1] + (float(calm) - float(wild) if t >= longest - 1 else 0.0), longest), shortest)
+    length = max(min(s[1] + (1.0 * calm - 1.0 * wild if t >= longest - 1 else 0.0), longest), shortest)
     alpha = 2 / (length + 1)
     return (price * alpha + (1 - alpha) * s[0], length, total, s[3], s[4])
 
@@ -238,6 +243,7 @@ DIRECTIONAL = Recursion(_directional, 3, _shortcuts.smoothed_moves)
 # Means of prices on a tick grid tie often, and Jesse's rounding then depends on the whole window, so sums are replayed.
 RUNNING_SUM = Recursion(_running_sum, 1)
 RUNNING_MOMENTS = Recursion(_running_moments, 2)
+SLIDING_MOMENTS = Recursion(_sliding_moments, 2)
 TURNOVER_TOTALS = Recursion(_turnover_totals, 4)
 SESSION_TOTALS = Recursion(_session_totals, 2)
 ON_BALANCE = Recursion(_on_balance, 2)

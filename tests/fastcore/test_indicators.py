@@ -8,7 +8,7 @@ import pytest
 from fastcore.errors import InvalidInput
 from fastcore.indicators import SIGNATURES, FormingBars, bind_arguments, has_kernel, indicator_columns
 from fastcore.indicators._columns import _FACTORS, KERNEL_NAMES
-from tests.support.indicators import growing, growing_higher, jesse_columns, ticked_bars
+from tests.support.indicators import assert_close, growing, growing_higher, jesse_columns, ticked_bars
 
 NAMES = sorted(KERNEL_NAMES)
 BARS = ticked_bars(300)
@@ -23,12 +23,6 @@ BIT_EXACT = (
 
 def ours(*args, **kwargs):
     return np.array(list(indicator_columns(*args, **kwargs).values()))
-
-
-def assert_close(actual, expected, label=""):
-    expected = np.broadcast_to(expected, actual.shape)
-    scale = np.abs(expected[np.isfinite(expected)]).max(initial=1)
-    np.testing.assert_allclose(actual, expected, rtol=1e-9, atol=1e-11 * scale, err_msg=str(label))
 
 
 def random_arguments(name, random):

@@ -1,19 +1,22 @@
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 from fastcore.errors import CodedError
-from fastcore.indicators import FormingBars
+from fastcore.indicators import SIGNATURES, Bars, FormingBars, has_kernel
+from fastcore.progress import Progress
 from jesse_bridge.execution.indicator_columns import WorkerColumns
-from tests.support.indicators import growing, growing_higher, jesse_columns, ticked_bars
+from tests.support.indicators import assert_close, growing, growing_higher, jesse_columns, periods_of, ticked_bars
 
 BARS = ticked_bars(400)[:150]
 
 
 class Counting:
     def __init__(self, executor):
-        self.executor, self.tasks = executor, 0
+        self.executor, self.tasks, self.slots, self.map = executor, 0, executor.slots, executor.map
 
     def run(self, task, progress=None):
         self.tasks += 1
@@ -89,3 +92,29 @@ def test_what_has_no_column_says_why(workers, name, arguments, code, message):
     with pytest.raises(CodedError, match=message) as caught:
         WorkerColumns(workers)(name, arguments, BARS, 90)
     assert caught.value.code == code
+
+
+@pytest.mark.parametrize("window", [40, 240])
+def test_every_indicator_without_a_kernel_equals_jesse_on_each_window(executor, window):
+    bars, random = ticked_bars(window + 260, seed=window), np.random.default_rng(window)
+    calls = [
+        (name, {key: int(random.integers(5, window // 2 - 1)) for key in periods_of(name)[:1]})
+        for name, signature in SIGNATURES.items()
+        if signature.series == 1 and not has_kernel(name, {})
+    ]
+    provider, wrapped, checked = WorkerColumns(workers := Counting(executor)), Bars(bars), slice(window, None, 5)
+    provider.prefetch((name, arguments, wrapped, window, False, 0, 0, 0) for name, arguments in calls)
+    for name, arguments in calls:
+        expected = jesse_columns(name, arguments, growing(bars)[checked], window)
+        assert_close(stacked(provider(name, arguments, wrapped, window))[:, checked], expected, (name, arguments))
+    assert workers.tasks == 0, "the batch must have answered every call"
+
+
+def test_cancelling_stops_a_worker_in_the_middle_of_a_column(executor):
+    provider = WorkerColumns(executor).during(progress := Progress())
+    provider("cmo", {}, BARS, 90)
+    threading.Timer(0.3, progress.cancel).start()
+    started = time.monotonic()
+    with pytest.raises(CodedError) as caught:
+        provider("squeeze_momentum", {}, FormingBars.from_bars(ticked_bars(40_000), np.arange(40_000) // 2), 240)
+    assert caught.value.code == "cancelled" and time.monotonic() - started < 2.3

@@ -8,6 +8,9 @@ import jesse.helpers
 import jesse.indicators
 import numpy as np
 
+from fastcore.indicators import SIGNATURES
+from jesse_bridge.strategies.catalogue import indicators
+
 HOUR_MS = 3_600_000
 
 
@@ -39,11 +42,24 @@ def jesse_columns(name, arguments, histories, window, back=None):
                     raise IndexError  # Jesse's Rust would abort the process
                 answer = indicator(candles.copy(), **arguments)
                 values = answer if isinstance(answer, tuple) else (answer,)
+                outputs, words = SIGNATURES[name].outputs, SIGNATURES[name].text_outputs
+                values = [v for v, key in zip(values, outputs, strict=True) if key not in words]
                 answers.append([value if back is None else value[-1 - back] for value in values])
             except (ArithmeticError, IndexError, TypeError, ValueError):
                 answers.append(None)
     width = len(next((answer for answer in answers if answer), [None]))
     return np.array([answer or [None] * width for answer in answers], dtype=float).T
+
+
+def assert_close(actual, expected, label=""):
+    expected = np.broadcast_to(expected, actual.shape)
+    scale = np.abs(expected[np.isfinite(expected)]).max(initial=1)
+    np.testing.assert_allclose(actual, expected, rtol=1e-9, atol=1e-11 * scale, err_msg=str(label))
+
+
+def periods_of(name):
+    """The parameters of an indicator that count bars."""
+    return [each.name for each in indicators()[name].parameters if each.counts_bars]
 
 
 def growing(bars, drop=0):

@@ -21,6 +21,8 @@ _SAMPLES = 24  # bars spread over the range; half as many again come from each k
 _AGREEMENT = 1e-11  # of a value's size, a hundredth of what unsampled bars are promised
 _TIE = 1e-9
 _TOO_FEW_BARS = (ArithmeticError, LookupError, TypeError, ValueError)
+# Jesse's Rust aborts the process when one of these is given exactly so many bars.
+_FATAL_LENGTH = {"cg": lambda period: period + 1, "edcf": lambda period: 2 * period}
 _REVISED = ("minmax",)  # later bars change its series at so few places that samples could miss them
 
 
@@ -77,10 +79,11 @@ class _Call:
         indicator, min_bars = self._indicator, self._min_bars
         arguments, outputs, back, last = (self._request[key] for key in ("arguments", "outputs", "back", "last"))
         sequential, blank = arguments.get("sequential"), [np.nan] * len(outputs)
+        fatal = _FATAL_LENGTH[name](arguments["period"]) if (name := self._request["name"]) in _FATAL_LENGTH else None
         answers, error = [], None
         for candles in histories:
             values = blank
-            if len(candles) >= min_bars:
+            if min_bars <= len(candles) != fatal:
                 try:
                     values = _fields(indicator(candles[-last:] if last else candles, **arguments), outputs)
                     if sequential:
