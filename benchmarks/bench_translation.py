@@ -10,7 +10,7 @@ from fastcore.market import Account, Market
 from fastcore.rules import parse_rules
 from jesse_bridge.compiling import compile_source
 from jesse_bridge.execution.backtests import run_backtest
-from jesse_bridge.translate import translate
+from jesse_bridge.translate import Route, Routing, translate
 from tests.support.differential import Case, difference
 from tests.support.translation import ACCOUNTS, CORPUS, prepared_with_workers, translated_case
 
@@ -50,7 +50,7 @@ def test_the_corpus_against_jesse(year, executor, compare):
     speed_ups, translating = {}, []
     for name, source in CORPUS.items():
         started = time.process_time()
-        translate(source)
+        translate(Routing((Route(source),)))
         translating.append(time.process_time() - started)
         case = translated_case(source, market, "1h", ACCOUNTS.get(name))
         simulator, outcome = Simulator(case.program), run_backtest(executor, case.job())

@@ -1,59 +1,115 @@
-"""From a strategy's source to a program, or to the reasons why there is none: resolve, evaluate and lower, tidy."""
+"""From the sources of a run to its programs, or to the reasons why there are none: resolve, evaluate, lower, tidy."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import cache
 
-from fastcore.tree import Program
+from fastcore.tree import SHARED, Block, Parameter, Program, walk
 from jesse_bridge.strategies import Bundle, unpack
-from jesse_bridge.translate.abstract.layout import Layout
+from jesse_bridge.translate.abstract.layout import CROSSES, Layout
 from jesse_bridge.translate.abstract.values import Value
 from jesse_bridge.translate.blockers import Blocked, Blocker, TooLarge
 from jesse_bridge.translate.evaluate import attributes, calls, expressions, hooks, modules, statements
+from jesse_bridge.translate.library import routes
 from jesse_bridge.translate.lower.trace import MAX_STEPS, Evaluator, Trace
 from jesse_bridge.translate.resolve.project import Project
+from jesse_bridge.translate.resolve.routing import Routing
+from jesse_bridge.translate.resolve.syntax import Effects
 from jesse_bridge.translate.tidy import tidied
 
 _PYTHON = Evaluator(
     calls.call, expressions.evaluate, statements.run_block, attributes.find_attribute, attributes.set_attribute
 )
-_MAX_ROUNDS = 20
+_MAX_ROUNDS = 30
 _MAX_BLOCKERS = 20
 
 
-def translate(source: str, timeframe: str | None = None) -> Program | tuple[Blocker, ...]:
-    """Translate a Jesse strategy from its syntax tree, for any timeframe or for one. None of its code is run."""
+@dataclass(frozen=True)
+class Compilation:
+    """A program for each route, or else at least one blocker."""
+
+    programs: tuple[Program, ...] = ()
+    blockers: tuple[Blocker, ...] = ()
+    crosses: bool = False  # it touches what routes have in common, so several must be translated together
+    exchanges: frozenset[str] = frozenset()  # names that it took for the run's exchange
+
+    @property
+    def program(self) -> Program | None:
+        """The first route's program, if there is one."""
+        return self.programs[0] if self.programs else None
+
+
+def translate(routing: Routing) -> Compilation:
+    """Translate Jesse strategies from their syntax trees. None of their code is run.
+
+    >>> from jesse_bridge.translate import Route
+    >>> translate(Routing((Route("x = 1"),))).blockers[0].reason
+    'The code defines no strategy.'
+    """
     try:
-        bundle = unpack(source)
-        return _evaluated(Trace(_PYTHON, Project(bundle), _prelude(), timeframe), bundle.name)
+        return _evaluated(routing)
     except Blocked as blocked:
-        return (Blocker(blocked.line, blocked.reason or "A value here has no translation.", blocked.rewrite),)
+        blocker = Blocker(blocked.line, blocked.reason or "A value here has no translation.", blocked.rewrite)
     except (TooLarge, RecursionError) as error:
         reason = "The strategy is too large once its loops and helper functions are written out."
         rewrite = "Shorten its loops, or replace them with ta.* and NumPy functions of slices."
-        return (Blocker(getattr(error, "line", None), reason, rewrite),)
+        blocker = Blocker(getattr(error, "line", None), reason, rewrite)
+    return Compilation(blockers=(blocker,))
 
 
 @cache
 def _prelude() -> Mapping[str, Value]:
-    return modules.load_prelude(Trace(_PYTHON, Project(Bundle("", "Prelude", {})), {}))
+    return modules.load_prelude(Trace(_PYTHON, {}, Routing(()), Effects(()), Project(Bundle("", "Prelude", {}))))
 
 
-def _evaluated(imports: Trace, name: str) -> Program | tuple[Blocker, ...]:
+def _evaluated(routing: Routing) -> Compilation:
     """Evaluate the hooks in rounds, until one reveals nothing new about what they keep."""
-    cls, layout, steps_left = hooks.load_class(imports, name), Layout(), 3 * MAX_STEPS
+    projects = {route.source: Project(unpack(route.source)) for route in routing.routes}
+    effects = Effects(tree for project in projects.values() for tree in project.trees.values())
+    imports = Trace(_PYTHON, _prelude(), routing, effects, next(iter(projects.values())))
+    classes = {source: hooks.load_class(imports, project) for source, project in projects.items()}
+    count = len(routing.routes)
+    layout = Layout([classes[route.source] for route in routing.routes], SHARED if count > 1 else "")
+    layout.marks |= imports.layout.marks
+    steps_left = 6 * MAX_STEPS * count
     for _ in range(_MAX_ROUNDS):
-        allowed = min(steps_left, MAX_STEPS)
+        allowed = min(steps_left, MAX_STEPS * count)
         constructed = imports.successor(layout=layout, steps_left=allowed)
-        parameters = hooks.construct(constructed, cls)
-        traces = hooks.trace_hooks(constructed, cls)
+        parameters = hooks.construct(constructed)
+        traces = hooks.trace_hooks(constructed, [projects[route.source] for route in routing.routes])
         everything = (imports, constructed, *traces.values())
         steps_left -= allowed - everything[-1].steps_left
         if layout.changed:
             continue
         if blockers := {blocker: None for trace in everything for blocker in trace.blockers}:
-            return tuple(sorted(blockers, key=lambda blocker: blocker.line or 0)[:_MAX_BLOCKERS])
-        required = {local for trace in everything for local in trace.required}
-        blocks, names = tidied({hook: tuple(trace.block) for hook, trace in traces.items()}, required)
-        state = {name: first for name, first in layout.first_values().items() if name in names}
-        return Program(blocks, parameters, state)
+            return Compilation(blockers=tuple(sorted(blockers, key=lambda one: one.line or 0)[:_MAX_BLOCKERS]))
+        return _programs(layout, traces, parameters)
     raise Blocked("What the strategy keeps between bars never takes a fixed form.", "Keep plain numbers in self.vars.")
+
+
+def _programs(
+    layout: Layout, traces: Mapping[tuple[int, str], Trace], parameters: Sequence[tuple[Parameter, ...]]
+) -> Compilation:
+    required = {local for trace in traces.values() for local in trace.required}
+    blocks, names = tidied({key: tuple(trace.block) for key, trace in traces.items()}, required)
+    if not routes.UNKNOWN.isdisjoint(walk(tuple(statement for block in blocks.values() for statement in block))):
+        raise Blocked("The strategy depends on the run's symbol or exchange.", "Make that choice a hyperparameter.")
+    state = {name: first for name, first in layout.first_values().items() if name in names}
+    crosses = CROSSES in layout.marks
+    if crosses:
+        parameters = [_united(parameters)] * len(parameters)
+    hooks_of: list[dict[str, Block]] = [{} for _ in parameters]
+    for (route, hook), block in blocks.items():
+        hooks_of[route][hook] = block
+    programs = tuple(Program(own, declared, state) for own, declared in zip(hooks_of, parameters, strict=True))
+    return Compilation(programs, (), crosses, frozenset(layout.exchanges))
+
+
+def _united(parameters: Sequence[tuple[Parameter, ...]]) -> tuple[Parameter, ...]:
+    """A route that runs another's code reads its hyperparameters too, and the tree knows them only by name."""
+    united: dict[str, Parameter] = {}
+    for parameter in (one for declared in parameters for one in declared):
+        if united.setdefault(parameter.name, parameter).default != parameter.default:
+            reason = f"Routes that work together have different defaults for the hyperparameter '{parameter.name}'."
+            raise Blocked(reason, "Give one of them another name.")
+    return tuple(united.values())

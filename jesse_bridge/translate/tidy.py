@@ -2,11 +2,14 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
+from typing import TypeVar
 
 from fastcore.tree import Assign, Block, Break, Expr, If, Local, Node, State, Statement, While, walk
 
+K = TypeVar("K")
 
-def tidied(hooks: Mapping[str, Block], required: Collection[Expr]) -> tuple[dict[str, Block], set[str]]:
+
+def tidied(hooks: Mapping[K, Block], required: Collection[Expr]) -> tuple[dict[K, Block], set[str]]:
     """Give the hooks without their dead statements, and the names of the state that is left."""
     sources: dict[Node, list[Node]] = {}
     waiting: list[Node] = []

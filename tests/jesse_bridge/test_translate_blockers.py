@@ -10,7 +10,6 @@ import pytest
 from fastcore.engine import Simulator
 from fastcore.tree import Assign, State, other_timeframes, walk
 from jesse_bridge.compiling import compile_source
-from jesse_bridge.translate import translate
 from jesse_bridge.translate.library import strategy_members
 from tests.support.idioms import probe_source
 from tests.support.random_python import damaged
@@ -34,12 +33,6 @@ REWRITES = [
     ),
     ("x = datetime.now().hour", "now", "self.time", "x = datetime.utcfromtimestamp(self.time / 1000).hour"),
     ("x = random.random()", "random", "market", "x = self.volume"),
-    (
-        "x = self.get_candles(self.exchange, 'ETH-USDT', '4h')[-1][2]",
-        "market",
-        "self.symbol",
-        "x = self.get_candles(self.exchange, self.symbol, '4h')[-1][2]",
-    ),
     ("x = self.capital", "capital", "self.balance", "x = self.balance"),
     ("x = len(self.entry_orders)", "entry_orders", "has_long", "x = self.has_long_entry_orders"),
     ("x = self.metrics.get('sharpe_ratio', 0)", "sharpe_ratio", "win_rate", "x = self.metrics['win_rate']"),
@@ -168,10 +161,10 @@ def test_oversized_code_is_refused_quickly(name):
 def test_damaged_strategies_give_a_program_or_blockers():
     sources = list(CORPUS.values())
     donors = [ast.parse(source) for source in sources]
-    results = [translate(damaged(sources[seed % len(sources)], donors, seed)) for seed in range(150)]
-    programs = [Simulator(result) for result in results if not isinstance(result, tuple)]
-    blockers = [blocker for result in results if isinstance(result, tuple) for blocker in result]
-    assert 15 < len(programs) < 135 and all(results)
+    results = [compile_source(damaged(sources[seed % len(sources)], donors, seed)) for seed in range(150)]
+    programs = [Simulator(result.program) for result in results if result.program]
+    blockers = [blocker for result in results for blocker in result.blockers]
+    assert 15 < len(programs) < 135 and all(result.program or result.blockers for result in results)
     assert all(blocker.reason and blocker.rewrite for blocker in blockers)
 
 

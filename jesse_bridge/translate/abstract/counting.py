@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 
-from fastcore.tree import Apply, Candle, Choose, Const, Expr, Parameter, map_children, stage
+from fastcore.tree import Apply, Candle, Choose, Const, Expr, OnSymbol, Parameter, map_children, stage
 from jesse_bridge.translate.abstract import scalars
 from jesse_bridge.translate.abstract.scalars import ZERO, const
 from jesse_bridge.translate.abstract.values import Scalar
@@ -30,6 +30,8 @@ def _bounds(expr: Expr, known: Mapping[Expr, Bounds]) -> Bounds:
             return value, value
         case Candle("count"):
             return 1, math.inf
+        case _ if is_bar_count(expr):
+            return 0, math.inf
         case Choose(_, then, otherwise) if stage(expr) != "market":
             ends = [*_bounds(then, known), *_bounds(otherwise, known)]
             return min(ends), max(ends)
@@ -101,6 +103,13 @@ def most(left: Scalar, right: Scalar) -> Scalar:
     return (left if gap.const >= 0 else right) if gap.is_const else scalars.apply("max", left, right)
 
 
+def is_bar_count(expr: Expr) -> bool:
+    match expr:
+        case Candle("count") | Apply("max", (Const(0), OnSymbol(Candle("count")))):
+            return True
+    return False
+
+
 def with_long_history(scalar: Scalar) -> Scalar:
     """What a value settles to once there are plenty of bars: ``min(20, len(candles))`` becomes 20."""
 
@@ -108,10 +117,10 @@ def with_long_history(scalar: Scalar) -> Scalar:
         terms: dict[Expr | None, int] = {}
         _collect(expr, 1, terms, 12)
         moving = [(term, times) for term, times in terms.items() if term and times and stage(term) != "constant"]
-        return len(moving) == 1 and moving[0][1] > 0 and getattr(moving[0][0], "field", None) == "count"
+        return len(moving) == 1 and moving[0][1] > 0 and is_bar_count(moving[0][0])
 
     def settled(expr: Expr) -> Expr:
-        if not isinstance(expr, Apply) or stage(expr) == "constant":
+        if not isinstance(expr, Apply) or stage(expr) == "constant" or is_bar_count(expr):
             return expr
         if expr not in seen:
             seen[expr] = changed = map_children(expr, settled)

@@ -4,17 +4,18 @@ What one hook reads depends on what all the others write, so the hooks are evalu
 false. Whatever no hook writes is a constant. A slot that may hold a dict or a list holds a tag, and has child slots.
 """
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from fastcore.tree import Expr
+from fastcore.tree import SHARED, Expr
 from jesse_bridge.translate.abstract.scalars import NONE, const
 from jesse_bridge.translate.abstract.values import MISSING, Class, Kept, Opaque, Path, Scalar, Value
 from jesse_bridge.translate.blockers import Blocked
 
 SCALARS_ONLY = "Keep numbers, booleans, text or None under fixed names, as in self.vars['peak']."
-_MAX_NESTING = 6
+CROSSES = "crosses"  # marks that a strategy touches what its route has in common with others
+_MAX_NESTING = 8
 
 Shape = tuple[Any, ...]
 SCALAR: Shape = ("scalar",)
@@ -28,7 +29,7 @@ class Slot:
     shapes: dict[Shape, None] = field(default_factory=dict)  # of what hooks write
     kinds: frozenset[type] = frozenset()
     options: tuple[Scalar, ...] | None = ()
-    writers: set[str] = field(default_factory=set)
+    writers: set[tuple[int, str | None]] = field(default_factory=set)  # routes and their hooks
     children: dict[Hashable, None] = field(default_factory=dict)
     is_history: bool = False  # a list that grows
     longest: int = 0  # that such a list is seen to get
@@ -40,20 +41,27 @@ class Slot:
 
 
 class Layout:
-    """The slots of a strategy, and other facts that one hook reveals and another needs. It only ever grows."""
+    """The slots of a run's strategies, and other facts that one hook reveals and another needs. It only ever grows."""
 
-    def __init__(self) -> None:
-        self.slots: dict[Path, Slot] = {(): Slot("self")}
-        self.hyperparameters: dict[Hashable, Value] = {}
+    def __init__(self, classes: Sequence[Class] = (), prefix: str = "") -> None:
+        self.classes, self.prefix = classes, prefix
+        self.slots: dict[Path, Slot] = {(): Slot("run")}
+        self.hyperparameters: list[dict[Hashable, Value]] = [{} for _ in classes]
+        self.exchanges: set[str] = set()  # names that are taken for the run's exchange
         self.changed = False
         self.marks: set[Hashable] = set()
+        self._names: set[str] = set()
 
-    def restart(self, strategy: Class) -> Kept:
-        self.changed = False
+    def restart(self) -> None:
         for slot in self.slots.values():
             slot.first = None
-        self.slots[()].first = ("table", strategy), NONE
-        return Kept((), "table", strategy)
+        self.slots[()].first = ("table", None), NONE
+        for route, cls in enumerate(self.classes):
+            self.slot((route,)).first = ("table", cls), NONE
+        self.changed = False
+
+    def strategy(self, route: int) -> Kept:
+        return Kept((route,), "table", self.classes[route])
 
     def mark(self, fact: Hashable) -> None:
         self.changed |= fact not in self.marks
@@ -63,9 +71,11 @@ class Layout:
         if path not in self.slots:
             if len(path) > _MAX_NESTING:
                 raise Blocked("What is kept between bars is nested too deeply.", SCALARS_ONLY)
-            name = ".".join(map(str, path))
-            taken = any(slot.name == name for slot in self.slots.values())
-            self.slots[path] = Slot(f"{name}_{len(self.slots)}" if taken else name)
+            name = self.prefix + ".".join(map(str, path)).removeprefix("0.")
+            if name in self._names or (not self.prefix and name.startswith(SHARED)):
+                name = f"{self.prefix}{len(self.slots)}_{name}"
+            self._names.add(name)
+            self.slots[path] = Slot(name)
             self.slot(path[:-1]).children[path[-1]] = None
             self.changed = True
         return self.slots[path]

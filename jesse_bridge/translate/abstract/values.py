@@ -7,11 +7,11 @@ from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from fastcore.tree import Const, Expr
+from fastcore.tree import Const, Expr, OnSymbol
 from jesse_bridge.translate.blockers import SIMPLIFY, Blocked
 
 CONSTANT, MARKET, RUN = range(3)  # what a scalar needs: the parameters, the candles too, or the state of a run
-Path = tuple[Hashable, ...]  # the way from ``self`` to something kept, as ("vars", "plan", "stop")
+Path = tuple[Hashable, ...]  # the way to something kept, from its route's number: (0, "vars", "stop")
 
 
 class Value:
@@ -80,7 +80,7 @@ class Ref(Value):
 
 @dataclass(frozen=True, eq=False)
 class Kept(Value):
-    """A dict, an instance or an array that lives between bars. The strategy itself is the one with an empty path."""
+    """A dict, an instance or an array that lives between bars. A route's strategy is one too."""
 
     path: Path
     kind: Literal["table", "array", "history"]
@@ -88,13 +88,29 @@ class Kept(Value):
     seen_at: int = 0
     noun = "a container kept between bars"
 
+    @property
+    def route(self) -> int | None:
+        """The route whose strategy this is, if it is one."""
+        return self.path[0] if len(self.path) == 1 and isinstance(self.path[0], int) else None
+
+
+@dataclass(frozen=True)
+class Chart:
+    """The bars of one market. None stands for the running route's own timeframe or symbol."""
+
+    timeframe: str | None = None
+    symbol: str | None = None
+
+    def showing(self, expr: Expr) -> Expr:
+        return OnSymbol(expr, self.symbol) if self.symbol else expr
+
 
 @dataclass(frozen=True, eq=False)
 class Series(Value):
     """An array with one element for each bar, which ends ``back`` bars before the newest."""
 
     element: Callable[[Scalar], Value]  # by a constant number of bars before the newest
-    timeframe: str | None
+    chart: Chart
     back: Scalar
     dropped: Scalar  # by how many it is shorter than the candles, before ``limit`` applies
     limit: Scalar | None = None
@@ -160,6 +176,7 @@ class Handle(Value):
     """One of Jesse's objects: the position, an order, the trades and so on."""
 
     name: str
+    route: int = 0  # whose it is
 
     @property
     def noun(self) -> str:  # type: ignore[override]

@@ -108,8 +108,8 @@ def pairs(trace: Trace, table: Value) -> list[tuple[Any, Scalar, Value]]:
         found = dict(table.entries)
     elif isinstance(table, Kept) and table.kind == "table":
         found = {key: memory.read_child(trace, table, key) for key in trace.layout.keys(table.path)}
-    elif table == Handle("self.hp"):
-        found = dict(trace.layout.hyperparameters)
+    elif isinstance(table, Handle) and table.name == "self.hp":
+        found = dict(trace.layout.hyperparameters[table.route])
     else:
         raise Blocked(f"A dict is needed here, not {table.noun}.", "Write the keys and values out.")
     tests = {key: is_set(trace, value) for key, value in found.items()}
@@ -130,7 +130,7 @@ def is_set(trace: Trace, value: Value) -> Scalar:
 def is_mapping(value: Value) -> bool:
     if isinstance(value, Kept):
         return value.kind == "table" and value.cls is None
-    return (isinstance(value, Table) and value.cls is None) or value == Handle("self.hp")
+    return (isinstance(value, Table) and value.cls is None) or (isinstance(value, Handle) and value.name == "self.hp")
 
 
 def lookup(trace: Trace, table: Value, key: Value) -> Value:
@@ -139,7 +139,9 @@ def lookup(trace: Trace, table: Value, key: Value) -> Value:
     def of(name: Hashable) -> Value:
         if isinstance(table, Kept):
             return memory.read_child(trace, table, name)
-        return (table.entries if isinstance(table, Table) else trace.layout.hyperparameters).get(name, MISSING)
+        assert isinstance(table, Table | Handle)
+        entries = table.entries if isinstance(table, Table) else trace.layout.hyperparameters[table.route]
+        return entries.get(name, MISSING)
 
     scalar = trace.scalar(key, KEY)
     if not isinstance(table, Kept) and not scalar.is_const and not scalar.kinds & scalars.TIMES:

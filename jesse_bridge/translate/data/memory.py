@@ -34,7 +34,7 @@ def _pure(value: Value) -> bool:
 
 def abandon(trace: Trace, path: Path, reason: str) -> Value:
     """Stop following a container. That blocks the translation only if something reads it."""
-    if not path:
+    if len(path) == 1 and isinstance(path[0], int):  # the strategy itself
         raise Blocked(reason, SCALARS_ONLY)
     if not trace.layout.slot(path).abandoned:
         trace.layout.update(trace.layout.slot(path), abandoned=trace.opaque(reason, SCALARS_ONLY))
@@ -78,7 +78,7 @@ def read(trace: Trace, path: Path) -> Value:
     if first and first[0] == SCALAR:
         kinds, options = kinds | first[1].kinds, scalars.united(options, (first[1],))
     state = Scalar(State(slot.name), kinds, RUN, options or None)
-    if trace.hook in slot.writers:
+    if trace.writer in slot.writers:
         state = trace.variable(state, "was")
         if shapes == [SCALAR] and not (options and len(options) == 1):
             trace.env["kept", path] = state
@@ -116,6 +116,6 @@ def settled_by_before(trace: Trace) -> Env:
         for key, value in trace.env.items()
         if isinstance(key, tuple)
         and key[0] == "kept"
-        and trace.layout.slots[key[1]].writers == {"before"}
+        and trace.layout.slots[key[1]].writers == {trace.writer}
         and _pure(value)
     }

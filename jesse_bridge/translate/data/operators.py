@@ -193,7 +193,7 @@ def elementwise(trace: Trace, function: Callable[..., Scalar], *operands: Value)
         return _over_items(trace, function, values)
     first = series[0]
     for other in series[1:]:
-        if other.timeframe != first.timeframe or (other.limit is None) != (first.limit is None):
+        if other.chart != first.chart or (other.limit is None) != (first.limit is None):
             return _over_items(trace, function, values)
         gap = total(first.limit or first.dropped, minus=other.limit or other.dropped)
         trace.assume(scalars.equal(gap, ZERO), "these arrays to be equally long")
@@ -214,7 +214,7 @@ def elementwise(trace: Trace, function: Callable[..., Scalar], *operands: Value)
         dropped = most(dropped, other.dropped)
     rolling = all(value.rolling if isinstance(value, Series) else _fixed(value) for value in values)
     rolling = rolling and (shared is not ZERO or all(one.back.stage == CONSTANT for one in series))
-    return Series(one_element, first.timeframe, shared, dropped, first.limit, rolling)
+    return Series(one_element, first.chart, shared, dropped, first.limit, rolling)
 
 
 def _fixed(value: Value) -> bool:

@@ -56,7 +56,7 @@ def _write(trace: Trace, path: Path, value: Value) -> Value:
     origin = content.path if isinstance(content, Kept) else getattr(content, "kept_at", None)
     if origin == path:
         return NONE
-    if origin == ():
+    if isinstance(content, Kept) and content.route is not None:
         content = Method(content, "itself")  # a helper object's reference to the strategy
     elif origin is not None and getattr(content, "kind", "") != "array":
         trace.layout.update(trace.layout.slot(origin), shared=True)
@@ -83,7 +83,7 @@ def _write(trace: Trace, path: Path, value: Value) -> Value:
 
 def expect(trace: Trace, slot: Slot, shape: Shape, scalar: Scalar) -> None:
     assert trace.hook
-    trace.layout.update(slot, writers=slot.writers | {trace.hook})
+    trace.layout.update(slot, writers=slot.writers | {trace.writer})
     if shape not in slot.shapes:
         trace.layout.update(slot, shapes={**slot.shapes, shape: None})
     if shape == SCALAR:
@@ -131,33 +131,42 @@ def _write_children(trace: Trace, path: Path, entries: dict[Any, Value]) -> None
     trace.env["replaced", path] = Ref(trace.replaced_at[path])
 
 
-def cached(trace: Trace, key: Path, compute: Callable[[], Value]) -> Value:
-    """Jesse empties ``@cached`` after a bar's hooks, so what a fill reads is still the answer on the next bar."""
-    path, stamp, index = (
-        ("@".join(map(str, key)),),
-        ("@".join(map(str, (*key, "at"))),),
-        scalars.running(Property("index"), scalars.INT),
-    )
+def remembered(trace: Trace, path: Path, stamp: Scalar, compute: Callable[[], Value], keeps: bool = True) -> Value:
+    """The value that was kept under the same stamp, or else a new one."""
+    stamp_path = (*path[:-1], f"{path[-1]}@at")
 
     def fresh() -> Value:
-        reads = trace.run_reads
         value = compute()
-        if trace.run_reads != reads:
-            trace.layout.mark(("moves", key))
-        elif trace.hook in FILL_HOOKS and getattr(value, "stage", None) != CONSTANT:
-            trace.layout.mark(("filled", key))
-        if ("moves", key) in trace.layout.marks or (("filled", key) in trace.layout.marks and trace.hook in FILL_HOOKS):
+        if keeps:
             write(trace, path, value)
-            write(trace, stamp, index)
+            write(trace, stamp_path, stamp)
         return value
 
     def never() -> Value:
         raise Raised  # the stamp is set only with the value
 
-    if not trace.layout.marks & {("moves", key), ("filled", key)}:
-        return fresh()
-    kept_at = trace.scalar(trace.or_else(memory.read(trace, stamp), lambda: NONE))
-    return trace.branch(scalars.same(kept_at, index), lambda: trace.or_else(memory.read(trace, path), never), fresh)
+    kept_at = trace.scalar(trace.or_else(memory.read(trace, stamp_path), lambda: NONE))
+    return trace.branch(scalars.same(kept_at, stamp), lambda: trace.or_else(memory.read(trace, path), never), fresh)
+
+
+def cached(trace: Trace, route: int, key: Path, compute: Callable[[], Value]) -> Value:
+    """Jesse empties ``@cached`` after a bar's hooks, so what a fill reads is still the answer on the next bar."""
+    path, is_own = (route, "@".join(map(str, key))), route == trace.route
+
+    def watched() -> Value:
+        reads = trace.run_reads
+        value = compute()
+        if trace.run_reads != reads or not is_own:
+            trace.layout.mark(("moves", path))
+        elif trace.hook in FILL_HOOKS and getattr(value, "stage", None) != CONSTANT:
+            trace.layout.mark(("filled", path))
+        return value
+
+    moves, filled = ((fact, path) in trace.layout.marks for fact in ("moves", "filled"))
+    if not (moves or filled):
+        return watched()
+    index = scalars.running(Property("index", None if is_own else route), scalars.INT)
+    return remembered(trace, path, index, watched, keeps=moves or trace.hook in FILL_HOOKS)
 
 
 def ends(trace: Trace, slot: Slot, content: Items | Series | Kept) -> dict[Hashable, Value]:

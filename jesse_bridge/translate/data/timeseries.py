@@ -8,7 +8,7 @@ from fastcore.tree import Apply, Candle, Expr, Lag, children, stage
 from jesse_bridge.translate.abstract import scalars
 from jesse_bridge.translate.abstract.counting import least, most, total, with_long_history
 from jesse_bridge.translate.abstract.scalars import ONE, ZERO, const
-from jesse_bridge.translate.abstract.values import CONSTANT, Items, Kept, Scalar, Series, Slice, Value
+from jesse_bridge.translate.abstract.values import CONSTANT, MARKET, Chart, Items, Kept, Scalar, Series, Slice, Value
 from jesse_bridge.translate.blockers import Blocked
 from jesse_bridge.translate.data import numeric, sequences
 from jesse_bridge.translate.lower.trace import Trace
@@ -17,11 +17,21 @@ FIELDS: tuple[Any, ...] = ("time", "open", "close", "high", "low", "volume")
 _IN_RANGE = "this index or length to keep its sign: keep hyperparameters within their declared ranges"
 
 
-def candles(timeframe: str | None) -> Series:
-    def row(back: Scalar) -> Value:
-        return sequences.sequence("array", [scalars.market(Candle(name, timeframe, back.expr)) for name in FIELDS])
+def price(chart: Chart, field: Any, back: Scalar = ZERO) -> Scalar:
+    """One field of the candle that lies a constant number of bars before the newest."""
+    return scalars.market(chart.showing(Candle(field, chart.timeframe, back.expr)))
 
-    return Series(row, timeframe, ZERO, ZERO, is_candles=True)
+
+def bar_count(chart: Chart) -> Scalar:
+    count = scalars.typed(price(chart, "count"), scalars.INT)
+    return scalars.apply("max", ZERO, count) if chart.symbol else count  # which is NaN before that symbol's first bar
+
+
+def candles(chart: Chart) -> Series:
+    def row(back: Scalar) -> Value:
+        return sequences.sequence("array", [price(chart, name, back) for name in FIELDS])
+
+    return Series(row, chart, ZERO, ZERO, is_candles=True)
 
 
 def is_array(value: Value) -> bool:
@@ -31,7 +41,7 @@ def is_array(value: Value) -> bool:
 
 
 def length(series: Series) -> Scalar:
-    count = scalars.market(Candle("count", series.timeframe), scalars.INT)
+    count = bar_count(series.chart)
     available = count if series.dropped.equals(0) else most(total(count, minus=series.dropped), ZERO)
     return available if series.limit is None else scalars.apply("min", series.limit, available)
 
@@ -44,13 +54,15 @@ def full_length(trace: Trace, series: Series) -> Scalar:
     return series.limit
 
 
-def lagged(value: Value, back: Scalar, timeframe: str | None) -> Value:
+def lagged(value: Value, back: Scalar, chart: Chart) -> Value:
     if isinstance(value, Items):
-        return replace(value, entries=tuple((there, lagged(one, back, timeframe)) for there, one in value.entries))
+        return replace(value, entries=tuple((there, lagged(one, back, chart)) for there, one in value.entries))
     assert isinstance(value, Scalar)
     if back.equals(0):
         return value
-    return scalars.market(Lag(value.expr, back.expr, timeframe), value.kinds, value, back)
+    if chart.symbol and back.stage == MARKET:  # it would be worked out on that symbol's bars
+        raise Blocked("The end of this slice of another market moves with this one.", "Index it from its own end.")
+    return scalars.market(chart.showing(Lag(value.expr, back.expr, chart.timeframe)), value.kinds, value, back)
 
 
 def at(trace: Trace, series: Series, back: Scalar) -> Value:
@@ -62,7 +74,8 @@ def at(trace: Trace, series: Series, back: Scalar) -> Value:
         return series.element(back if trace.bounds(back)[0] >= 0 else most(back, ZERO))
     if not series.rolling:
         raise Blocked("This array can be indexed only by constants.", "Index the candles or the indicator itself.")
-    return lagged(series.element(ZERO), back, series.timeframe)
+    back = trace.variable(back) if series.chart.symbol and back.stage == MARKET else back
+    return lagged(series.element(ZERO), back, series.chart)
 
 
 def by_sign(trace: Trace, index: Scalar, negative: Callable[[], Value], otherwise: Callable[[], Value]) -> Value:
@@ -77,15 +90,15 @@ def by_sign(trace: Trace, index: Scalar, negative: Callable[[], Value], otherwis
     return trace.branch(is_negative, negative, otherwise)
 
 
-def _require_bars(trace: Trace, timeframe: str | None, needed: Scalar) -> None:
-    count = scalars.market(Candle("count", timeframe), scalars.INT)
+def _require_bars(trace: Trace, chart: Chart, needed: Scalar) -> None:
+    count = bar_count(chart)
 
     def too_few(bars: Scalar) -> Scalar:
         return scalars.compare("lt", count, bars)
 
     if needed.is_const:
         tested = (const(needed.const + more) for more in range(8))
-        if needed.const <= 1 or any(trace.decided(too_few(bars)) is False for bars in tested):
+        if needed.const <= (not chart.symbol) or any(trace.decided(too_few(bars)) is False for bars in tested):
             return
     trace.guard(too_few(needed), IndexError, "the index is before the first bar")
 
@@ -97,7 +110,7 @@ def element(trace: Trace, series: Series, key: Value) -> Value:
         count = total(minus=index)
         if series.limit:
             trace.guard(scalars.compare("gt", count, series.limit), IndexError, "the index is out of range")
-        _require_bars(trace, series.timeframe, total(count, series.dropped))
+        _require_bars(trace, series.chart, total(count, series.dropped))
         return at(trace, series, total(count, minus=ONE))
 
     def from_start() -> Value:
@@ -188,9 +201,7 @@ def column(trace: Trace, series: Series, key: Value) -> Value:
         if not (isinstance(place, int) and -6 <= place < 6):
             trace.throw(IndexError, "a candle has six columns")
         field = FIELDS[place]
-        return replace(
-            series, element=lambda back: scalars.market(Candle(field, series.timeframe, back.expr)), is_candles=False
-        )
+        return replace(series, element=lambda back: price(series.chart, field, back), is_candles=False)
 
     return trace.cases(trace.scalar(key, "A column of the candles"), of, "A column of the candles")
 

@@ -25,7 +25,7 @@ from jesse_bridge.translate.abstract.values import (
 from jesse_bridge.translate.blockers import Blocked
 from jesse_bridge.translate.data import changes, containers, memory, sequences, storing, timeseries
 from jesse_bridge.translate.evaluate import modules
-from jesse_bridge.translate.library import clock, strategy_members, table
+from jesse_bridge.translate.library import clock, routes, strategy_members, table
 from jesse_bridge.translate.lower.trace import Trace
 
 
@@ -43,7 +43,7 @@ def _find(trace: Trace, owner: Value, content: Value, name: str) -> Value:
         case Table(cls=Class() as cls) | Kept(cls=Class() as cls):
             return _of_instance(trace, owner, content, cls, name)
         case Native():
-            return table.named(f"{content.name}.{name}")
+            return routes.of_library(trace, f"{content.name}.{name}") or table.named(f"{content.name}.{name}")
         case Module():
             return modules.member(trace, content, name)
         case Class():
@@ -95,6 +95,8 @@ def _of_scalar(trace: Trace, scalar: Scalar, name: str) -> Value:
 
 def _of_instance(trace: Trace, owner: Value, content: Value, cls: Class, name: str) -> Value:
     member = cls.find(name)
+    if isinstance(content, Kept) and content.route is not None:
+        routes.note_crossing(trace, content.route)
     if name == "__class__":
         return cls
     if isinstance(member, Function) and member.role == "property":
@@ -143,10 +145,10 @@ def set_attribute(trace: Trace, owner: Value, name: str, value: Value) -> Value:
             if not member.setter:
                 trace.throw(AttributeError, f"the property '{name}' has no setter")
             return trace.call(member.setter, one, value)
-        if STRATEGY in cls.lineage and strategy_members.takes_assignment(
-            trace, name, value, overridden=member is not None
-        ):
-            return NONE
+        if isinstance(one, Kept) and one.route is not None:
+            routes.note_crossing(trace, one.route)
+            if strategy_members.takes_assignment(trace, one.route, name, value, overridden=member is not None):
+                return NONE
         return changes.change(
             trace,
             one,

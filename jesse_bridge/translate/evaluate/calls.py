@@ -52,13 +52,14 @@ def call(trace: Trace, callee: Value, positional: list[Value], keywords: dict[st
 def _invoke(trace: Trace, function: Function, positional: list[Value], keywords: dict[str, Value]) -> Value:
     if not (function.cached and trace.hook):
         return _inline(trace, function, positional, keywords)
-    if not (positional and isinstance(positional[0], Kept) and not positional[0].path):
+    route = positional[0].route if positional and isinstance(positional[0], Kept) else None
+    if route is None:
         raise Blocked("@cached works only on the strategy's own methods.", "Remove @cached.")
     arguments = [*positional[1:], *keywords.values()]
     if not all(isinstance(one, Scalar) and one.stage == 0 for one in arguments):
         raise Blocked("A @cached method is called with arguments that vary.", "Remove @cached: it gains nothing here.")
     key = (function.name, function.line, *keywords, *(trace.scalar(one).expr for one in arguments))
-    return storing.cached(trace, key, lambda: _inline(trace, function, positional, keywords))
+    return storing.cached(trace, route, key, lambda: _inline(trace, function, positional, keywords))
 
 
 def _inline(trace: Trace, function: Function, positional: list[Value], keywords: dict[str, Value]) -> Value:

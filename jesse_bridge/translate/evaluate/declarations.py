@@ -29,12 +29,13 @@ def read(trace: Trace, strategy: Kept) -> tuple[Parameter, ...]:
         raise Blocked(error.message, _LITERALS) from None
     values = {entry["name"]: entry["default"] for entry in entries if "default" in entry}
     dna = _answer(trace, strategy, "dna")
-    values |= _decoded(dna, entries) if dna else _plain(trace, memory.read(trace, ("hp",))) or {}
+    values |= _decoded(dna, entries) if dna else _plain(trace, memory.read_child(trace, strategy, "hp")) or {}
     parameters = tuple(_parameter(entry, values) for entry in entries)
-    trace.layout.hyperparameters = {name: const(value) for name, value in values.items()}
+    known = trace.layout.hyperparameters[trace.route] = {name: const(value) for name, value in values.items()}
     for parameter in parameters:
-        trace.layout.hyperparameters[parameter.name] = _scalar(parameter)
-        trace.ranges[Param(parameter.name)] = declared_bounds(parameter)
+        known[parameter.name] = _scalar(parameter)
+        ends = (*declared_bounds(parameter), *trace.ranges.get(Param(parameter.name), ()))  # of every route
+        trace.ranges[Param(parameter.name)] = min(ends), max(ends)
     return parameters
 
 

@@ -219,7 +219,7 @@ def _call(trace: Trace, node: ast.Call, used: bool) -> Value:
     function = evaluate(trace, node.func)
     if isinstance(function, Native) and (folded := comprehensions.fold(trace, function.name, node)):
         return folded
-    if table.is_logging(function) and not (trace.catches or trace.project.has_effects(node)):
+    if table.is_logging(function) and not (trace.catches or trace.effects.has_effects(node)):
         return NONE
     positional = containers.fixed_values(trace, _display(trace, "tuple", node.args))
     keywords: dict[str, Value] = {}

@@ -9,7 +9,7 @@ from fastcore.tree import Statement
 from jesse_bridge.translate.abstract import scalars
 from jesse_bridge.translate.abstract.counting import total
 from jesse_bridge.translate.abstract.scalars import ONE, TRUE, ZERO, const
-from jesse_bridge.translate.abstract.values import CONSTANT, MARKET, Native, Scalar, Scope, Series, Span, Value
+from jesse_bridge.translate.abstract.values import CONSTANT, MARKET, Chart, Native, Scalar, Scope, Series, Span, Value
 from jesse_bridge.translate.blockers import Blocked, Raised
 from jesse_bridge.translate.data import numeric, timeseries
 from jesse_bridge.translate.lower import flow
@@ -19,7 +19,7 @@ from jesse_bridge.translate.resolve.syntax import assigned_names
 _FILLERS = {"zeros": 0.0, "ones": 1.0, "full": None, "zeros_like": 0.0, "ones_like": 1.0, "full_like": None}
 _PLAIN = (ast.If, ast.Assign, ast.AugAssign, ast.Continue, ast.Pass)
 _ACTIVE = (ast.Call, ast.Attribute, ast.NamedExpr)
-_COUNT = timeseries.length(timeseries.candles(None))
+_COUNT = timeseries.length(timeseries.candles(Chart()))
 
 
 def grouped(body: list[ast.stmt]) -> list[list[ast.stmt]]:
@@ -41,7 +41,7 @@ def run(trace: Trace, group: list[ast.stmt]) -> bool:
     if not (trace.hook and isinstance(loop.target, ast.Name)) or loop.orelse or trace.scope.names is not None:
         return False
     parts = (getattr(part, "func", part) for one in group for part in ast.walk(one) if isinstance(part, _ACTIVE))
-    if len(made) < len(earlier) or any(map(trace.project.has_effects, parts)):
+    if len(made) < len(earlier) or any(map(trace.effects.has_effects, parts)):
         return False
     if trace.scope.file is None:
         trace.line = loop.lineno
@@ -65,7 +65,7 @@ def run(trace: Trace, group: list[ast.stmt]) -> bool:
 
 
 def _series(newest: Scalar) -> Series:
-    return Series(lambda back: timeseries.lagged(newest, back, None), None, ZERO, ZERO)
+    return Series(lambda back: timeseries.lagged(newest, back, Chart()), Chart(), ZERO, ZERO)
 
 
 def _new_array(statement: ast.stmt) -> tuple[str, ast.Call] | None:

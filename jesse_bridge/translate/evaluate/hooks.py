@@ -1,22 +1,23 @@
 """A strategy as Jesse drives it: imported, constructed, and then asked hook by hook."""
 
 import ast
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from fastcore.tree import HOOKS, Fail, Parameter, Return, walk
 from jesse_bridge.strategies import package_of
 from jesse_bridge.translate.abstract import scalars
+from jesse_bridge.translate.abstract.layout import CROSSES
 from jesse_bridge.translate.abstract.scalars import NONE
 from jesse_bridge.translate.abstract.values import (
     STRATEGY,
     Class,
     Function,
     Handle,
-    Kept,
     Module,
     Opaque,
     Ref,
+    Scalar,
     Table,
     Value,
 )
@@ -25,14 +26,14 @@ from jesse_bridge.translate.data import memory, operators, orders, storing
 from jesse_bridge.translate.evaluate import calls, declarations, modules
 from jesse_bridge.translate.library import strategy_members, trade_record
 from jesse_bridge.translate.lower.trace import Env, Trace
+from jesse_bridge.translate.resolve.project import Project
 
 T = TypeVar("T")
 _QUESTIONS = ("should_long", "should_short", "should_cancel_entry", "filters")
 _AFTER_BEFORE = (*_QUESTIONS, "go_long", "go_short", "update_position", "after")
-_ORDER, _TRADE = Handle("the order"), Handle("the last trade")
-_ARGUMENTS: dict[str, list[Value]] = {
-    **{f"on_{event}_position": [_ORDER] for event in ("open", "increased", "reduced")},
-    "on_close_position": [_ORDER, _TRADE],
+_ARGUMENTS = {
+    **{f"on_{event}_position": ("the order",) for event in ("open", "increased", "reduced")},
+    "on_close_position": ("the order", "the last trade"),
 }
 
 
@@ -77,6 +78,11 @@ def _refuse_overrides(trace: Trace, cls: Class) -> None:
                         getattr(member, "line", owner.line),
                     )
                 )
+            if name.startswith("on_route_") and _acts(trace, member):
+                trace.layout.mark(CROSSES)
+                if len(trace.routing.routes) > 1:
+                    rewrite = "Read the other route's position, or self.shared_vars, in before()."
+                    trace.report(Blocked(f"{name}() is not translated.", rewrite, getattr(member, "line", owner.line)))
             if name in strategy_members.RELIED_ON | strategy_members.PRIVATE_NAMES and not hidden:
                 reason = f"'{name}' replaces a member of Strategy that Jesse itself relies on."
                 trace.report(Blocked(reason, "Give it another name.", getattr(member, "line", owner.line)))
@@ -88,6 +94,13 @@ def _refuse_overrides(trace: Trace, cls: Class) -> None:
                 )
 
 
+def _acts(trace: Trace, member: Value) -> bool:
+    def is_idle(node: ast.stmt) -> bool:
+        return isinstance(getattr(node, "value", node), ast.Pass | ast.Constant) or trace.effects.only_logs(node)
+
+    return not (isinstance(member, Function) and all(map(is_idle, member.body)))
+
+
 def _is_fixed(member: Value) -> bool:
     """Say whether a member is a constant, or a property that only returns one."""
     if not isinstance(member, Function):
@@ -96,78 +109,98 @@ def _is_fixed(member: Value) -> bool:
     return len(statements) == 1 and isinstance(getattr(statements[0], "value", None), ast.Constant)
 
 
-def _construct(trace: Trace, strategy: Kept, cls: Class) -> tuple[Parameter, ...]:
+def _construct(trace: Trace) -> list[tuple[Parameter, ...]]:
+    trade_record.start(trace)
+    storing.write(trace, ("shared_vars",), Table({}))
+    for ref in [key for key in trace.env if isinstance(key, Ref) and ("changes", key) in trace.layout.marks]:
+        trace.layout.mark(CROSSES)  # routes with the same code have the same modules
+        storing.write(trace, (f"@module{ref.number}",), ref)
+    parameters = []
+    for route in range(len(trace.routing.routes)):
+        with trace.using(route=route):
+            parameters.append(_construct_strategy(trace, route, trace.layout.classes[route]))
+    return parameters
+
+
+def _construct_strategy(trace: Trace, route: int, cls: Class) -> tuple[Parameter, ...]:
+    strategy = trace.layout.strategy(route)
     for name in dict.fromkeys(name for owner in cls.lineage for name in owner.members):
         member = cls.find(name)
-        if member and not isinstance(member, Function) and name not in strategy_members.INSTANCE_NAMES:
-            storing.write(trace, (name,), member)
-    trade_record.start(trace)
-    storing.write(trace, ("trade",), NONE)
-    for name in ("vars", "shared_vars", "hp"):
-        storing.write(trace, (name,), Table({}))
-    for ref in [key for key in trace.env if isinstance(key, Ref) and ("changes", key) in trace.layout.marks]:
-        storing.write(trace, (f"@module{ref.number}",), ref)
+        if isinstance(member, Scalar) and name not in strategy_members.INSTANCE_NAMES:
+            storing.write(trace, (route, name), member)
+    storing.write(trace, (route, "trade"), NONE)
+    for name in ("vars", "hp"):
+        storing.write(trace, (route, name), Table({}))
     calls.call(trace, trace.attribute(strategy, "__init__"), [], {})
     return declarations.read(trace, strategy)
 
 
-def _run_hook(trace: Trace, strategy: Kept, cls: Class, name: str) -> None:
+def _run_hook(trace: Trace, cls: Class, name: str) -> None:
+    strategy = trace.layout.strategy(trace.route)
     trace.line = getattr(cls.find(name), "line", None) or cls.line
     if name == "filters":
         answer = trace.call("strategy.passes_filters", strategy)
     else:
-        answer = calls.call(trace, trace.attribute(strategy, name), _ARGUMENTS.get(name, []), {})
+        arguments: list[Value] = [Handle(one, trace.route) for one in _ARGUMENTS.get(name, ())]
+        answer = calls.call(trace, trace.attribute(strategy, name), arguments, {})
     if name in _QUESTIONS:
         trace.emit(Return(operators.truth(trace, answer).expr))
 
 
-def load_class(trace: Trace, preferred: str) -> Class:
-    """Import the strategy's file, and find the class that Jesse would run."""
-    cls = _strategy_class(
-        _ahead_of_time(trace, lambda: modules.load(trace, package_of(trace.project.main_path))), preferred
-    )
+def load_class(trace: Trace, project: Project) -> Class:
+    """Import a strategy's file, and find the class that Jesse would run."""
+    trace.project = project
+    module = _ahead_of_time(trace, lambda: modules.load(trace, package_of(project.main_path)))
+    cls = _strategy_class(module, project.name)
     trace.line, trace.last_module_ref = cls.line, trace.number()
     _refuse_overrides(trace, cls)
     return cls
 
 
-def construct(trace: Trace, cls: Class) -> tuple[Parameter, ...]:
-    """Run ``__init__``, which gives the state its first values, and read the hyperparameters."""
-    parameters = _ahead_of_time(trace, lambda: _construct(trace, trace.layout.restart(cls), cls))
+def construct(trace: Trace) -> list[tuple[Parameter, ...]]:
+    """Run each route's ``__init__``, which gives the state its first values, and read its hyperparameters."""
+    trace.layout.restart()
+    parameters = _ahead_of_time(trace, lambda: _construct(trace))
     trace.env = {key: value for key, value in trace.env.items() if not (isinstance(key, tuple) and key[0] == "fact")}
     trace.last_constant_ref = trace.number()
     return parameters
 
 
-def trace_hooks(constructed: Trace, cls: Class) -> dict[str, Trace]:
-    """Evaluate each hook that the strategy has, in a trace of its own."""
-    strategy, latest = Kept((), "table", cls), constructed
-    from_before: Env = {}
-    traces = {}
-    for hook in HOOKS:
-        methods = [name for name in (hook, *(["update_chart"] if hook == "after" else [])) if cls.find(name)]
-        if "update_chart" in methods and not constructed.project.changes_anything("update_chart"):
-            methods.remove("update_chart")
-        keeps_record = hook in trade_record.HOOKS and trade_record.is_kept(constructed)
-        if not (methods or keeps_record):
-            continue
-        env = constructed.env | orders.unread() | (from_before if hook in _AFTER_BEFORE else {})
-        trace = constructed.successor(hook=hook, env=env, last_number=latest.last_number, steps_left=latest.steps_left)
-        try:
-            if hook.startswith("go_") and cls.find("leverage"):  # Jesse's margin and liquidation would follow it
-                own = trace.scalar(trace.attribute(strategy, "leverage"))
-                trace.assume(
-                    scalars.same(own, strategy_members.read(trace, "leverage")), "self.leverage to be the run's"
-                )
-            if keeps_record:
-                trade_record.catch_up(trace)
-            for name in methods:
-                _run_hook(trace, strategy, cls, name)
-        except Raised:
-            pass
-        except Blocked as blocked:
-            trace.report(blocked)
-        if hook == "before":
-            from_before = memory.settled_by_before(trace)
-        traces[hook] = latest = trace
+def trace_hooks(constructed: Trace, projects: Sequence[Project]) -> dict[tuple[int, str], Trace]:
+    """Evaluate each hook of each route, in a trace of its own."""
+    latest, traces = constructed, {}
+    for route, (cls, project) in enumerate(zip(constructed.layout.classes, projects, strict=True)):
+        from_before: Env = {}
+        for hook in HOOKS:
+            methods = _methods(constructed, cls, hook)
+            keeps_record = hook in trade_record.HOOKS and trade_record.is_kept(constructed)
+            if not (methods or keeps_record):
+                continue
+            env = constructed.env | orders.unread() | (from_before if hook in _AFTER_BEFORE else {})
+            counters = {"last_number": latest.last_number, "steps_left": latest.steps_left}
+            trace = constructed.successor(route=route, project=project, hook=hook, env=env, **counters)
+            _trace_hook(trace, cls, methods, keeps_record)
+            if hook == "before":
+                from_before = memory.settled_by_before(trace)
+            traces[route, hook] = latest = trace
     return traces
+
+
+def _methods(trace: Trace, cls: Class, hook: str) -> list[str]:
+    charts = hook == "after" and trace.effects.changes_anything("update_chart")
+    return [name for name in (hook, *["update_chart"] * charts) if cls.find(name)]
+
+
+def _trace_hook(trace: Trace, cls: Class, methods: list[str], keeps_record: bool) -> None:
+    try:
+        if trace.hook in ("go_long", "go_short") and cls.find("leverage"):  # Jesse's margin would follow it
+            own = trace.scalar(trace.attribute(trace.layout.strategy(trace.route), "leverage"))
+            trace.assume(scalars.same(own, strategy_members.read(trace, "leverage")), "self.leverage to be the run's")
+        if keeps_record:
+            trade_record.catch_up(trace)
+        for name in methods:
+            _run_hook(trace, cls, name)
+    except Raised:
+        pass
+    except Blocked as blocked:
+        trace.report(blocked)

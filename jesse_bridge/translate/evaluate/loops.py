@@ -127,7 +127,7 @@ def _forgotten(trace: Trace, env: Env, changed: Collection[Hashable], unsure: Op
     return {
         key: unsure if key in changed and (isinstance(key, Ref) or _is(key, "orders")) else value
         for key, value in env.items()
-        if not (_is(key, "kept") and trace.hook in trace.layout.slot(key[1]).writers)  # type: ignore[index]
+        if not (_is(key, "kept") and trace.writer in trace.layout.slot(key[1]).writers)  # type: ignore[index]
     }
 
 

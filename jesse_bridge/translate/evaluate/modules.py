@@ -52,17 +52,18 @@ def _module(trace: Trace, name: str) -> Value:
 
 
 def load(trace: Trace, name: str) -> Module:
-    if name not in trace.loaded.modules:
+    key = trace.project, name
+    if key not in trace.loaded.modules:
         if trace.hook or trace.calls:
             raise Blocked(f"'{name}' is imported inside a function.", "Import it at the top of the file.")
         stem = name.replace(".", "/")
         path = f"{stem}.py" if f"{stem}.py" in trace.project.trees else f"{stem}/__init__.py"
         scope = Scope(names={"__name__": const(name)}, file=None if path == trace.project.main_path else path)
-        trace.loaded.modules[name] = Module(name, scope)
+        trace.loaded.modules[key] = Module(name, scope)
         if path in trace.project.trees:
             with trace.using(scope=scope):
                 flow.join(trace, trace.run(trace.project.trees[path].body))
-    return trace.loaded.modules[name]
+    return trace.loaded.modules[key]
 
 
 def load_prelude(trace: Trace) -> dict[str, Value]:

@@ -66,7 +66,7 @@ _BRANCHING = (ast.If, ast.For, ast.While, ast.Try, ast.Match, ast.With)
 
 def _branching(trace: Trace, node: ast.stmt) -> list[Exit]:
     match node:
-        case ast.If() if trace.project.only_logs(node) and not trace.catches:
+        case ast.If() if trace.effects.only_logs(node) and not trace.catches:
             return onward(trace)
         case ast.If():
             return flow.fork(
@@ -142,7 +142,7 @@ def _test(trace: Trace, node: ast.expr) -> Scalar:
 
 def _deferred(trace: Trace, node: ast.expr) -> Value:
     """Evaluate a value to be stored. If that has no effects, a blocker counts only once the value is needed."""
-    if trace.catches or trace.project.has_effects(node):
+    if trace.catches or trace.effects.has_effects(node):
         return trace.evaluate(node)
     line = trace.line
     try:

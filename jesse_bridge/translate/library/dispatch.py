@@ -16,7 +16,6 @@ _HARMLESS = (
     "statistics.", "talib.", "time.", "traceback.", "typing.", "uuid.", "builtins.format", "builtins.id",
     "builtins.repr", "builtins.type",
 )  # fmt: skip
-_NAMES = (Handle("self.symbol"), Handle("self.exchange"))
 _REWRITES = {
     "pandas": "Use ta.* indicators and NumPy slices, such as np.mean(self.candles[-20:, 2]), in place of pandas.",
     "talib": "Use the jesse.indicators function of the same name.",
@@ -58,9 +57,7 @@ def _signature(name: str) -> inspect.Signature:
 
 def unknown_call(trace: Trace, result: Opaque, arguments: list[Value]) -> Value:
     """A call that is not followed is harmless if its answer goes unused, unless it may raise or change something."""
-    if result.is_live or any(
-        isinstance(one, Ref | Kept | Method | Function | Handle) for one in arguments if one not in _NAMES
-    ):
+    if result.is_live or any(isinstance(one, Ref | Kept | Method | Function | Handle) for one in arguments):
         raise UnknownEffect(result.reason, result.rewrite, result.line)
     if trace.catches:
         raise result.refusal()

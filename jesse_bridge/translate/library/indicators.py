@@ -149,23 +149,23 @@ def _outputs(trace: Trace, name: str, arguments: dict[str, Scalar], series: Seri
         kinds = OUTPUT_KINDS.get((name, None)) or OUTPUT_KINDS.get((name, place), scalars.NP_FLOAT)
 
         def value(back: Scalar, kinds: frozenset[type]) -> Scalar:
-            parts = (field if len(signature.outputs) > 1 else None, series.timeframe, back.expr, sequential)
+            parts = (field if len(signature.outputs) > 1 else None, series.chart.timeframe, back.expr, sequential)
             of, last = (part.expr if part else None for part in (source, series.limit))
             node = Indicator(name, by_keyword, *parts, of, last)
-            return scalars.market(node, kinds, source or ZERO)
+            return scalars.market(series.chart.showing(node), kinds, source or ZERO)
 
         if not sequential:
             if series.limit is None and series.back.stage == CONSTANT:
                 return value(series.back, kinds)
-            return timeseries.lagged(value(ZERO, kinds), series.back, series.timeframe)
+            return timeseries.lagged(value(ZERO, kinds), series.back, series.chart)
         kinds = numeric.numpy_kinds(kinds)
         if causal:
-            return Series(lambda back: value(back, kinds), series.timeframe, series.back, series.dropped)
+            return Series(lambda back: value(back, kinds), series.chart, series.back, series.dropped)
 
         def element(back: Scalar) -> Value:
-            return timeseries.lagged(value(total(back), kinds), series.back, series.timeframe)
+            return timeseries.lagged(value(total(back), kinds), series.back, series.chart)
 
-        return Series(element, series.timeframe, ZERO, series.dropped, series.limit, rolling=False)
+        return Series(element, series.chart, ZERO, series.dropped, series.limit, rolling=False)
 
     if len(signature.outputs) == 1:
         return output(0)

@@ -23,8 +23,8 @@ def call(trace: Trace, receiver: Value, name: str, positional: list[Value], keyw
     def of(content: Value) -> Value:
         if isinstance(content, Opaque):
             return content
-        if isinstance(content, Kept) and not content.path:
-            return strategy_members.call_method(trace, name, positional, keywords)
+        if isinstance(content, Kept) and content.route is not None:
+            return strategy_members.call_method(trace, content.route, name, positional, keywords)
         if isinstance(content, Scalar) and content.kinds & scalars.TIMES:
             return clock.call_method(trace, content, name, positional, keywords)
         if isinstance(content, Scalar) and str in content.kinds:

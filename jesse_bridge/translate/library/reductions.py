@@ -95,10 +95,9 @@ def reduce(name: Any, trace: Trace, a: Value, axis: Value = NONE) -> Value:
         if name == "sum" and element.kinds <= scalars.WHOLE:
             kinds = scalars.NP_INT
         fixed = a.back.stage == CONSTANT
-        window = scalars.market(
-            Window(name, element.expr, a.limit.expr, a.timeframe, (a.back if fixed else ZERO).expr), kinds, element
-        )
-        return window if fixed else timeseries.lagged(window, a.back, a.timeframe)
+        node = Window(name, element.expr, a.limit.expr, a.chart.timeframe, (a.back if fixed else ZERO).expr)
+        window = scalars.market(a.chart.showing(node), kinds, element)
+        return window if fixed else timeseries.lagged(window, a.back, a.chart)
     items = containers.items_of(trace, operators.as_array(trace, containers.items_of(trace, a)))
     numbers = [(there, trace.scalar(value, "An element")) for there, value in items.entries]
     if needs_values:

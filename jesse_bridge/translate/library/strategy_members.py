@@ -1,17 +1,17 @@
 """What Jesse gives a strategy: its own members, the position, orders and trades."""
 
 from collections.abc import Callable
-from typing import Any
+from functools import partial
 
-from fastcore.times import TIMEFRAMES
-from fastcore.tree import ANCHOR, ANCHOR_TIMEFRAMES, HOOKS, Candle, Liquidate, Property
+from fastcore.tree import HOOKS, Liquidate, Property
 from jesse_bridge.translate.abstract import scalars
+from jesse_bridge.translate.abstract.counting import total
+from jesse_bridge.translate.abstract.layout import CROSSES
 from jesse_bridge.translate.abstract.scalars import FALSE, NONE, TRUE, ZERO, const
-from jesse_bridge.translate.abstract.values import MISSING, Handle, Method, Native, Opaque, Scalar, Value
+from jesse_bridge.translate.abstract.values import MISSING, Handle, Kept, Method, Native, Opaque, Scalar, Value
 from jesse_bridge.translate.blockers import Blocked
 from jesse_bridge.translate.data import containers, memory, operators, orders, sequences, storing, timeseries
-from jesse_bridge.translate.library import trade_record
-from jesse_bridge.translate.library.table import translates
+from jesse_bridge.translate.library import routes, trade_record
 from jesse_bridge.translate.lower.trace import Trace
 from jesse_bridge.translate.resolve.syntax import LOGGING_METHODS
 
@@ -33,10 +33,10 @@ _KINDS = {
     for name in names.split()
 }
 _TEXTS = {
-    "timeframe": tuple(TIMEFRAMES), "exchange_type": ("futures", "spot"), "position_type": (*_SIDES, "close"),
+    "exchange_type": ("futures", "spot"), "position_type": (*_SIDES, "close"),
     "order_side": ("buy", "sell"), "order_type": ("MARKET", "LIMIT", "STOP"), "trade_type": _SIDES,
 }  # fmt: skip
-_FIXED_IN_A_BAR = ("index", "leverage", "fee_rate", "starting_balance", "timeframe", "exchange_type")
+_FIXED_IN_A_BAR = ("index", "leverage", "fee_rate", "starting_balance", "exchange_type")
 
 _STRATEGY = {name: name for name in (
     "index", "last_trade_index", "time", "timeframe", "exchange_type", "fee_rate", "leverage", "balance",
@@ -69,16 +69,15 @@ _CONSTANTS = {
 }  # fmt: skip
 _ADJUSTABLE = ("last_trade_index", "trades_count")
 _COUNTERS = ("index", "increased_count", "reduced_count", *_ADJUSTABLE)
-_HANDLES = ("position", "trades", "hp", "symbol", "exchange")
+_HANDLES = ("position", "trades", "hp")
+_SET_LATER = ("name", "symbol", "exchange", "timeframe", "position", "broker", "id")  # than __init__, by Jesse
 _DEFAULT_ANSWERS = {"should_short": False, "should_cancel_entry": True, "dna": "", "trading_hours": None}
 _EMPTY_HOOKS = (*HOOKS, "update_chart", "terminate", "hyperparameters", "watch_list", "__init__", *_DEFAULT_ANSWERS)
 _TRACK_IT = "Keep what you need in self.vars, from on_open_position() and on_close_position()."
 _UNTRANSLATED = {
     **dict.fromkeys(("orders", "entry_orders", "exit_orders", "active_exit_orders"),
                     "Use self.has_long_entry_orders, self.average_stop_loss, self.reduced_count or order.price."),
-    **dict.fromkeys(("daily_balances", "id", "name", "base_asset", "quote_asset", "min_qty"), _TRACK_IT),
-    **dict.fromkeys(("routes", "data_routes", "all_positions", "current_route_index"),
-                    "Use only this route's symbol. Several routes run on Jesse."),
+    **dict.fromkeys(("daily_balances", "id", "name", "min_qty"), _TRACK_IT),
     **dict.fromkeys(("ml_mode", "ml_features", "ml_predict", "ml_predict_proba", "export_ml_data", "candles_pipeline"),
                     "Write the model's rule as arithmetic on indicators."),
     **dict.fromkeys(("is_trading_hours", "closed_candle_open_time"),
@@ -123,6 +122,7 @@ _READ_ONLY = frozenset(
         *_STRATEGY,
         *_CONSTANTS,
         *_HANDLES,
+        *routes.MEMBERS,
         *_UNTRANSLATED,
         *_DERIVED,
         "open",
@@ -139,90 +139,112 @@ def defines(name: str) -> bool:
     return name in _READ_ONLY or name in _METHODS or name in INSTANCE_NAMES or name in PRIVATE_NAMES
 
 
-def read(trace: Trace, name: str) -> Scalar:
-    """One of the tree's properties."""
+def read(trace: Trace, name: str, route: int | None = None) -> Scalar:
+    """One of the tree's properties, of the running route or of another."""
     if trace.hook is None:
         raise Blocked("__init__ runs before Jesse has a market or an account.", "Read this in before() or a property.")
-    if name == "timeframe" and trace.timeframe:
-        return const(trace.timeframe)
+    route, account = trace.route if route is None else route, trace.routing.account
+    is_own = route == trace.route
+    if name == "timeframe":
+        return routes.timeframe(trace, route)
+    if account and name in ("leverage", "exchange_type"):
+        return const(1 if name == "leverage" and account.exchange_type == "spot" else getattr(account, name))
+    routes.note_crossing(trace, route)
     trace.run_reads += name not in _FIXED_IN_A_BAR
     if name in ("average_stop_loss", "average_take_profit") and trace.catches:
+        _require_own(trace, route, name)
         unset = scalars.equal(orders.level_count(trace, name.removeprefix("average_")), NONE)
         trace.guard(scalars.truth(unset), Exception, f"self.{name} is read before it is set")
     kinds = scalars.TEXT if name in _TEXTS else _KINDS.get(name, scalars.NP_FLOAT)
-    if trace.hook in orders.WHILE_OPEN and name != "exit_price" and name != "closed_at":
+    if is_own and trace.hook in orders.WHILE_OPEN and name != "exit_price" and name != "closed_at":
         kinds -= scalars.NOTHING
-    value = scalars.running(Property(name), kinds, _TEXTS.get(name, ()))
+    value = scalars.running(Property(name, None if is_own else route), kinds, _TEXTS.get(name, ()))
     return trace.variable(value, name) if name.startswith(("has_", "average_entry")) else value  # these follow self.buy
 
 
+def _require_own(trace: Trace, route: int, name: str) -> None:
+    if route != trace.route:
+        rewrite = "Leave a note in self.shared_vars, and let that route act on it."
+        raise Blocked(f"This reaches the orders of another route, through '{name}'.", rewrite)
+
+
 def strategy_attribute(trace: Trace, strategy: Value, name: str) -> Value:
+    if not (isinstance(strategy, Kept) and strategy.route is not None):
+        raise Blocked(f"'{name}' is read from a strategy that Jesse does not run.", "Read it from self.")
+    route = strategy.route
     if name in _METHODS:
         return Native("builtins.print") if name in LOGGING_METHODS else Method(strategy, name)
     if name in orders.KINDS:
+        _require_own(trace, route, name)
         return orders.read(trace, name)
-    if name == "hp" and trace.hook is None:
-        return memory.read(trace, ("hp",))
+    if trace.hook is None and name in ("hp", *_SET_LATER, *_COUNTERS):
+        return trace.or_else(memory.read(trace, (route, name)), lambda: ZERO if name in _COUNTERS else NONE)
     if name == "shared_vars":
+        trace.layout.mark(CROSSES)
         return memory.read(trace, (name,))
-    if name == "is_trading_hours" and not getattr(strategy, "cls").find("trading_hours"):  # noqa: B009
+    if name in routes.MEMBERS:
+        return routes.member(trace, route, name)
+    if name == "is_trading_hours" and not trace.layout.classes[route].find("trading_hours"):
         return TRUE
     if name in _CONSTANTS:
         return const(_CONSTANTS[name])
     if name in _UNTRANSLATED or name in PRIVATE_NAMES:
         rewrite = _UNTRANSLATED.get(name, "Use Jesse's public members.")
         return Opaque(f"self.{name} is not translated.", rewrite, trace.line, is_live=name not in ("name", "id"))
-    if name in _ADJUSTABLE and trace.hook:
-        return _adjusted(trace, name)
+    if name in _ADJUSTABLE:
+        return _adjusted(trace, route, name)
     if name in _STRATEGY:
-        return read(trace, name)
-    if trace.hook is None:
+        return read(trace, name, route)
+    if trace.hook is None and name != "metrics":
         raise Blocked(f"self.{name} is not ready while __init__ runs.", "Read it in before() or a property.")
-    return Handle(f"self.{name}") if name in _HANDLES else _derived(trace, name)
+    return Handle(f"self.{name}", route) if name in _HANDLES else _derived(trace, route, name)
 
 
-def _adjusted(trace: Trace, name: str) -> Value:
+def _adjusted(trace: Trace, route: int, name: str) -> Value:
     """A counter that the strategy may set too. Jesse overwrites one, and adds to the other, as each trade closes."""
 
     def of(assigned: Value) -> Value:
         if assigned is MISSING:
-            return read(trace, name)
+            return read(trace, name, route)
         value, trades_then = map(trace.scalar, containers.fixed_values(trace, assigned))
-        closed_since = scalars.apply("sub", read(trace, "trades_count"), trades_then)
+        closed_since = scalars.apply("sub", read(trace, "trades_count", route), trades_then)
         if name == "trades_count":
             return operators.binary(trace, "add", value, closed_since)
-        return scalars.choose(scalars.truth(closed_since), read(trace, name), value)
+        return scalars.choose(scalars.truth(closed_since), read(trace, name, route), value)
 
-    return trace.split(memory.read(trace, (f"@{name}",)), of)
+    return trace.split(memory.read(trace, (route, f"@{name}")), of)
 
 
-def _derived(trace: Trace, name: str) -> Value:
+def _derived(trace: Trace, route: int, name: str) -> Value:
+    if name == "symbol":
+        return routes.symbol(trace, route)
+    if name == "exchange":
+        return routes.exchange(trace)
     if name == "metrics":
-        return trade_record.metrics(trace, read(trace, "starting_balance"))
-    if name == "candles":
-        return timeseries.candles(None)
-    if name == "current_candle":
-        return timeseries.candles(None).element(ZERO)
+        return trade_record.metrics(trace, route, partial(read, trace))
     if name == "leveraged_available_margin":
-        return scalars.apply("mul", read(trace, "leverage"), read(trace, "available_margin"))
+        leverage = trace.attribute(trace.layout.strategy(route), "leverage")
+        return operators.binary(trace, "mul", leverage, read(trace, "available_margin"))
     if name.endswith("_trading"):
         return scalars.equal(read(trace, "exchange_type"), const(name.split("_")[1]))
-    return scalars.market(Candle("close" if name.endswith("price") else name))  # type: ignore[arg-type]
+    chart = routes.chart(trace, route)
+    if name in ("candles", "current_candle"):
+        return timeseries.candles(chart) if name == "candles" else timeseries.candles(chart).element(ZERO)
+    return timeseries.price(chart, "close" if name.endswith("price") else name)
 
 
-def takes_assignment(trace: Trace, name: str, value: Value, overridden: bool) -> bool:
+def takes_assignment(trace: Trace, route: int, name: str, value: Value, overridden: bool) -> bool:
     """Carry out ``self.name = value`` if the name is Jesse's. Otherwise it is the strategy's own state."""
     if name in orders.KINDS:
+        _require_own(trace, route, name)
         orders.assign(trace, name, value)
-    elif trace.hook is None and name in ("name", "symbol", "exchange", "timeframe", "position", "broker", "id"):
-        pass  # Jesse sets these afterwards
+    elif trace.hook is None and name in ("hp", *_SET_LATER):
+        return False
     elif trace.hook is None and name in _COUNTERS and value.equals(0):
         pass
     elif name in _ADJUSTABLE:
-        trades_now = read(trace, "trades_count") if trace.hook else ZERO
-        storing.write(trace, (f"@{name}",), sequences.sequence("tuple", [value, trades_now]))
-    elif trace.hook is None and name == "hp":
-        return False
+        trades_now = read(trace, "trades_count", route) if trace.hook else ZERO
+        storing.write(trace, (route, f"@{name}"), sequences.sequence("tuple", [value, trades_now]))
     elif name in INSTANCE_NAMES or name in PRIVATE_NAMES or name in _METHODS:
         raise Blocked(f"self.{name} is Jesse's own, and setting it changes how Jesse runs.", "Use another name.")
     elif name == "leverage" and overridden:
@@ -234,11 +256,14 @@ def takes_assignment(trace: Trace, name: str, value: Value, overridden: bool) ->
     return True
 
 
-def call_method(trace: Trace, name: str, positional: list[Value], keywords: dict[str, Value]) -> Value:
+def call_method(trace: Trace, route: int, name: str, positional: list[Value], keywords: dict[str, Value]) -> Value:
     if name == "get_candles":
         given = dict(zip(("exchange", "symbol", "timeframe"), positional, strict=False)) | keywords
-        return _get_candles(trace, given.get("exchange"), given.get("symbol"), given.get("timeframe", NONE))
+        if given.keys() != {"exchange", "symbol", "timeframe"}:
+            trace.throw(TypeError, "get_candles() takes an exchange, a symbol and a timeframe")
+        return routes.get_candles(trace, **given)
     if name == "liquidate":
+        _require_own(trace, route, name)
         trace.run_reads += 1
         trace.emit(Liquidate())
         for kind in orders.KINDS[2:]:
@@ -250,65 +275,26 @@ def call_method(trace: Trace, name: str, positional: list[Value], keywords: dict
     return const(_DEFAULT_ANSWERS.get(name))
 
 
-@translates("jesse.utils.anchor_timeframe")
-def _anchor_timeframe(trace: Trace, timeframe: Value) -> Value:
-    def of(name: Any) -> Value:
-        return (
-            const(ANCHOR_TIMEFRAMES[name])
-            if name in ANCHOR_TIMEFRAMES
-            else trace.throw(KeyError, f"{name} has no anchor")
-        )
-
-    scalar = trace.scalar(timeframe)
-    return _ROUTE_ANCHOR if scalar.expr is Property("timeframe") else trace.cases(scalar, of, "A timeframe")
-
-
-def _route_anchor() -> Scalar:
-    route, anchor = scalars.running(Property("timeframe"), scalars.TEXT), const("1D")
-    for name, larger in ANCHOR_TIMEFRAMES.items():
-        anchor = scalars.choose(scalars.equal(route, const(name)), const(larger), anchor)
-    return anchor
-
-
-_ROUTE_ANCHOR = _route_anchor()
-_ROUTE_ANCHOR = Scalar(
-    _ROUTE_ANCHOR.expr, scalars.TEXT, _ROUTE_ANCHOR.stage, _ROUTE_ANCHOR.options
-)  # never put in a local
-
-
-def _get_candles(trace: Trace, exchange: Value | None, symbol: Value | None, timeframe: Value) -> Value:
-    # A run has one exchange, so Jesse either takes a name that is written out as that one, or fails.
-    if symbol != Handle("self.symbol") or not (
-        exchange == Handle("self.exchange") or (exchange and exchange.is_const and not trace.catches)
-    ):
-        rewrite = "Pass self.exchange and self.symbol. A strategy that reads another market runs on Jesse."
-        raise Blocked("get_candles() names a market that may not be the route's own.", rewrite)
-
-    def of(name: Any) -> Value:
-        if name not in TIMEFRAMES:
-            raise Blocked(f"{name!r} is not one of Jesse's timeframes.", f"Use {', '.join(TIMEFRAMES)}.")
-        return timeseries.candles(None if name == trace.timeframe else name)
-
-    scalar = trace.scalar(timeframe, "A timeframe")
-    if scalar.expr in (Property("timeframe"), _ROUTE_ANCHOR.expr):
-        return timeseries.candles(ANCHOR if scalar.expr is _ROUTE_ANCHOR.expr else None)
-    return trace.cases(scalar, of, "A timeframe")
-
-
 # The position, the order that fired a hook, and closed trades.
 
 
 def attribute(trace: Trace, handle: Handle, name: str) -> Value:
     known = _PROPERTIES.get(handle.name, {})
     if name in known:
-        return read(trace, known[name])
+        return read(trace, known[name], handle.route if handle.name == "self.position" else None)
     match handle.name, name:
         case "self.position", "current_price" | "mark_price":
-            return scalars.market(Candle("close"))
+            return timeseries.price(routes.chart(trace, handle.route), "close")
         case "self.position", "exchange":
             return Handle("self.position.exchange")
-        case "self.position" | "the order" | "the last trade", "symbol":
-            return Handle("self.symbol")
+        case "self.position", "strategy":
+            return trace.layout.strategy(handle.route)
+        case "self.position", "exchange_name":
+            return routes.exchange(trace)
+        case "self.position" | "the order", "symbol":
+            return routes.symbol(trace, handle.route)
+        case "the last trade", "symbol" if len(trace.routing.routes) == 1 or trace.hook in trade_record.HOOKS:
+            return routes.symbol(trace, trace.route)
         case "the order", "value":
             return scalars.apply("mul", scalars.apply("abs", read(trace, "order_qty")), read(trace, "order_price"))
         case "the order", "executed_at":
@@ -333,7 +319,7 @@ def attribute(trace: Trace, handle: Handle, name: str) -> Value:
 
 def truth(trace: Trace, handle: Handle) -> Scalar:
     if handle.name == "self.hp":
-        return const(bool(trace.layout.hyperparameters))
+        return const(bool(trace.layout.hyperparameters[handle.route]))
     if handle.name.removeprefix("self.") in orders.KINDS:
         size = length(trace, handle)
         trace.guard(
@@ -348,7 +334,8 @@ def length(trace: Trace, handle: Handle) -> Scalar:
         return containers.length(trace, orders.rows_of(trace, handle))
     if handle.name != "self.trades":
         raise _refusal(handle)
-    return read(trace, "trades_count")
+    trace.layout.mark(CROSSES)  # Jesse lists the trades of all routes
+    return total(*(read(trace, "trades_count", route) for route in range(len(trace.routing.routes))))
 
 
 def item(trace: Trace, handle: Handle, key: Value) -> Value:
@@ -363,8 +350,6 @@ def item(trace: Trace, handle: Handle, key: Value) -> Value:
 
 
 def _refusal(handle: Handle) -> Blocked:
-    if handle.name in ("self.symbol", "self.exchange"):
-        return Blocked(f"The strategy depends on the text of {handle.name}.", "Make that choice a hyperparameter.")
     return Blocked(f"This use of {handle.name} is not translated.", _TRACK_IT)
 
 

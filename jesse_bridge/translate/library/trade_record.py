@@ -1,11 +1,14 @@
 """``self.metrics`` and the trades before the last, from a record that the translated strategy keeps for itself."""
 
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 
 import numpy as np
 
 from fastcore.metrics import Trades, compute_metrics
 from fastcore.times import DAY_MS
+from jesse_bridge.translate.abstract.layout import CROSSES
+from jesse_bridge.translate.abstract.scalars import NAN
 from jesse_bridge.translate.abstract.values import Handle, Table, Value
 from jesse_bridge.translate.data import memory, storing
 from jesse_bridge.translate.lower.trace import Trace
@@ -30,20 +33,25 @@ def trades(trace: Trace) -> Value:
     return _member(trace, "trades")
 
 
-def metrics(trace: Trace, starting_balance: Value) -> Value:
+def metrics(trace: Trace, route: int, read: Callable[[str, int], Value]) -> Value:
+    """``read`` gives a property of a route. Jesse works the metrics out once for each count of that route's trades."""
     rewrite = "Use the counts, sums, averages and streaks of closed trades, such as total, win_rate and current_streak."
-    others = Table(
-        {name: trace.opaque(f"self.metrics['{name}'] is not translated.", rewrite) for name in _metric_names()}
+    others = Table({name: trace.opaque(f"self.metrics['{name}'] is not translated.", rewrite) for name in _names()})
+    work = partial(
+        trace.call, _member(trace, "metrics"), read("starting_balance", route) if trace.hook else NAN, others
     )
-    return trace.call(_member(trace, "metrics"), starting_balance, others)
+    if len(trace.routing.routes) == 1 or not trace.hook:
+        return work()
+    return storing.remembered(trace, (route, "@metrics"), trace.scalar(read("trades_count", route)), work)
 
 
 @cache
-def _metric_names() -> list[str]:
+def _names() -> list[str]:
     ours = compute_metrics(Trades.from_records([]), np.ones(2), np.array([0.0, DAY_MS]), 365)
     return [name for name in ours if name not in ("total_trades", "profit_factor")]  # Jesse has neither
 
 
 def _member(trace: Trace, name: str) -> Value:
     trace.layout.mark(_PATH)
+    trace.layout.mark(CROSSES)
     return trace.attribute(memory.read(trace, _PATH), name)

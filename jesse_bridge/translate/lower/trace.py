@@ -37,6 +37,8 @@ from jesse_bridge.translate.abstract.values import (
 )
 from jesse_bridge.translate.blockers import SIMPLIFY, Blocked, Blocker, Raised, TooLarge
 from jesse_bridge.translate.resolve.project import Project
+from jesse_bridge.translate.resolve.routing import Routing
+from jesse_bridge.translate.resolve.syntax import Effects
 
 T = TypeVar("T")
 # Keys are (scope, name) for variables, a Ref for its content, ("kept", path) for what this hook has stored,
@@ -72,9 +74,10 @@ class Evaluator:
 
 @dataclass(frozen=True)
 class Loaded:
-    """What importing a strategy defines."""
+    """What importing the strategies defines."""
 
-    modules: dict[str, Module] = field(default_factory=dict)
+    modules: dict[tuple[Project, str], Module] = field(default_factory=dict)
+    symbols: dict[str, str] = field(default_factory=dict)  # Jesse's name for each of the run's
     members: dict[Any, dict[str, Value]] = field(default_factory=dict)  # the name and value of each enum's members
     zones: set[Value] = field(default_factory=set)  # other than UTC
 
@@ -84,9 +87,11 @@ class Trace:
     """One piece of code on its way to statements: the imports, ``__init__`` or a hook. Each has a trace of its own."""
 
     evaluator: Evaluator
-    project: Project
     prelude: Mapping[str, Value]
-    timeframe: str | None = None  # the route's, if it is known
+    routing: Routing
+    effects: Effects
+    project: Project
+    route: int = 0  # whose code Jesse has called
     loaded: Loaded = field(default_factory=Loaded)
     layout: Layout = field(default_factory=Layout)
     hook: str | None = None  # None while the modules and __init__ run
@@ -116,6 +121,10 @@ class Trace:
         """A new trace that starts from what this one knows, and cannot change it."""
         copies: dict[str, Any] = {name: dict(getattr(self, name)) for name in ("env", "ranges", "counts")}
         return replace(self, **copies | changes)
+
+    @property
+    def writer(self) -> tuple[int, str | None]:
+        return self.route, self.hook
 
     def number(self) -> int:
         self.last_number += 1

@@ -5,18 +5,17 @@ from jesse_bridge.translate.blockers import Blocked
 from jesse_bridge.translate.resolve import syntax
 
 
-class Project(syntax.Effects):
+class Project:
     """A strategy's file and the modules of its project, parsed."""
 
     def __init__(self, bundle: Bundle) -> None:
-        self.main_path = bundle.main_path
+        self.name, self.main_path = bundle.name, bundle.main_path
         self.trees = {bundle.main_path: syntax.parse(bundle.code)}
         for path, text in bundle.modules.items():
             try:
                 self.trees.setdefault(path, syntax.parse(text))
             except Blocked as blocked:
                 raise Blocked(f"In {path}: {blocked.reason}", blocked.rewrite) from None
-        super().__init__(self.trees.values())
 
     def paths(self, module: str) -> list[str]:
         stem = module.replace(".", "/")
