@@ -71,6 +71,13 @@ class Funding:
         missing = np.maximum(np.rint(intervals / pace) - 1, 1)
         return [FundingGap(int(self.times[i]), int(self.times[i + 1]), int(missing[i])) for i in found]
 
+    @property
+    def daily_rate(self) -> float:
+        """The mean rate a day, over the intervals that are no gap. NaN if there is none."""
+        intervals = np.diff(self.times)
+        known = ~np.isin(self.times[:-1], [gap.after for gap in self.gaps])
+        return float(DAY_MS * self.rates[1:][known].sum() / intervals[known].sum()) if known.any() else np.nan
+
     def unknown(self, start_ms: int, end_ms: int) -> list[tuple[int, int]]:
         """Return the parts of ``start_ms < t <= end_ms`` in which a payment may have been made that is not here."""
         if not len(self):

@@ -1,6 +1,7 @@
 """The argument groups that tools share. Descriptions are short because each input schema must stay under 4 KB."""
 
 import json
+from contextlib import suppress
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
@@ -51,6 +52,33 @@ class TradingRoute(DataRoute):
     strategy: StrategyText
 
 
+def _slippage(value: Any) -> Any:
+    if value != "auto" and not 0 <= _number(value, "basis points, or 'auto'") < 10_000:
+        raise ValueError(f"Slippage is a cost, so it cannot be negative. Give 0 to 9,999 basis points, not {value}.")
+    return value
+
+
+def _funding(value: Any) -> Any:
+    if value not in ("stored", "none") and not abs(_number(value, "a rate per 8 hours, 'stored' or 'none'")) <= 0.1:
+        raise ValueError(f"The rate is a fraction of at most 0.1, not a percent: 0.0001 is 0.01%. It was {value}.")
+    return value
+
+
+def _number(value: Any, wanted: str) -> float:
+    with suppress(TypeError, ValueError, OverflowError):
+        if not isinstance(value, bool):
+            return float(value)
+    raise ValueError(f"Give {wanted}, not {repr(value)[:40]}.")
+
+
+class CostArguments(Arguments):
+    slippage_bps: Annotated[float | Literal["auto"], BeforeValidator(_slippage)] | None = None
+    funding: Annotated[float | Literal["stored", "none"], BeforeValidator(_funding)] | None = Field(
+        None, description="Or a rate per 8h"
+    )
+    maker_fee: float | None = Field(None, ge=-0.01, le=0.1)
+
+
 class RunArguments(Arguments):
     """What to run, on which market and with which account."""
 
@@ -62,6 +90,7 @@ class RunArguments(Arguments):
     exchange: Exchange | None = Field(None, description="Default: the one cached")
     starting_balance: float = Field(10_000, gt=0, le=10**12, description="In quote currency")
     fee: float | None = Field(None, ge=0, le=0.1, description="Per fill; 0.001 is 0.1%")
+    costs: CostArguments | None = Field(None, description="For `net`; searches then rank by it")
     exchange_type: Literal["futures", "spot"] = Field("futures", description="Spot cannot short")
     leverage: int = Field(1, ge=1, le=125, description="Futures only. Raises available_margin, not sizes")
     leverage_mode: Literal["cross", "isolated"] = Field("cross", description="Only isolated liquidates")

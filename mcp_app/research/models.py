@@ -18,12 +18,17 @@ class Paged(Result):
     next_offset: int | None
 
 
-class Headline(Data):
-    """The few metrics that stand for a run where the whole set would not fit."""
+class Figures(Data):
+    """What runs are compared by, before costs or after."""
 
     net_profit_percentage: float
     sharpe_ratio: float
     max_drawdown: float
+
+
+class Headline(Figures):
+    """The few metrics that stand for a run where the whole set would not fit."""
+
     win_rate: float
     profit_factor: float
     total_trades: int
@@ -81,6 +86,36 @@ class Metrics(Headline):
 class PeriodMetrics(Metrics):
     start_date: str
     end_date: str
+
+
+class NetFigures(Figures):
+    """A run after slippage, funding and maker fees, at the worse outcome of each bar that hides its order.
+
+    Amounts are in the account's currency, and a cost is positive.
+    """
+
+    net_profit: float
+    slippage_paid: float
+    funding_paid: float
+    ambiguous_trades: int
+    ruined: bool
+
+
+class CostAssumptions(Data):
+    slippage_bps: float  # the median, if symbols differ
+    slippage: str  # where that came from
+    funding: str
+    maker_fee: float
+
+
+class NetMetrics(NetFigures):
+    """Short of ruin, ``net_profit`` is Jesse's, plus ``fees_saved``, less the three amounts paid."""
+
+    fees_saved: float  # by resting orders that paid the maker fee
+    ambiguity_paid: float
+    slipped_value: float  # of the fills that slippage is charged on
+    ruined_at: str | None = None
+    assumptions: CostAssumptions
 
 
 class Trade(Data):

@@ -13,6 +13,7 @@ from jesse_bridge.execution.symbols import jesse_symbols
 from jesse_bridge.strategies import Strategy, StrategyFiles
 from jesse_bridge.writers.portfolio_source import write_portfolio_source
 from mcp_app.research.arguments import RunArguments, TradingRoute
+from mcp_app.research.cost_terms import resolve_costs
 from mcp_app.research.portfolios import Portfolio, find_members, require_common_dates, require_one_quote
 from mcp_app.research.routing import Feed, Finder, Reading, Trader, load_feeds
 from mcp_app.research.runs import Run
@@ -83,14 +84,17 @@ class Planner:
             tuple(dict.fromkeys(feed.key for feed in feeds if feed.key not in traded and feed.key[0] in kept)),
             args.hyperparameters or None,
         )
+        markets = {market.symbol: market for market in loaded.markets}
+        terms = resolve_costs(args.costs, [markets[route.symbol] for route in job.routes], account)
         return Run(
             job,
             tuple(route.strategy for route in routes),
             loaded.start_ms,
             loaded.end_ms,
             (start_date, end_date),
-            (*warnings, *reading.doubts(), *notes, *loaded.warnings),
+            (*warnings, *terms.warnings, *reading.doubts(), *notes, *loaded.warnings),
             portfolio=portfolio,
+            cost_terms=terms,
             warm_up_by_need=warm_up_by_need,
         )
 

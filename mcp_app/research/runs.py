@@ -9,15 +9,19 @@ from importlib.metadata import version
 from typing import Any
 
 from fastcore.candles import symbol_key
+from fastcore.costs import Costs
 from fastcore.market import Market
 from fastcore.times import iso_date
 from jesse_bridge.execution.jobs import BacktestJob
 from jesse_bridge.strategies import Strategy
 from jesse_bridge.strategies.fingerprints import behaviour_hash
+from mcp_app.research.cost_terms import CostTerms
 from mcp_app.research.models import Assumptions
 from mcp_app.research.portfolios import Portfolio
 from mcp_app.workspace.families import nodes_of
 from mcp_app.workspace.results import Subject
+
+FREE = Costs()  # charges nothing, but doubts bars and ends at ruin
 
 
 @cache
@@ -39,6 +43,7 @@ class Run:
     warnings: tuple[str, ...]
     portfolio: Portfolio | None = None  # if ``symbols`` was given; the job's sources then wrap the strategy's own
     warm_up_by_need: bool = True  # False replays a result that moved its start for the whole warm-up
+    cost_terms: CostTerms = CostTerms()  # noqa: RUF009 (it is frozen)
 
     def with_parameters(self, parameters: Mapping[str, Any] | None) -> "Run":
         return replace(self, job=replace(self.job, hyperparameters=parameters))
@@ -58,6 +63,33 @@ class Run:
     @property
     def distinct_strategies(self) -> list[Strategy]:
         return list({(strategy.name, strategy.source): strategy for strategy in self.strategies}.values())
+
+    @property
+    def traded_markets(self) -> list[Market]:
+        """One for each route, in their order."""
+        markets = {market.symbol: market for market in self.job.markets}
+        return [markets[route.symbol] for route in self.job.routes]
+
+    @property
+    def costs(self) -> Costs:
+        """What ``net`` is charged. Costs change no fill, so they are no part of ``hashes`` or ``trial_key``."""
+        return self.cost_terms.costs
+
+    @property
+    def ranking_costs(self) -> Costs | None:
+        """What a search charges before it ranks: the costs if any were given, and else only for bars that hide their
+        order. None ranks by Jesse's own figures."""
+        if self.cost_terms.asked:
+            return self.costs
+        return FREE if any(market.base_minutes > 1 for market in self.traded_markets) else None
+
+    @property
+    def costs_hash(self) -> str:
+        costs = self.costs
+        funding = [
+            hashlib.sha256(one.times.tobytes() + one.rates.tobytes()).hexdigest() for one in costs.funding.values()
+        ]
+        return digest(costs.slippage_bps, costs.maker_fee, funding, bool(self.cost_terms.asked))
 
     @cached_property
     def hashes(self) -> dict[str, str]:
@@ -96,6 +128,8 @@ class Run:
         """All that ``replay`` needs, as JSON values. It holds the code, so later edits do not change it."""
         job = self.job
         settings = {name: value for name, value in asdict(job.account).items() if name != "annualization"}
+        if asked := self.cost_terms.asked:
+            settings["costs"] = asked.model_dump(exclude_none=True)
         routes = [
             {"name": strategy.name}
             | ({} if self.portfolio and index else {"source": strategy.source, "rules": strategy.rules})
@@ -135,7 +169,7 @@ class Run:
         account = self.job.account
         costs = "slippage, spread or funding" if account.exchange_type == "futures" else "slippage or spread"
         notes = [
-            f"Market orders fill at the signal bar's close, with no {costs}.",
+            f"Market orders fill at the signal bar's close, with no {costs}. `net` charges for them.",
             "The last position is closed at the end.",
         ]
         if account.exchange_type == "futures" and account.leverage_mode == "cross":

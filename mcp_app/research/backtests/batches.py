@@ -9,6 +9,7 @@ from pydantic import ValidationError
 from fastcore.errors import InvalidInput, LimitExceeded
 from mcp_app.research.backtests.models import BatchArguments, BatchResult, BatchRun, ReturnAndSharpe, SplitRunArguments
 from mcp_app.research.backtests.running import Backtester
+from mcp_app.research.costs import deciding
 from mcp_app.research.models import Headline
 from mcp_app.research.planning import Planner
 from mcp_app.workspace.failures import Failure, error_fields, invalid_arguments
@@ -41,6 +42,7 @@ def backtest_batch(args: BatchArguments, planner: Planner, backtester: Backteste
         message = f"This needs {len(runs)} Jesse runs, and max_jesse_runs is {most}. Send fewer."
         raise LimitExceeded(message, limit=most, jesse_runs=len(runs))
     planned: list[Subject] = []
+    by_net: list[bool] = []
 
     def attempt(name: str, own: dict[str, Any]) -> BatchRun:
         try:
@@ -55,6 +57,8 @@ def backtest_batch(args: BatchArguments, planner: Planner, backtester: Backteste
         finally:
             progress.advance()
         planned.append(run.subject)
+        assert done.summary.net
+        by_net.append(deciding(run, done.summary.metrics, done.summary.net) is done.summary.net)
         periods = {name: Headline.of(getattr(done.summary, name)) for name in ("in_sample", "out_of_sample")}
         about = {"name": name, "success": True, "result_id": done.result_id, "error": None, "cached": done.cached}
         return BatchRun.of(done.summary.given() | periods | about)
@@ -63,7 +67,11 @@ def backtest_batch(args: BatchArguments, planner: Planner, backtester: Backteste
     with ThreadPoolExecutor(backtester.executor.slots + 1) as threads:  # one more loads while the others run
         rows = list(threads.map(attempt, names, runs))
     summary = BatchResult(
-        engine="jesse", succeeded=len(planned), failed=len(rows) - len(planned), comparison=_compare(rows)
+        engine="jesse",
+        succeeded=len(planned),
+        failed=len(rows) - len(planned),
+        comparison=_compare(rows, any(by_net)),
+        ranked_by="net" if any(by_net) else "metrics",
     )
     saved = backtester.results.save("backtest_batch", _joined(planned), summary, {"results": rows}) if planned else None
     if len(rows) <= _MOST_WITH_ALL_METRICS:
@@ -86,12 +94,16 @@ def _merged(shared: dict[str, Any], own: dict[str, Any]) -> SplitRunArguments:
     return args
 
 
-def _compare(rows: list[BatchRun]) -> dict[str, str | None]:
+def _compare(rows: list[BatchRun], by_net: bool) -> dict[str, str | None]:
     """Name the best run by each measure. A run with no trades, or no value, wins nothing."""
-    traded = {row.name: row.metrics for row in rows if row.metrics and row.metrics.total_trades}
+    traded = {
+        row.name: row.metrics.given() | (row.net.given() if by_net and row.net else {})
+        for row in rows
+        if row.metrics and row.metrics.total_trades
+    }
 
     def best(metric: str) -> str | None:
-        rated = {name: value for name, metrics in traded.items() if not math.isnan(value := getattr(metrics, metric))}
+        rated = {name: value for name, metrics in traded.items() if not math.isnan(value := metrics[metric])}
         return max(rated, key=rated.__getitem__, default=None)
 
     return {title: best(metric) for title, metric in _BEST.items()}
@@ -100,10 +112,16 @@ def _compare(rows: list[BatchRun]) -> dict[str, str | None]:
 def _brief(row: BatchRun) -> BatchRun:
     if row.error:
         return row.replace(error=row.error.replace(message=row.error.message[:300], detail={}))
-    assert row.metrics and row.out_of_sample
+    assert row.metrics and row.out_of_sample and row.net
     metrics, later = Headline.of(row.metrics), ReturnAndSharpe.of(row.out_of_sample)
     return BatchRun(
-        name=row.name, success=True, result_id=row.result_id, metrics=metrics, error=None, out_of_sample=later
+        name=row.name,
+        success=True,
+        result_id=row.result_id,
+        metrics=metrics,
+        net=ReturnAndSharpe.of(row.net),
+        error=None,
+        out_of_sample=later,
     )
 
 

@@ -2,11 +2,11 @@
 
 import math
 
-from mcp_app.research.models import Headline, Metrics
+from mcp_app.research.models import Figures, Metrics
 
 
 def overfitting_warning(
-    threshold: float, training: Headline, testing: Headline, places: tuple[str, str] = ("in training", "in testing")
+    threshold: float, training: Figures, testing: Figures, places: tuple[str, str] = ("in training", "in testing")
 ) -> str | None:
     """Say so if a positive training Sharpe falls in testing by more than the operator's threshold."""
     before, after = training.sharpe_ratio, testing.sharpe_ratio

@@ -9,6 +9,7 @@ from mcp_app.research.models import (
     Assumptions,
     Headline,
     Metrics,
+    NetMetrics,
     PeriodMetrics,
     Saved,
     SymbolShare,
@@ -41,6 +42,7 @@ class BacktestResult(Saved):
     engine: str
     hyperparameters: dict[str, Any]
     metrics: Metrics
+    net: NetMetrics | None = None  # None only in a result that was saved before costs were counted
     split_date: str
     in_sample: PeriodMetrics
     out_of_sample: PeriodMetrics
@@ -78,6 +80,7 @@ class BatchRun(Data):
     result_id: str | None
     metrics: Metrics | Headline | None  # the headline alone in a large batch
     error: Failure | None
+    net: NetMetrics | ReturnAndSharpe | None = None
     in_sample: Headline | None = None
     out_of_sample: Headline | ReturnAndSharpe | None = None
     overfitting_warning: bool = False
@@ -91,4 +94,5 @@ class BatchResult(Result):
     succeeded: int
     failed: int
     comparison: dict[str, str | None]
+    ranked_by: str = "metrics"  # or "net"
     results: list[BatchRun] = []

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fastcore.costs import FILL, Net
 from fastcore.errors import CodedError, InvalidInput
 from fastcore.market import CLOSE, OPEN, TIME
 from fastcore.metrics import Trades, compute_metrics, intrabar_drawdown, period_metrics
@@ -17,15 +18,16 @@ from jesse_bridge.execution.jobs import BacktestOutcome, Executor
 from jesse_bridge.strategies.declarations import literal_hyperparameters
 from mcp_app.research.backtests.doubts import drawdown_doubts, overfitting_warning
 from mcp_app.research.backtests.models import BacktestArguments, BacktestResult, BuyAndHold
+from mcp_app.research.costs import net_doubts, net_metrics, net_of
 from mcp_app.research.models import Metrics, PeriodMetrics, Trade
 from mcp_app.research.planning import Planner
 from mcp_app.research.portfolios import abridged, by_symbol, entry_warnings
 from mcp_app.research.runs import Run, digest
 from mcp_app.research.strategies.hyperparameters import range_warnings
 from mcp_app.research.track_records import sections_of
-from mcp_app.workspace.encoding import page_of
+from mcp_app.workspace.encoding import page_of, stored_json
 from mcp_app.workspace.ledger import Ledger, Trial
-from mcp_app.workspace.results import Results, SavedResult
+from mcp_app.workspace.results import Results, SavedResult, Subject
 from mcp_app.workspace.settings import Safety
 
 _TRAINING_SHARE = 0.7
@@ -53,17 +55,23 @@ class Backtester:
         split_ms = _split_ms(run, split_date)
         cache_key = digest(run.hashes)
         earlier = self.results.cached(cache_key)
-        outcome = saved_outcome(self.results, earlier[0]) if earlier else self._in_jesse(run, tool)
-        summary, subject = _summarise(self.safety, run, outcome, split_ms), run.subject
+        outcome = saved_outcome(self.results, earlier[0]) if earlier else None
+        if outcome is None or outcome.fills is None:  # an earlier release kept no fills
+            outcome = self._in_jesse(run, tool)
+        net = net_of(run, outcome)
+        summary, subject = _summarise(self.safety, run, outcome, net, split_ms), run.subject
         same = [
             result.id
             for result in earlier
             if (result.summary["split_date"], result.subject.strategy) == (summary.split_date, subject.strategy)
+            and _costs_in(result.subject, result.summary.get("net")) == _costs_in(subject, summary.net)
         ]
         with self.ledger.transaction():
             self.ledger.record(run, [trial_of(outcome)], tool=tool, engine="jesse")
             result_id = (
-                same[0] if same else self.results.save("backtest", subject, summary, _sections(run, outcome), cache_key)
+                same[0]
+                if same
+                else self.results.save("backtest", subject, summary, _sections(run, outcome, net), cache_key)
             )
         return Backtest(result_id, summary, outcome, cached=bool(earlier))
 
@@ -118,14 +126,20 @@ def saved_outcome(results: Results, result: SavedResult) -> BacktestOutcome:
     trades, equity, times, logs, jesse = (
         results.section(result, name) for name in ("trades", "equity_curve", "equity_times", "logs", "jesse")
     )
+    if "fills" in results.sections(result):
+        jesse["fills"] = np.array(results.section(result, "fills"), float).reshape(-1).view(FILL)
     return BacktestOutcome(
         trades=trades, equity=np.array(equity, float), equity_times=np.array(times, float), logs=logs, **jesse
     )
 
 
-def _sections(run: Run, outcome: BacktestOutcome) -> dict[str, Any]:
+def _costs_in(subject: Subject, net: object) -> str:
+    return stored_json([subject.inputs["recipe"]["settings"].get("costs"), net])
+
+
+def _sections(run: Run, outcome: BacktestOutcome, net: Net) -> dict[str, Any]:
     kept = ("metrics", "hyperparameters", "hints", "seconds", "entries_scaled", "entries_skipped")
-    sections = sections_of(outcome.trades, outcome.equity, outcome.equity_times)
+    sections = sections_of(outcome.trades, outcome.equity, net) | {"fills": outcome.fills}
     sections |= {"logs": outcome.logs, "jesse": {name: getattr(outcome, name) for name in kept}}
     if len(run.symbols) > 1:
         sections["by_symbol"] = by_symbol(run.symbols, Trades.from_records(outcome.trades))
@@ -158,7 +172,7 @@ def _split_ms(run: Run, split_date: str | None) -> int:
     return split_ms
 
 
-def _summarise(safety: Safety, run: Run, outcome: BacktestOutcome, split_ms: int) -> BacktestResult:
+def _summarise(safety: Safety, run: Run, outcome: BacktestOutcome, net: Net, split_ms: int) -> BacktestResult:
     trades, account = Trades.from_records(outcome.trades), run.job.account
 
     def period(start_ms: int | None, end_ms: int | None) -> PeriodMetrics:
@@ -171,7 +185,7 @@ def _summarise(safety: Safety, run: Run, outcome: BacktestOutcome, split_ms: int
 
     metrics, before, after = full_metrics(run, outcome), period(None, split_ms), period(split_ms, None)
     overfitting = overfitting_warning(safety.overfitting_threshold, before, after, ("in sample", "out of sample"))
-    warnings = list(run.warnings)
+    warnings = [*run.warnings, *net_doubts(run, net, trades, outcome.fills)]
     with suppress(CodedError):  # Jesse runs some declarations that a search would refuse
         declared = [entry for strategy in run.distinct_strategies for entry in literal_hyperparameters(strategy) or ()]
         warnings += range_warnings(outcome.hyperparameters, declared)
@@ -187,6 +201,7 @@ def _summarise(safety: Safety, run: Run, outcome: BacktestOutcome, split_ms: int
         engine="jesse",
         hyperparameters=outcome.hyperparameters,
         metrics=metrics,
+        net=net_metrics(run, net),
         split_date=iso_date(split_ms),
         in_sample=before,
         out_of_sample=after,

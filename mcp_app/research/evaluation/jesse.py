@@ -13,6 +13,7 @@ from fastcore.progress import Progress
 from fastcore.times import DAY_MS, timeframe_minutes
 from jesse_bridge.execution.backtests import run_backtests
 from jesse_bridge.execution.jobs import BacktestJob, BacktestOutcome, Executor
+from mcp_app.research.costs import net_of
 from mcp_app.research.runs import Run
 from mcp_app.workspace.settings import Limits
 
@@ -94,12 +95,18 @@ def _is_lost(outcome: Outcome) -> bool:
 
 
 def value_of(objective: str, run: Run, outcome: BacktestOutcome) -> float:
-    """Return an objective or ``total_trades`` of a Jesse run, by the same kernel that scores compiled trials."""
+    """Return an objective or ``total_trades`` of a Jesse run, by the same kernels that score compiled trials.
+
+    It is net of the run's ``ranking_costs``, if it has any.
+    """
     if objective == "total_trades":
         return len(outcome.trades)
     days = (outcome.equity_times[-1] - outcome.equity_times[0]) / DAY_MS
-    profits = [trade["PNL"] for trade in outcome.trades]
-    return objective_value(objective, outcome.equity, profits, days, run.job.account.annualization)
+    equity, profits = outcome.equity, np.array([trade["PNL"] for trade in outcome.trades])
+    if costs := run.ranking_costs:
+        net = net_of(run, outcome, costs)
+        equity, profits = net.equity, net.pnl
+    return objective_value(objective, equity, profits, days, run.job.account.annualization)
 
 
 def spoken(seconds: float) -> str:

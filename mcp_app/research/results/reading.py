@@ -5,6 +5,7 @@ import math
 from fastcore.candles import symbol_key
 from mcp_app.research.models import Headline
 from mcp_app.research.results.models import GetArguments, ListArguments, Listing, ResultList, ResultPart
+from mcp_app.research.track_records import KINDS, NO_NET
 from mcp_app.workspace.encoding import PAGE_BYTES, page_of
 from mcp_app.workspace.results import Results, SavedResult
 
@@ -41,7 +42,9 @@ def get_result(args: GetArguments, results: Results) -> ResultPart:
     result = results.get(args.result_id)
     inputs, sections = result.subject.inputs, results.sections(result)
     if args.section in (None, "summary"):
-        return ResultPart(**result.summary | result.describe() | {"hashes": inputs.get("hashes"), "sections": sections})
+        about = result.describe() | {"hashes": inputs.get("hashes"), "sections": sections}
+        before_costs = {"net": None, "net_note": NO_NET} if result.kind in KINDS and "net" not in result.summary else {}
+        return ResultPart(**result.summary | before_costs | about)
     if args.section == "inputs":
         body = inputs.get("recipe", inputs)
     elif args.section in result.summary and args.section not in sections:

@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import Field
 
 from mcp_app.research.arguments import DateArguments, LongArguments, ResultId, RunArguments, SearchArguments
-from mcp_app.research.models import Headline, Metrics, Saved, TrialCounts, Verification
+from mcp_app.research.models import Headline, Metrics, NetFigures, NetMetrics, Saved, TrialCounts, Verification
 from mcp_app.workspace.models import Arguments, Data, Date, Result
 
 
@@ -24,6 +24,8 @@ class SearchResult(Saved):
     verification: Verification | None
     seed: int
     search: SearchSettings
+    ranked_by: str = "metrics"  # or "net"
+    net: NetMetrics | None = None  # of what was out of sample; of training, if nothing was
     trials: TrialCounts | None = None
 
 
@@ -50,6 +52,8 @@ class OptimizeResult(SearchResult):
     fitness_score: float
     training_metrics: Metrics
     testing_metrics: Metrics | None
+    training_net: NetMetrics | None = None
+    testing_net: NetMetrics | None = None
     overfitting_warning: bool
     trials_completed: int
     distinct_trials: int
@@ -80,6 +84,8 @@ class FoldResult(Data):
     best_parameters: dict[str, Any] | None
     training_metrics: Metrics | Headline | None  # the headline in the answer, and all in the section `periods`
     testing_metrics: Metrics | Headline | None
+    training_net: NetFigures | None = None
+    testing_net: NetFigures | None = None
     passed: bool
     efficiency: float | None
     note: str = ""

@@ -7,20 +7,22 @@ from typing import Any
 import numpy as np
 
 from fastcore.errors import CodedError, InvalidInput
+from fastcore.metrics import Trades
 from fastcore.search import Searched, importance, stability
 from fastcore.times import iso_date
 from jesse_bridge.execution.jobs import BacktestOutcome
 from jesse_bridge.strategies.defaults import dna_of
 from mcp_app.research.backtests.doubts import drawdown_doubts, overfitting_warning
 from mcp_app.research.backtests.running import full_metrics
+from mcp_app.research.costs import deciding, net_doubts, net_metrics, net_of
 from mcp_app.research.evaluation.evaluator import Claim, Evaluator
-from mcp_app.research.evaluation.jesse import Outcome
-from mcp_app.research.models import Metrics
+from mcp_app.research.evaluation.jesse import Outcome, value_of
+from mcp_app.research.models import Metrics, NetMetrics
 from mcp_app.research.planning import Planner
 from mcp_app.research.runs import Run
 from mcp_app.research.search.models import Candidate, OptimizeArguments, OptimizeResult
 from mcp_app.research.search.trials import Searcher, announce, require_something_to_search, search_settings
-from mcp_app.research.track_records import sections_of
+from mcp_app.research.track_records import Period, sections_of
 from mcp_app.workspace.settings import Safety
 
 _SAVED_BEST, _SAVED_OTHERS = 1000, 2000
@@ -78,7 +80,7 @@ def _confirmed(
     if testing and tested:
         searcher.count_test(claims[1].run, tested)
         after[1:] = searcher.test(evaluator, testing, others).sharpe if others else ()
-    before[0], after[0] = _sharpe(trained), _sharpe(tested)
+    before[0], after[0] = _sharpe(training, trained), _sharpe(testing, tested)
     candidates = [
         Candidate(
             rank=place + 1,
@@ -93,8 +95,10 @@ def _confirmed(
     return _Found(searched, trained, tested, candidates)
 
 
-def _sharpe(outcome: Outcome | None) -> float:
-    return outcome.metrics.get("sharpe_ratio", math.nan) if isinstance(outcome, BacktestOutcome) else math.nan
+def _sharpe(run: Run | None, outcome: Outcome | None) -> float:
+    if not (run and isinstance(outcome, BacktestOutcome)):
+        return math.nan
+    return value_of("sharpe", run, outcome) if run.ranking_costs else outcome.metrics.get("sharpe_ratio", math.nan)
 
 
 def _testing_run(planner: Planner, args: OptimizeArguments, training: Run) -> Run | None:
@@ -119,6 +123,8 @@ def _nothing_ranked(evaluator: Evaluator, run: Run, searched: Searched, objectiv
     if isinstance(outcome, CodedError):
         return CodedError(outcome.code, f"Every trial failed. {outcome.message} {counted}.", **outcome.detail)
     why = f"had a {objective} to rank by; try another objective." if outcome.trades else "made a trade."
+    if run.ranking_costs and net_of(run, outcome, run.ranking_costs).ruined:
+        why = f"had a {objective} to rank by: the busiest ruined the account. Use smaller positions."
     return CodedError("execution_failed", " ".join([f"{counted}, but none {why}", *outcome.hints]))
 
 
@@ -128,18 +134,27 @@ def _summarise(
     searched, trained, tested, winner = found.searched, found.trained, found.tested, found.candidates[0]
     if isinstance(trained, CodedError):
         raise trained
-    training_metrics = full_metrics(training, trained)
     warnings = [*evaluator.warnings(), *training.warnings]
-    sections = {"trials": _trial_table(searched)}
-    sections |= sections_of(trained.trades, trained.equity, trained.equity_times, "training")
-    testing_metrics = overfitting = None
+    sections: dict[str, Any] = {"trials": _trial_table(searched)}
+
+    def kept(run: Run, outcome: BacktestOutcome, period: Period) -> tuple[Metrics, NetMetrics]:
+        net = net_of(run, outcome)
+        sections.update(sections_of(outcome.trades, outcome.equity, net, period))
+        warnings.extend(net_doubts(run, net, Trades.from_records(outcome.trades), outcome.fills, f" in {period}"))
+        return full_metrics(run, outcome), net_metrics(run, net)
+
+    training_metrics, training_net = kept(training, trained, "training")
+    testing_metrics = testing_net = overfitting = None
     if testing is None:
         warnings.append("There was no testing period, so nothing here is out of sample.")
     elif isinstance(tested, BacktestOutcome):
-        testing_metrics = full_metrics(testing, tested)
-        overfitting = overfitting_warning(safety.overfitting_threshold, training_metrics, testing_metrics)
+        testing_metrics, testing_net = kept(testing, tested, "testing")
+        before, after = (
+            deciding(training, training_metrics, training_net),
+            deciding(testing, testing_metrics, testing_net),
+        )
+        overfitting = overfitting_warning(safety.overfitting_threshold, before, after)
         warnings += testing.warnings
-        sections |= sections_of(tested.trades, tested.equity, tested.equity_times, "testing")
     else:
         overfitting = f"Jesse refused the winner in the testing period: {tested}"
     near = stability(searched)
@@ -158,6 +173,10 @@ def _summarise(
         fitness_score=winner.fitness,
         training_metrics=training_metrics,
         testing_metrics=testing_metrics,
+        ranked_by="net" if training.ranking_costs else "metrics",
+        net=testing_net or training_net,
+        training_net=training_net,
+        testing_net=testing_net,
         overfitting_warning=overfitting is not None,
         trials_completed=searched.proposed,
         distinct_trials=len(searched.points),

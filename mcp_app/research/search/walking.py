@@ -2,25 +2,25 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from fastcore.checks import Floats
 from fastcore.errors import CodedError, LimitExceeded
-from fastcore.metrics import Trades, compute_metrics, cut_period, intrabar_drawdown
+from fastcore.metrics import compute_metrics, intrabar_drawdown
 from fastcore.search import Fold, walk_forward_folds
 from fastcore.times import DAY_MS, iso_date
-from jesse_bridge.execution.jobs import BacktestOutcome
 from jesse_bridge.strategies.defaults import dna_of
 from mcp_app.research.backtests.doubts import drawdown_doubts
 from mcp_app.research.backtests.running import full_metrics
+from mcp_app.research.costs import deciding, net_doubts, net_figures, net_metrics, net_of
 from mcp_app.research.evaluation.evaluator import Claim, Evaluator
-from mcp_app.research.models import Headline, Metrics
+from mcp_app.research.models import Figures, Headline, Metrics
 from mcp_app.research.planning import Planner
 from mcp_app.research.runs import Run
+from mcp_app.research.search.joining import Tested, join_periods
 from mcp_app.research.search.models import (
     FoldAverages,
     FoldResult,
@@ -40,7 +40,8 @@ _MOST_FOLDS = 200
 class _Walked:
     fold: Fold
     row: FoldResult
-    tested: BacktestOutcome | None = None
+    tested: Tested | None = None
+    sharpes: tuple[float, float] = math.nan, math.nan  # in training and in testing, as the fold was judged
 
 
 def walk_forward(args: WalkForwardArguments, planner: Planner, searcher: Searcher) -> WalkForwardResult:
@@ -78,9 +79,18 @@ def walk_forward(args: WalkForwardArguments, planner: Planner, searcher: Searche
             return _Walked(
                 fold, flat.replace(note=f"Jesse refused the winner, so the fold stays flat: {refusal}"[:300])
             )
-        return _Walked(
-            fold, flat.replace(**judged(full_metrics(training, trained), full_metrics(testing, tested))), tested
+        metrics = full_metrics(training, trained), full_metrics(testing, tested)
+        year = whole.job.account.annualization
+        nets = net_figures(net_of(training, trained), year), net_figures(net_of(testing, tested), year)
+        before, after = (deciding(whole, *period) for period in zip(metrics, nets, strict=True))
+        row = flat.replace(
+            training_metrics=metrics[0],
+            testing_metrics=metrics[1],
+            training_net=nets[0],
+            testing_net=nets[1],
+            **judged(before, after),
         )
+        return _Walked(fold, row, (testing, tested), (before.sharpe_ratio, after.sharpe_ratio))
 
     def walk_all() -> list[_Walked]:
         sample = planned(folds[-1].training_start, folds[-1].testing_start)
@@ -95,13 +105,11 @@ def walk_forward(args: WalkForwardArguments, planner: Planner, searcher: Searche
     return searcher.conclude(whole, whole.subject, summary, sections)
 
 
-def judged(training: Headline, testing: Headline) -> dict[str, Any]:
+def judged(training: Figures, testing: Figures) -> dict[str, Any]:
     """A fold passes if it made money in testing. Efficiency needs a training profit: two losses have no ratio."""
     before, after = training.sharpe_ratio, testing.sharpe_ratio
     comparable = training.net_profit_percentage > 0 and before > 0 and math.isfinite(after)
     return {
-        "training_metrics": training,
-        "testing_metrics": testing,
         "passed": testing.net_profit_percentage > 0,
         "efficiency": after / before if comparable else None,
     }
@@ -126,19 +134,25 @@ def _summarise(
     safety: Safety, evaluator: Evaluator, seed: int, search: SearchSettings, whole: Run, walked: list[_Walked]
 ) -> tuple[WalkForwardResult, dict[str, Any]]:
     rows, account = [one.row for one in walked], whole.job.account
-    trades, equity, times = _joined(walked, account.starting_balance)
-    before = _mean_sharpe([row.training_metrics for row in rows])
-    after = _mean_sharpe([row.testing_metrics for row in rows])
+    joined = join_periods([one.fold for one in walked], [one.tested for one in walked], account.starting_balance)
+    trades, equity, net = joined.trades, joined.equity, joined.net
+    before, after = map(_mean_sharpe, zip(*(one.sharpes for one in walked), strict=True))
+    overlaps = any(one.fold.testing_end > following.fold.testing_start for one, following in pairwise(walked))
+    metrics = Metrics(
+        **compute_metrics(trades, equity, net.equity_times, account.annualization),
+        max_drawdown_intrabar=math.nan if overlaps else intrabar_drawdown(trades, whole.job.markets, account),
+    )
+    net_summary = net_metrics(whole, net)
+    lost = deciding(whole, metrics, net_summary).net_profit_percentage < 0
     overfitting = float(np.clip(1 - after / before, 0, 1)) if before > 0 else math.nan
     recommended = next((row.best_parameters for row in reversed(rows) if row.best_parameters), None)
-    overlaps = any(one.fold.testing_end > following.fold.testing_start for one, following in pairwise(walked))
     shown, page = page_of([_brief(row) for row in rows], 0, len(rows), 14_000)
     unused_days = -(-whole.end_ms // DAY_MS) - walked[-1].fold.testing_end // DAY_MS
     skips = any(one.fold.testing_end < following.fold.testing_start for one, following in pairwise(walked))
     fall = f"mean Sharpe falls from {before:.2f} in training to {after:.2f} in testing"
     notes = {
         f"Possible overfitting: {fall}.": overfitting > safety.overfitting_threshold,
-        "The testing periods, joined, lost money: do not trade recommended_parameters.": equity[-1] < equity[0],
+        "The testing periods, joined, lost money: do not trade recommended_parameters.": lost,
         f"Only {len(trades)} trades in all the testing periods.": len(trades) < safety.min_trades_warning,
         "step_days exceeds testing_days, so the days between testing periods are not traded.": skips,
         "The joined max_drawdown_intrabar is null, since testing periods overlap. Each fold has its own.": overlaps,
@@ -149,7 +163,11 @@ def _summarise(
         f"`periods` shows {len(shown)} of {len(rows)} folds; result_get pages them all.": page["next_offset"],
         "recommended_parameters are the latest fold's fit. No testing period chose them.": recommended,
     }
-    doubts = [*_deepest_dip(rows), *(note for note, applies in notes.items() if applies)]
+    doubts = [
+        *net_doubts(whole, net, trades, where=" in testing"),
+        *_deepest_dip(rows),
+        *(note for note, applies in notes.items() if applies),
+    ]
     summary = WalkForwardResult(
         engine=evaluator.engine,
         verification=evaluator.verification,
@@ -161,10 +179,9 @@ def _summarise(
             consistency_score=float(np.mean([row.passed for row in rows])),
             overfitting_score=overfitting,
         ),
-        out_of_sample_metrics=Metrics(
-            **compute_metrics(trades, equity, times, account.annualization),
-            max_drawdown_intrabar=math.nan if overlaps else intrabar_drawdown(trades, whole.job.markets, account),
-        ),
+        out_of_sample_metrics=metrics,
+        ranked_by="net" if whole.ranking_costs else "metrics",
+        net=net_summary,
         overfitting_warning=overfitting > safety.overfitting_threshold,
         recommended_parameters=recommended,
         recommended_dna=dna_of(recommended) if recommended else None,
@@ -174,7 +191,7 @@ def _summarise(
         exchange=whole.job.exchange,
         warnings=[*evaluator.warnings(), *whole.warnings, *doubts],
     )
-    return summary, {"periods": rows, **joined_sections(trades, equity, times)}
+    return summary, {"periods": rows, **joined_sections(trades, equity, net)}
 
 
 def _deepest_dip(rows: list[FoldResult]) -> list[str]:
@@ -187,42 +204,13 @@ def _deepest_dip(rows: list[FoldResult]) -> list[str]:
     return [min(doubts)[1]] if doubts else []
 
 
-def _mean_sharpe(folds: list[Headline | None]) -> float:
+def _mean_sharpe(sharpes: Sequence[float]) -> float:
     """A fold that did not trade earned nothing, so it counts as 0 and is not left out."""
-    sharpes = [metrics.sharpe_ratio if metrics else math.nan for metrics in folds]
     return float(np.mean(np.nan_to_num(sharpes, posinf=0, neginf=0))) if np.isfinite(sharpes).any() else math.nan
 
 
 def _brief(row: FoldResult) -> FoldResult:
     if not (row.training_metrics and row.testing_metrics):
         return row
-    return row.replace(
-        training_metrics=Headline.of(row.training_metrics), testing_metrics=Headline.of(row.testing_metrics)
-    )
-
-
-def _joined(walked: Sequence[_Walked], balance: float) -> tuple[Trades, Floats, Floats]:
-    """Compound the testing periods into one account. Where they overlap, the newer fit takes over."""
-    parts = [Trades.from_records([])]
-    equity, times = [balance], [float(walked[0].fold.testing_start)]
-    for one, following in zip(walked, [*walked[1:], None], strict=True):
-        end_ms = min(one.fold.testing_end, following.fold.testing_start if following else one.fold.testing_end)
-        if one.tested is None or equity[-1] <= 0:
-            days = range(one.fold.testing_start + DAY_MS, end_ms + 1, DAY_MS)
-            equity, times = equity + equity[-1:] * len(days), [*times, *days]
-            continue
-        whole = Trades.from_records(one.tested.trades), one.tested.equity, one.tested.equity_times
-        trades, balances, sampled = cut_period(*whole, None, end_ms if end_ms < one.fold.testing_end else None)
-        scale = equity[-1] / balances[0]
-        parts.append(_scaled(trades, scale))
-        equity += (balances[1:] * scale).tolist()
-        times += sampled[1:].tolist()
-    columns = [np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(Trades)]
-    return Trades(*columns), np.array(equity), np.array(times, dtype=np.float64)
-
-
-def _scaled(trades: Trades, scale: float) -> Trades:
-    fills = np.empty(len(trades), dtype=object)
-    for index, rows in enumerate(() if trades.fills is None else trades.fills):
-        fills[index] = None if rows is None else rows * (1, scale, 1)  # time, quantity, price
-    return replace(trades, qty=trades.qty * scale, fee=trades.fee * scale, pnl=trades.pnl * scale, fills=fills)
+    headlines = {name: Headline.of(getattr(row, name)) for name in ("training_metrics", "testing_metrics")}
+    return FoldResult(**{name: value for name, value in row.given().items() if name != "training_net"} | headlines)
