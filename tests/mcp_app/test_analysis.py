@@ -1,11 +1,12 @@
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from fastcore.times import DAY_MS
 from mcp_app.research.analysis.comparing import _gap
-from mcp_app.research.analysis.records import Record
+from mcp_app.research.analysis.given import given_record
 
 RUN = {"strategy": "DemoTrend", "symbol": "SYN-USD", "timeframe": "1h"}
 RUN |= {"start_date": "2024-02-01", "end_date": "2024-04-30"}
@@ -73,8 +74,8 @@ def test_equal_strategies_differ_at_about_the_stated_rate(offset_days):
 
     def record(first_day):
         equity = np.cumprod([1, *(1 + generator.normal(0.001, 0.01, 250))])
-        return Record({"annualization": 365}, equity=equity, times=(first_day + np.arange(251.0)) * DAY_MS)
+        return replace(given_record({"annualization": 365}, (), equity), times=(first_day + np.arange(251.0)) * DAY_MS)
 
     gaps = [_gap(record(0), record(offset_days), 1, seed) for seed in range(150)]
-    assert {gap["paired"] for gap in gaps} == {offset_days == 0}
-    assert 0.01 <= np.mean([gap["exceeds_noise"] for gap in gaps]) <= 0.1
+    assert {gap.paired for gap in gaps} == {offset_days == 0}
+    assert 0.01 <= np.mean([gap.exceeds_noise for gap in gaps]) <= 0.1

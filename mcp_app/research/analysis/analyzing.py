@@ -1,158 +1,152 @@
-"""``analyze_results``: a record's risks and habits, and advice that quotes them."""
+"""``analyze_results``: a record's risks, habits and costs, and advice that quotes them."""
 
 import calendar
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from fastcore.candles import CandleView
 from fastcore.checks import Floats
+from fastcore.errors import InvalidInput
 from fastcore.metrics import daily_returns
-from fastcore.times import DAY_MS, iso_date
-from mcp_app.research.analysis.records import Record
+from fastcore.times import DAY_MS, iso_date, timeframe_minutes
+from mcp_app.research.analysis.advice import advice_on
+from mcp_app.research.analysis.given import given_record
+from mcp_app.research.analysis.holding import held_growth, holding_of
+from mcp_app.research.analysis.models import Analysis, AnalyzeArguments, Day, Group, Habits, Risk, Summary
+from mcp_app.research.analysis.slippage import cost_analysis
+from mcp_app.research.analysis.stretches import REGIME_DAYS, REGIME_METHOD, by_regime, by_year
+from mcp_app.research.track_records import KINDS, NO_NET, TrackRecord, track_record
+from mcp_app.workspace.results import Results, SavedResult
 
-_SUMMARY = (
-    "net_profit_percentage",
-    "annual_return",
-    "sharpe_ratio",
-    "max_drawdown",
-    "max_drawdown_intrabar",
-    "win_rate",
-)
 _FEWEST_DAYS = 20  # for a 5% tail to hold a day
 _DAYS_SHOWN = 3
+_PARTS = {
+    "risk": ("risk_analysis", "by_regime", "by_year", "regime_method"),
+    "trades": ("trade_analysis", "cost_analysis"),
+}
 
 
-def analyze(record: Record, analysis_type: str) -> dict[str, Any]:
-    count = next(
-        (n for n in (record.metric("total_trades"), record.metric("total")) if n == n), len(record.trades) or math.nan
-    )
-    summary: dict[str, Any] = {"period": record.period, "total_trades": int(count) if count == count else None}
-    summary |= {name: record.metric(name) for name in _SUMMARY if name in record.metrics}
-    if record.result and "buy_and_hold" in record.result.summary:
-        summary["buy_and_hold_return"] = record.result.summary["buy_and_hold"]["total_return"]
-    risk, habits = _risk(record), _habits(record)
-    data: dict[str, Any] = {"summary": summary}
-    if analysis_type in ("full", "risk"):
-        data["risk_analysis"] = risk
-    if analysis_type in ("full", "trades"):
-        data["trade_analysis"] = habits
+def analyze(args: AnalyzeArguments, results: Results, candles: CandleView) -> Analysis:
+    if (args.result_id is None) == (args.metrics is None) or (args.result_id and (args.trades or args.equity_curve)):
+        raise InvalidInput("Give either result_id, or metrics with optional trades and equity_curve.")
+    if args.result_id:
+        result = results.get(args.result_id, KINDS)
+        record = track_record(results, result)
+        positions = record.trades.joined_pnl(timeframe_minutes(result.subject.timeframe))
+        analysis = _with_market(_of_record(record, positions), record, result, candles)
+        overfitting = [warning for warning in result.summary["warnings"] if "overfitting" in warning]
+        doubts = overfitting * result.summary["overfitting_warning"]
+    else:
+        record = given_record(args.metrics or {}, args.trades or (), args.equity_curve or ())
+        analysis, doubts = _of_record(record, record.trades.pnl), []
+    analysis = analysis.replace(recommendations=list(advice_on(record, analysis, doubts)))
+    unwanted = {name for kind, names in _PARTS.items() if args.analysis_type not in ("full", kind) for name in names}
+    return Analysis(**{name: part for name, part in analysis.given().items() if name not in unwanted})
+
+
+def _of_record(record: TrackRecord, positions: Floats) -> Analysis:
+    """``positions`` are the trades' profits, with the legs of one position added up."""
+    metrics = record.metrics
+    counts = (metrics.total_trades, metrics.total, len(record.trades) or math.nan)
+    count = next((int(count) for count in counts if not math.isnan(count)), None)
+    too_short = len(record.equity) <= _FEWEST_DAYS
     lacking = {
-        f"var_95, cvar_95 and recovery_time_avg need {_FEWEST_DAYS} days of equity_curve.": len(record.equity)
-        <= _FEWEST_DAYS,
-        "max_consecutive_losses and the trade figures need trades.": not record.trades,
+        f"var_95, cvar_95 and recovery_time_avg need {_FEWEST_DAYS} days of equity_curve.": too_short,
+        "max_consecutive_losses and the trade figures need trades.": not len(record.trades),
     }
-    advice = list(_advice(record, summary, risk, habits))
-    return data | {"recommendations": advice, "warnings": [text for text, applies in lacking.items() if applies]}
+    return Analysis(
+        summary=Summary.of(metrics.given() | {"period": record.period, "total_trades": count}),
+        risk_analysis=_risk(record.equity, positions),
+        trade_analysis=_habits(record, positions),
+        recommendations=[],
+        warnings=[text for text, applies in lacking.items() if applies],
+    )
 
 
-def _risk(record: Record) -> dict[str, Any]:
-    runs = itertools.groupby(trade["PNL"] < 0 for trade in record.trades)
-    losing_run = max((len(list(run)) for lost, run in runs if lost), default=0) if record.trades else None
-    risk: dict[str, Any] = {
-        "var_95": None,
-        "cvar_95": None,
-        "max_consecutive_losses": losing_run,
-        "recovery_time_avg": None,
+def _with_market(analysis: Analysis, record: TrackRecord, result: SavedResult, candles: CandleView) -> Analysis:
+    """Add what only a saved result can tell: its costs, its dates, and how its market went."""
+    held = held_growth(candles, result.subject, record.times)
+    holding = None if held is None else holding_of(held, record.metrics.annualization)
+    regimes, summary = by_regime(record, held), analysis.summary
+    if returned := result.summary.get("buy_and_hold") or (holding and holding.given()):
+        summary = summary.replace(buy_and_hold_return=returned["total_return"])
+    lacking = {
+        NO_NET: not record.net,
+        "buy_and_hold and by_regime need this result's candles, which are no longer cached.": not holding,
+        f"by_regime needs {REGIME_DAYS} days.": holding and not regimes,
     }
-    if len(record.equity) > _FEWEST_DAYS:
-        returns = 100 * daily_returns(record.equity)
-        bound = float(np.percentile(returns, 5))
-        peaks = np.flatnonzero(record.equity >= np.maximum.accumulate(record.equity))
-        recoveries = [int(days) for days in np.diff(peaks) if days > 1]
-        risk |= {
-            "var_95": bound,
-            "cvar_95": float(returns[returns <= bound].mean()),
-            "recovery_time_avg": float(np.mean(recoveries)) if recoveries else math.nan,
-            "longest_recovery": max(recoveries, default=math.nan),
-            "days_since_peak": int(len(record.equity) - 1 - peaks[-1]),
-        }
-    return risk | {"units": "var_95 and cvar_95 are a day's return in percent; times are trading days from a peak."}
+    return analysis.replace(
+        summary=summary,
+        net=record.net,
+        buy_and_hold=holding,
+        cost_analysis=record.net and cost_analysis(record.metrics, record.net),
+        by_regime=regimes,
+        by_year=by_year(record, held),
+        regime_method=REGIME_METHOD,
+        warnings=[*analysis.warnings, *(text for text, applies in lacking.items() if applies)],
+    )
 
 
-def _habits(record: Record) -> dict[str, Any]:
-    trades = record.trades
-    profits = np.array([trade["PNL"] for trade in trades], dtype=np.float64)
+def _risk(equity: Floats, profits: Floats) -> Risk:
+    losing_runs = [len(list(run)) for lost, run in itertools.groupby(profits < 0) if lost]
+    risk = Risk(
+        var_95=None,
+        cvar_95=None,
+        max_consecutive_losses=max(losing_runs, default=0) if len(profits) else None,
+        recovery_time_avg=None,
+        units="var_95 and cvar_95 are a day's return in percent; times are trading days from a peak.",
+    )
+    if len(equity) <= _FEWEST_DAYS:
+        return risk
+    returns = 100 * daily_returns(equity)
+    bound = float(np.percentile(returns, 5))
+    peaks = np.flatnonzero(equity >= np.maximum.accumulate(equity))
+    recoveries = [int(days) for days in np.diff(peaks) if days > 1]
+    return risk.replace(
+        var_95=bound,
+        cvar_95=returns[returns <= bound].mean(),
+        recovery_time_avg=np.mean(recoveries) if recoveries else math.nan,
+        longest_recovery=max(recoveries, default=math.nan),
+        days_since_peak=int(len(equity) - 1 - peaks[-1]),
+    )
+
+
+def _habits(record: TrackRecord, positions: Floats) -> Habits:
+    trades, profits, days = record.trades, record.trades.pnl, _ranked_days(record)
     won, lost = profits[profits > 0].sum(), -profits[profits < 0].sum()
-    timed = [trade for trade in trades if "opened_at" in trade and "closed_at" in trade]
-    held = [(trade["closed_at"] - trade["opened_at"]) / 1000 for trade in timed]
-    held = held or [trade["holding_period"] for trade in trades if "holding_period" in trade]
-    days = _ranked_days(record)
-    return {
-        "best_days": [day for day in days[::-1][:_DAYS_SHOWN] if day["profit"] > 0],
-        "worst_days": [day for day in days[:_DAYS_SHOWN] if day["profit"] < 0],
-        "avg_trade_duration": float(np.mean(held)) if held else record.metric("average_holding_period"),
-        "profit_factor": float(won / lost) if lost else record.metric("profit_factor"),
-        "by_side": _grouped([trade.get("type") for trade in trades], profits, ["long", "short"]),
-        "by_entry_weekday": _grouped(
-            [calendar.day_name[(int(trade["opened_at"] // DAY_MS) + 3) % 7] for trade in timed],
-            np.array([trade["PNL"] for trade in timed]),
-            list(calendar.day_name),
-        ),
-        "profit_without_best_5": float(np.sort(profits)[:-5].sum()) if len(profits) > 5 else None,
-        "units": "avg_trade_duration is seconds; profits are in the quote currency, after fees.",
-    }
+    held = (trades.closed_at - trades.opened_at) / 1000
+    weekdays = np.where(np.isnan(held), np.nan, (trades.opened_at // DAY_MS + 3) % 7)
+    return Habits(
+        best_days=[Day(**day) for day in days[::-1][:_DAYS_SHOWN] if day["profit"] > 0],
+        worst_days=[Day(**day) for day in days[:_DAYS_SHOWN] if day["profit"] < 0],
+        avg_trade_duration=np.nanmean(held) if np.isfinite(held).any() else record.metrics.average_holding_period,
+        profit_factor=won / lost if lost else record.metrics.profit_factor,
+        by_side=_grouped(profits, {"long": trades.side > 0, "short": trades.side < 0}),
+        by_entry_weekday=_grouped(profits, {name: weekdays == day for day, name in enumerate(calendar.day_name)}),
+        profit_without_best_5=np.sort(positions)[:-5].sum() if len(positions) > 5 else None,
+        units="avg_trade_duration is seconds; profits are in the quote currency, after fees.",
+    )
 
 
-def _ranked_days(record: Record) -> list[dict[str, Any]]:
+def _ranked_days(record: TrackRecord) -> list[dict[str, Any]]:
     """Worst first: by the change in equity, or by closed trades where there is no curve."""
     if len(record.equity) > 1:
         changes, returns = np.diff(record.equity), 100 * daily_returns(record.equity)
-        order = np.argsort(returns, kind="stable").tolist()
         return [
-            ({"day": day + 1} if record.times is None else {"date": iso_date(record.times[day])})
-            | {"return": returns[day], "profit": changes[day]}
-            for day in order
+            ({"date": iso_date(record.times[day])} if len(record.times) else {"day": day + 1})
+            | {"return": float(returns[day]), "profit": changes[day]}
+            for day in np.argsort(returns, kind="stable").tolist()
         ]
-    by_date: dict[str, float] = {}
-    for trade in record.trades:
-        if trade.get("closed_at", -1) >= 0:
-            day = iso_date(trade["closed_at"])
-            by_date[day] = by_date.get(day, 0) + trade["PNL"]
-    return [{"date": day, "profit": profit} for day, profit in sorted(by_date.items(), key=lambda item: item[1])]
+    dated = record.trades.take(record.trades.closed_at >= 0)
+    dates, which = np.unique(dated.closed_at // DAY_MS * DAY_MS, return_inverse=True)
+    profits = np.bincount(which, dated.pnl)
+    return [{"date": iso_date(dates[day]), "profit": profits[day]} for day in np.argsort(profits, kind="stable")]
 
 
-def _grouped(labels: list[Any], profits: Floats, order: list[str]) -> dict[str, Any]:
-    chosen = {name: profits[[label == name for label in labels]] for name in order if name in labels}
-    return {name: {"trades": len(part), "profit": float(part.sum())} for name, part in chosen.items()}
-
-
-def _advice(record: Record, summary: dict[str, Any], risk: dict[str, Any], habits: dict[str, Any]) -> Iterator[str]:
-    count, gain = summary["total_trades"], record.metric("net_profit_percentage")
-    drawdown = np.fmin(record.metric("max_drawdown"), record.metric("max_drawdown_intrabar"))
-    profit, fees = record.metric("net_profit"), record.metric("fee")
-    if count == 0:
-        yield "It made 0 trades. The backtest's warnings say why that may be; mend that first."
-        return
-    if count is not None and count < 30:
-        yield f"{count} trades are too few to judge. Lengthen the range or use a smaller timeframe."
-    if profit < 0 < profit + fees:
-        yield f"It earns {profit + fees:,.0f} before fees and pays {fees:,.0f}. Aim for fewer, larger moves."
-    elif gain < 0:
-        yield f"It loses {-gain:.1f}%. Change the entry idea; tuning a loser mostly fits noise."
-    elif 0 < profit < fees:
-        yield f"Fees ({fees:,.0f}) exceed net profit ({profit:,.0f}), so slippage could erase it. Run strategy_audit."
-    if (rest := habits["profit_without_best_5"]) is not None and rest < 0 < profit:
-        yield f"Without its five best trades it loses {-rest:,.0f}. Run monte_carlo_trades with method='bootstrap'."
-    if drawdown <= -100:
-        yield f"The drawdown is {drawdown:.1f}%, which is ruin. Run it again with far smaller positions."
-    elif drawdown < -20:
-        share = math.log(0.8) / math.log1p(drawdown / 100)  # losses compound: a quarter of the size turns -80% to -33%
-        yield f"The drawdown is {drawdown:.1f}%. Positions {share:.0%} of this size would have brought it near -20%."
-    sides = habits["by_side"]
-    for weak, strong in (("long", "short"), ("short", "long")):
-        if len(sides) == 2 and sides[weak]["profit"] < 0 < sides[strong]["profit"]:
-            figures = f"lose {-sides[weak]['profit']:,.0f} while {strong}s earn {sides[strong]['profit']:,.0f}"
-            yield f"Its {weak}s {figures}. That may be only this period's direction: test others first."
-    if (streak := risk["max_consecutive_losses"] or 0) >= 8:
-        yield f"It lost {streak} trades in a row. Size positions so that you would sit through more than that."
-    if (under := risk.get("days_since_peak", 0)) > max(len(record.equity) / 3, _FEWEST_DAYS):
-        yield f"Equity has been below its peak for {under} days. Run walk_forward to see if the edge has faded."
-    if (held := summary.get("buy_and_hold_return", math.nan)) > gain:
-        yield f"Buy and hold returned {held:.1f}% against {gain:.1f}%. Only lower risk can offset that."
-    if record.result and record.result.summary.get("overfitting_warning"):
-        yield from (warning for warning in record.result.summary["warnings"] if "overfitting" in warning)
-    if (sharpe := record.metric("sharpe_ratio")) > 0:
-        yield f"A Sharpe of {sharpe:.2f} does not allow for how much was tried. Call verdict before relying on it."
+def _grouped(profits: Floats, groups: Mapping[str, NDArray[np.bool_]]) -> dict[str, Group]:
+    return {name: Group(trades=int(own.sum()), profit=profits[own].sum()) for name, own in groups.items() if own.any()}

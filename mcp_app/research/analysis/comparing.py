@@ -1,7 +1,6 @@
 """``compare_runs``: runs side by side, what differed in their inputs, and whether their gap is more than noise."""
 
 import json
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,9 +9,10 @@ from fastcore.checks import Floats
 from fastcore.metrics import daily_returns
 from fastcore.statistics import block_length, bootstrap_means
 from fastcore.times import DAY_MS
-from mcp_app.research.analysis.records import Record, saved_record
-from mcp_app.tools.app import App
-from mcp_app.workspace.results import headline
+from mcp_app.research.analysis.models import CompareArguments, ComparedRun, Comparison, Gap
+from mcp_app.research.models import Headline, NetFigures
+from mcp_app.research.track_records import KINDS, NO_NET, TrackRecord, track_record
+from mcp_app.workspace.results import Results, SavedResult
 
 _RESAMPLES = 4000
 _FEWEST_DAYS = 30
@@ -22,29 +22,36 @@ _METHOD = (
 )
 
 
-def compare(app: App, result_ids: Sequence[str], seed: int) -> dict[str, Any]:
-    records = [saved_record(app, result_id) for result_id in result_ids]
-    inputs = [_inputs(record) for record in records]
-    names = dict.fromkeys(name for one in inputs for name in one)
-    values = {name: [one.get(name) for one in inputs] for name in names}
-    return {
-        "runs": [
-            {"result_id": result_id, "period": record.period, "metrics": headline(record.metrics)}
-            for result_id, record in zip(result_ids, records, strict=True)
+def compare(args: CompareArguments, results: Results) -> Comparison:
+    saved = [results.get(result_id, KINDS) for result_id in args.result_ids]
+    records, inputs = [track_record(results, result) for result in saved], list(map(_inputs, saved))
+    values = {name: [one.get(name) for one in inputs] for name in dict.fromkeys(name for one in inputs for name in one)}
+    old = [result.id for result, record in zip(saved, records, strict=True) if not record.net]
+    by_net = not old and ("costs" in values or any(one.net and one.net.ambiguous_trades for one in records))
+    first, *others = [(record.after_costs if by_net else None) or record for record in records]
+    return Comparison(
+        runs=[
+            ComparedRun(
+                result_id=result.id,
+                period=record.period,
+                metrics=Headline.of(record.metrics),
+                net=record.net and NetFigures.of(record.net),
+            )
+            for result, record in zip(saved, records, strict=True)
         ],
-        "differences": {name: row for name, row in values.items() if len(set(map(json.dumps, row))) > 1},
-        "noise": [
-            {"result_id": result_id, "against": result_ids[0], **_gap(records[0], record, len(records) - 1, seed)}
-            for result_id, record in zip(result_ids[1:], records[1:], strict=True)
+        differences={name: row for name, row in values.items() if len(set(map(json.dumps, row))) > 1},
+        noise=[
+            _gap(first, other, len(others), args.seed).replace(result_id=result.id, against=saved[0].id)
+            for result, other in zip(saved[1:], others, strict=True)
         ],
-        "method": _METHOD,
-        "seed": seed,
-    }
+        compared_by="net" if by_net else "metrics",
+        method=_METHOD,
+        seed=args.seed,
+        warnings=[f"{', '.join(old)}: {NO_NET}"] * bool(old),
+    )
 
 
-def _inputs(record: Record) -> dict[str, Any]:
-    assert record.result is not None
-    result = record.result
+def _inputs(result: SavedResult) -> dict[str, Any]:
     described = {name: value for name, value in result.describe().items() if name not in ("result_id", "created_at")}
     settings = dict(result.subject.inputs["recipe"]["settings"])
     given = settings.pop("hyperparameters")
@@ -55,32 +62,31 @@ def _inputs(record: Record) -> dict[str, Any]:
     return described | settings | hashes | {f"hyperparameters.{name}": value for name, value in used.items()}
 
 
-def _gap(first: Record, other: Record, comparisons: int, seed: int) -> dict[str, Any]:
-    assert first.times is not None and other.times is not None
+def _gap(first: TrackRecord, other: TrackRecord, comparisons: int, seed: int) -> Gap:
     series = [daily_returns(record.equity) for record in (first, other)]
     _, *shared = np.intersect1d(first.times[:-1] // DAY_MS, other.times[:-1] // DAY_MS, return_indices=True)
     paired = len(shared[0]) >= 0.8 * max(map(len, series))
     if paired:
         series = [returns[days] for returns, days in zip(series, shared, strict=True)]
     if min(map(len, series)) < _FEWEST_DAYS or not all(np.ptp(returns) > 0 for returns in series):
-        return {"exceeds_noise": None, "reason": f"Each run needs {_FEWEST_DAYS} days of returns that vary."}
+        return Gap(exceeds_noise=None, reason=f"Each run needs {_FEWEST_DAYS} days of returns that vary.")
     block = max(1.0, *(block_length(returns).stationary for returns in series))
     observed, drawn = [], []
     for index, (record, returns) in enumerate(zip((first, other), series, strict=True)):
-        moments, scale = np.column_stack([returns, returns**2]), np.sqrt(record.metric("annualization"))
+        moments, scale = np.column_stack([returns, returns**2]), np.sqrt(record.metrics.annualization)
         observed.append(float(_sharpe(moments.mean(axis=0))) * scale)
         # One seed draws the same days for both.
         drawn.append(_sharpe(bootstrap_means(moments, _RESAMPLES, block, seed=seed + (0 if paired else index))) * scale)
     difference, spread = observed[1] - observed[0], drawn[1] - drawn[0]
     as_far = np.count_nonzero(np.abs(spread - difference) >= abs(difference))
     p_value = min(1.0, comparisons * (1 + as_far) / (1 + _RESAMPLES))
-    return {
-        "sharpe_difference": difference,
-        "interval_95": np.percentile(spread, [2.5, 97.5]),
-        "p_value": p_value,
-        "exceeds_noise": p_value < 0.05,
-        "paired": paired,
-    }
+    return Gap(
+        sharpe_difference=difference,
+        interval_95=np.percentile(spread, [2.5, 97.5]).tolist(),
+        p_value=p_value,
+        exceeds_noise=bool(p_value < 0.05),
+        paired=paired,
+    )
 
 
 def _sharpe(moments: Floats) -> Floats:
