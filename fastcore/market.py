@@ -28,15 +28,20 @@ class Market:
     base_minutes: int = 1  # the length of the bars that were observed
     closes: bool = False  # the market has closed hours, which are never filled
     filled: int = 0  # flat bars put into holes of ``candles``
-    funding: Floats = field(default_factory=lambda: np.empty((0, 2)))  # time and rate, for a strategy that reads them
+    funding: Floats = field(default_factory=lambda: np.empty((0, 2)))  # the stored events: time and rate
 
     @cached_property
     def digest(self) -> str:
-        """A hash of the rows, wherever they were stored."""
+        """A hash of the rows, wherever they were stored. Funding is left out: importing it starts no new trial."""
         digest = hashlib.sha256(f"{self.symbol}:{len(self.warmup)}".encode())
-        for rows in (self.warmup, self.candles, self.funding):
+        for rows in (self.warmup, self.candles):
             digest.update(np.ascontiguousarray(rows).data)
         return digest.hexdigest()
+
+    @cached_property
+    def funding_digest(self) -> str:
+        """A hash of the funding events, or nothing if there are none."""
+        return hashlib.sha256(np.ascontiguousarray(self.funding).data).hexdigest() if len(self.funding) else ""
 
 
 @dataclass(frozen=True)

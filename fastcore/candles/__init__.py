@@ -13,12 +13,13 @@ from fastcore.candles._markets import LoadedMarkets, has_full_warm_up, load_mark
 from fastcore.candles._names import JESSE_EXCHANGES, import_call, normalise_symbol, resolve_exchange, symbol_key
 from fastcore.candles._parts import candle_frame
 from fastcore.candles._quality import describe_fault, find_gaps, impossible_rows, rows_differ
-from fastcore.candles._series import Series, closed_by
+from fastcore.candles._series import FUNDING, Series, closed_by, noun
 from fastcore.candles._store import Added, Batch, CandleStore, OnConflict
 from fastcore.candles._universe import load_universe
 from fastcore.candles._view import CandleView
 
 __all__ = [
+    "FUNDING",
     "JESSE_EXCHANGES",
     "Added",
     "Batch",
@@ -41,6 +42,7 @@ __all__ = [
     "load_markets",
     "load_universe",
     "normalise_symbol",
+    "noun",
     "repair_stale_closes",
     "resolve_exchange",
     "rows_differ",

@@ -15,7 +15,7 @@ import polars as pl
 
 from fastcore._system.cache import Memory
 from fastcore.candles._names import symbol_key
-from fastcore.candles._series import Summary
+from fastcore.candles._series import FUNDING, Summary
 from fastcore.checks import Floats
 from fastcore.errors import CodedError
 from fastcore.market import CLOSE, HIGH, LOW, OPEN, TIME, VOLUME
@@ -58,7 +58,7 @@ class Part:
 
 def split_periods(rows: Floats, timeframe: str) -> Iterator[tuple[int, int, Floats]]:
     """Cut ascending rows into months; coarser bars go into years or decades, to spare thousands of tiny files."""
-    minutes = TIMEFRAMES[timeframe]
+    minutes = 1440 if timeframe == FUNDING else TIMEFRAMES[timeframe]
     months = 1 if minutes < 15 else 12 if minutes < 1440 else 120
     first, last = rows[[0, -1], TIME].astype(np.int64).astype("M8[ms]").astype("M8[M]").astype(np.int64) // months
     edges = (np.arange(first, last + 2) * months).astype("M8[M]").astype("M8[ms]").astype(np.int64)
@@ -67,10 +67,14 @@ def split_periods(rows: Floats, timeframe: str) -> Iterator[tuple[int, int, Floa
         yield int(edges[i]), int(edges[i + 1]), rows[cuts[i] : cuts[i + 1]]
 
 
+def _columns(timeframe: str) -> dict[str, int]:
+    return {"rate": 1} if timeframe == FUNDING else _PRICES
+
+
 def candle_frame(exchange: str, symbol: str, timeframe: str, rows: Floats) -> pl.DataFrame:
-    """Return rows in Jesse's order as the columns of a cache file."""
+    """Return rows in Jesse's order, or funding events, as the columns of a cache file."""
     labels = {"exchange": exchange, "symbol": symbol, "timeframe": timeframe}
-    prices = {name: rows[:, column] for name, column in _PRICES.items()}
+    prices = {name: rows[:, column] for name, column in _columns(timeframe).items()}
     frame = pl.DataFrame({"timestamp": rows[:, TIME].astype(np.int64), **prices})
     return frame.select(*(pl.lit(text, pl.Enum([text])).alias(name) for name, text in labels.items()), pl.all())
 
@@ -97,24 +101,24 @@ class Parts:
         for row in self.records.read(sql, [part.name]):
             gaps, flat_runs, spikes = (np.frombuffer(blob, "<i8") for blob in row[3:])
             return Summary(row[0], row[1], row[2], gaps.reshape(-1, 2), flat_runs.reshape(-1, 2), spikes)
-        return Summary.of(self.rows(part), TIMEFRAMES[part.key[2]])  # superseded a moment ago
+        return Summary.of(self.rows(part), part.key[2])  # superseded a moment ago
 
     def rows(self, part: Part) -> Floats:
         """Return a file's rows in Jesse's order. They are shared: do not write into them."""
         return self.memory.get(part.name, lambda: self.load(part), lambda rows: rows.nbytes)
 
     def load(self, part: Part) -> Floats:
-        path = self.folder / part.name
+        path, columns = self.folder / part.name, {"timestamp": TIME, **_columns(part.key[2])}
         try:
-            frame = pl.read_parquet(path.read_bytes(), columns=["timestamp", *_PRICES], parallel="none")
+            frame = pl.read_parquet(path.read_bytes(), columns=list(columns), parallel="none")
         except (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
             raise CodedError(
                 "execution_failed",
                 f"The cache file {path} is missing or damaged. Import {part.key[1]} on {part.key[0]} from "
                 f"{iso_date(part.start)} to {iso_date(part.end - 1)} again, with on_conflict='replace'.",
             ) from error
-        rows = np.empty((frame.height, 6))
-        for name, column in {"timestamp": TIME, **_PRICES}.items():
+        rows = np.empty(frame.shape)
+        for name, column in columns.items():
             rows[:, column] = frame[name].to_numpy()
         return rows
 

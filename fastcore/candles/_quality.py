@@ -60,7 +60,7 @@ def describe_fault(row: Floats) -> str:
 
 def describe_row(row: Floats) -> str:
     names = {"open": OPEN, "high": HIGH, "low": LOW, "close": CLOSE, "volume": VOLUME}
-    return ", ".join(f"{name} {row[column]:.12g}" for name, column in names.items())
+    return ", ".join(f"{name} {row[column]:.12g}" for name, column in (names if len(row) > 2 else {"rate": 1}).items())
 
 
 def rows_differ(left: Floats, right: Floats) -> NDArray[np.bool_]:

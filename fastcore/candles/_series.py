@@ -13,11 +13,25 @@ from fastcore.checks import Floats, Ints
 from fastcore.market import TIME
 from fastcore.times import DAY_MS, MINUTE_MS, TIMEFRAMES
 
+FUNDING = "funding"
+"""Stands in place of a timeframe for a contract's funding events, which are rows of time and rate."""
+
+
+def noun(timeframe: str) -> str:
+    """Return what a message calls one row of a series."""
+    return "funding event" if timeframe == FUNDING else "candle"
+
 
 def closed_by(cutoff_ms: int | None, timeframe: str) -> float:
-    """Return the latest opening time of a bar that has closed by the cut-off."""
+    """Return the latest opening time of a bar that has closed by the cut-off.
+
+    >>> closed_by(7_200_000, "1h")
+    3600000
+    """
     if cutoff_ms is None:
         return np.inf
+    if timeframe == FUNDING:
+        return cutoff_ms - 1
     return cutoff_ms - (31 * DAY_MS if timeframe == "1M" else TIMEFRAMES[timeframe] * MINUTE_MS)
 
 
@@ -33,9 +47,13 @@ class Summary:
     spikes: Ints
 
     @classmethod
-    def of(cls, rows: Floats, minutes: int) -> "Summary":
-        gaps = find_gaps(rows[:, TIME], minutes * MINUTE_MS)
+    def of(cls, rows: Floats, timeframe: str) -> "Summary":
         first, last = int(rows[0, TIME]), int(rows[-1, TIME])
+        if timeframe == FUNDING:
+            none = np.empty((0, 2), np.int64)
+            return cls(first, last, len(rows), none, none, none.ravel())
+        minutes = TIMEFRAMES[timeframe]
+        gaps = find_gaps(rows[:, TIME], minutes * MINUTE_MS)
         return cls(first, last, len(rows), gaps, find_flat_runs(rows, minutes), find_spikes(rows))
 
 

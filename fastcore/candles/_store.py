@@ -15,14 +15,14 @@ from fastcore.candles._bars import session_dates
 from fastcore.candles._names import checked_name, normalise_symbol
 from fastcore.candles._parts import Key, Part, Parts, split_periods
 from fastcore.candles._quality import describe_fault, describe_row, impossible_rows, rows_differ
-from fastcore.candles._series import Summary, closed_by
+from fastcore.candles._series import FUNDING, Summary, closed_by, noun
 from fastcore.candles._view import CandleView
 from fastcore.checks import Floats, candle_rows
 from fastcore.errors import CodedError, InvalidInput
 from fastcore.market import TIME
 from fastcore.records import Records
 from fastcore.threads import map_chunks
-from fastcore.times import TIMEFRAMES, iso_time, timeframe_name
+from fastcore.times import iso_time, timeframe_name
 
 OnConflict = Literal["error", "keep", "replace"]
 
@@ -32,7 +32,10 @@ _LOCK_SECONDS = 600
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """Rows in Jesse's order, in any time order. ``closes=None`` leaves it to the gaps to show if the market closes."""
+    """Rows in Jesse's order, in any time order. ``closes=None`` leaves it to the gaps to show if the market closes.
+
+    With the timeframe ``FUNDING``, each row is an event's time and rate.
+    """
 
     exchange: str
     symbol: str
@@ -90,7 +93,8 @@ class CandleStore:
         with self._writing():
             for batch in batches:
                 exchange = checked_name("exchange", batch.exchange)
-                key = exchange, normalise_symbol(batch.symbol), timeframe_name(batch.timeframe)
+                timeframe = FUNDING if batch.timeframe == FUNDING else timeframe_name(batch.timeframe)
+                key = exchange, normalise_symbol(batch.symbol), timeframe
                 if key in answers:
                     raise InvalidInput(f"Two batches are for {' '.join(key)}. Join their rows.")
                 answers[key] = self._stage(key, batch, on_conflict, closed_by(cutoff_ms, key[2]), written)
@@ -106,7 +110,7 @@ class CandleStore:
     def _stage(
         self, key: Key, batch: Batch, on_conflict: OnConflict, latest: float, written: list[tuple[Part, Summary]]
     ) -> Added:
-        rows = _checked(key, candle_rows("rows", batch.rows), latest)
+        rows = _ascending(key, _possible(key, batch.rows, latest), latest)
         stored = {part.start: part for part in self._parts.current(key[1]).get(key, ())}
         periods = list(split_periods(rows, key[2])) if len(rows) else []
 
@@ -120,7 +124,7 @@ class CandleStore:
             if merged is not None and (on_conflict != "error" or not len(conflicts)):
                 part = Part.new(key, start, end, closes)
                 self._parts.write(part, merged)
-                written.append((part, Summary.of(merged, TIMEFRAMES[key[2]])))
+                written.append((part, Summary.of(merged, key[2])))
             return held, conflicts
 
         outcomes = map_chunks(stage_period, len(periods), 1)
@@ -128,7 +132,7 @@ class CandleStore:
         if differing and on_conflict == "error":
             old, new = next(pairs[0] for _, pairs in outcomes if len(pairs))
             raise InvalidInput(
-                f"{differing} candle(s) of {key[1]} on {key[0]} differ from the stored ones, first at "
+                f"{differing} {noun(key[2])}(s) of {key[1]} on {key[0]} differ from the stored ones, first at "
                 f"{iso_time(old[TIME])}: stored {describe_row(old)}; new {describe_row(new)}. Nothing was imported. "
                 "Check the symbol and timezone, or pass on_conflict='keep' (the stored ones) or 'replace'.",
                 conflicts=differing,
@@ -183,19 +187,29 @@ class CandleStore:
             unfinished.unlink()
 
 
-def _checked(key: Key, rows: Floats, latest: float) -> Floats:
-    """Return possible rows in time order, one for each time."""
+def _possible(key: Key, values: ArrayLike, latest: float) -> Floats:
+    if key[2] == FUNDING:
+        events = np.asarray(values, dtype=np.float64)
+        if events.shape[1:] != (2,) or not np.isfinite(events).all():
+            raise InvalidInput(f"The funding of {key[1]} must be rows of a finite time and rate.")
+        return events
+    rows = candle_rows("rows", values)
     impossible = impossible_rows(rows)
     if impossible.any():
         for index in np.flatnonzero(impossible & ~(rows[:, TIME] > latest))[:1]:
             raise InvalidInput(f"rows[{index}] of {key[1]} cannot be a candle: {describe_fault(rows[index])}.")
-        rows = rows[~impossible]
+        return rows[~impossible]
+    return rows
+
+
+def _ascending(key: Key, rows: Floats, latest: float) -> Floats:
+    """Return the rows in time order, one for each time."""
     if (rows[1:, TIME] > rows[:-1, TIME]).all():
         return rows
     rows = rows[np.argsort(rows[:, TIME], kind="stable")]
     repeats = np.flatnonzero(rows[1:, TIME] == rows[:-1, TIME]) + 1
     for index in repeats[rows_differ(rows[repeats], rows[repeats - 1]) & (rows[repeats, TIME] <= latest)][:1]:
-        raise InvalidInput(f"{key[1]} has two different candles at {iso_time(rows[index, TIME])}. Keep one.")
+        raise InvalidInput(f"{key[1]} has two different {noun(key[2])}s at {iso_time(rows[index, TIME])}. Keep one.")
     return np.delete(rows, repeats, axis=0)
 
 
@@ -204,7 +218,7 @@ def _merge(
 ) -> tuple[Floats | None, int, Floats]:
     """Return the merged rows (None if nothing changes), how many were held, and (old, new) pairs that differ."""
     if old is None:
-        return new, 0, np.empty((0, 2, 6))
+        return new, 0, np.empty((0, 2, new.shape[1]))
     # Sources stamp one trading day at midnight or at its open; it must not be stored twice.
     had, got = (session_dates(rows[:, TIME]) if timeframe == "1D" else rows[:, TIME] for rows in (old, new))
     places = np.searchsorted(had, got)

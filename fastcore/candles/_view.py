@@ -16,12 +16,12 @@ from fastcore.candles._names import (
     resolve_exchange,
 )
 from fastcore.candles._parts import Part, Parts
-from fastcore.candles._series import Series, Summary, closed_by, join_summaries
+from fastcore.candles._series import FUNDING, Series, Summary, closed_by, join_summaries
 from fastcore.checks import Floats
 from fastcore.errors import CodedError, InvalidInput, did_you_mean
 from fastcore.market import TIME
 from fastcore.threads import map_chunks
-from fastcore.times import MINUTE_MS, TIMEFRAMES, timeframe_minutes, timeframe_name
+from fastcore.times import MINUTE_MS, timeframe_minutes, timeframe_name
 
 T = TypeVar("T")
 
@@ -38,7 +38,7 @@ class CandleView:
         found = (
             self._describe(parts)
             for key, parts in self._parts.current(symbol).items()
-            if exchange is None or exchange_matches(exchange, key[0])
+            if key[2] != FUNDING and (exchange is None or exchange_matches(exchange, key[0]))
         )
         return sorted(filter(None, found), key=lambda series: (series.exchange, series.symbol, series.minutes))
 
@@ -97,6 +97,31 @@ class CandleView:
         bars = aggregate(self.read(series, start, end), minutes)
         return bars if self.cutoff_ms is None else bars[bars[:, TIME] + step <= self.cutoff_ms]
 
+    def funding(self, exchange: str, symbol: str, start_ms: int | None = None, end_ms: int | None = None) -> Floats:
+        """Return the funding events that had been paid by the cut-off, as rows of time and rate.
+
+        Parameters
+        ----------
+        exchange, symbol
+            The contract, by the exchange's label as a series has it. With no funding stored, there are no rows.
+        start_ms, end_ms
+            Both included. Two events on the early side come too: they show the last rate paid, and its interval.
+        """
+        events = np.concatenate([np.empty((0, 2)), *map(self._parts.rows, self._funding_parts(exchange, symbol))])
+        end = min(ms for ms in (end_ms, self.cutoff_ms, np.inf) if ms is not None)
+        first = 0 if start_ms is None else max(int(np.searchsorted(events[:, TIME], start_ms)) - 2, 0)
+        return events[first : np.searchsorted(events[:, TIME], end, side="right")]
+
+    def all_funding(self, exchange: str | None = None, symbol: str | None = None) -> dict[tuple[str, str], Floats]:
+        """Return the events before the cut-off of every contract that has some, by exchange and symbol."""
+        end = None if self.cutoff_ms is None else self.cutoff_ms - 1
+        found = {
+            key[:2]: self.funding(*key[:2], end_ms=end)
+            for key in self._parts.current(symbol)
+            if key[2] == FUNDING and (exchange is None or exchange_matches(exchange, key[0]))
+        }
+        return {contract: events for contract, events in found.items() if len(events)}
+
     def files(self, series: Series) -> tuple[list[Path], Floats]:
         """Return the Parquet files whose whole period lies before the cut-off, and the visible rows of the others."""
         whole, straddling = self._split(self._current(series))
@@ -105,11 +130,22 @@ class CandleView:
 
     def _remember(self, series: Sequence[Series], key: Hashable, make: Callable[[], T], size: Callable[[T], int]) -> T:
         """Keep something made from these series until one of them changes."""
-        names = tuple(part.name for one in series for part in self._current(one))
+        names = tuple(
+            part.name
+            for one in series
+            for stored, parts in self._parts.current(one.symbol).items()
+            if stored == one.key or stored[2] == FUNDING
+            for part in parts
+        )
         return self._parts.memory.get((names, self.cutoff_ms, key), make, size)
 
     def _current(self, series: Series) -> tuple[Part, ...]:
         return self._parts.current(series.symbol).get((series.exchange, series.symbol, series.timeframe), ())
+
+    def _funding_parts(self, exchange: str, symbol: str) -> tuple[Part, ...]:
+        stored = self._parts.current(symbol).items()
+        same = (parts for key, parts in stored if key[2] == FUNDING and key[0].lower() == exchange.lower())
+        return next(same, ())
 
     def _split(self, parts: Sequence[Part]) -> tuple[list[Part], list[Part]]:
         # By period, not by last row: otherwise the split would tell whether later rows exist.
@@ -127,7 +163,7 @@ class CandleView:
                 rows = self._parts.rows(part)
                 if count := np.searchsorted(rows[:, TIME], closed_by(self.cutoff_ms, timeframe), side="right"):
                     shown.append(part)
-                    summaries.append(Summary.of(rows[:count], TIMEFRAMES[timeframe]))
+                    summaries.append(Summary.of(rows[:count], timeframe))
             declared = next((part.closes for part in reversed(shown) if part.closes is not None), None)
             return join_summaries(exchange, symbol, timeframe, summaries, declared) if summaries else None
 

@@ -60,13 +60,13 @@ class Funding:
 
     @cached_property
     def gaps(self) -> list[FundingGap]:
-        """The intervals that are longer than both of their neighbours, or than a day. A change of pace is neither."""
+        """The intervals that are longer than both of their neighbours, or than 8 hours. A change of pace is neither."""
         if len(self) < 2:
             return []
         intervals = np.diff(self.times)
         padded = np.pad(intervals, 1, constant_values=USUAL_INTERVAL_MS)
         earlier, later = padded[:-2], padded[2:]
-        found = np.flatnonzero((intervals > 1.25 * np.maximum(earlier, later)) | (intervals > DAY_MS))
+        found = np.flatnonzero((intervals > 1.25 * np.maximum(earlier, later)) | (intervals > 1.25 * USUAL_INTERVAL_MS))
         pace = np.minimum(np.minimum(earlier, later), USUAL_INTERVAL_MS)
         missing = np.maximum(np.rint(intervals / pace) - 1, 1)
         return [FundingGap(int(self.times[i]), int(self.times[i + 1]), int(missing[i])) for i in found]

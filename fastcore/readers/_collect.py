@@ -1,5 +1,6 @@
 """Reads many files into one set of rows for each symbol and timeframe."""
 
+import re
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -10,21 +11,24 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fastcore.candles import closed_by, normalise_symbol, rows_differ, symbol_key
+from fastcore.candles import closed_by, normalise_symbol, noun, rows_differ, symbol_key
 from fastcore.checks import Floats
 from fastcore.errors import InvalidInput, LimitExceeded
 from fastcore.market import TIME
 from fastcore.progress import Progress
 from fastcore.readers._archives import Unpacker, is_archive
 from fastcore.readers._formats import read_tables
-from fastcore.readers._headers import NoCandles
+from fastcore.readers._funding import EVENTS, FundingTable
+from fastcore.readers._headers import CANDLES, NoCandles
 from fastcore.readers._naming import symbols_in_name
 from fastcore.readers._options import ReadOptions
-from fastcore.readers._rows import ParsedTable, Piece, Tally
+from fastcore.readers._rows import CandleTable
+from fastcore.readers._tables import ParsedTable, Piece, Tally
 from fastcore.readers._zones import checked_zone
 from fastcore.times import iso_time
 
 _EXAMPLES = 5
+_FUNDING_WORDS = re.compile(r"(?i)funding|\brate\b")
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +69,7 @@ class _Collector:
     def __init__(self, options: ReadOptions, progress: Progress) -> None:
         checked_zone(options.timezone)
         self.options, self.progress = options, progress
+        self.content = EVENTS if options.kind == "funding" else CANDLES
         self.tally = Tally()
         self.readings: dict[str, dict[str, Any]] = {}
         self.passed_over: list[NoCandles] = []
@@ -103,13 +108,15 @@ class _Collector:
                 for group in self.others[names]:
                     self._keep(self.wanted, *group)
                 if self.stated_others or "-" in names:
-                    warnings[f"The file says {names}; its candles were stored as {self.wanted}, as asked."] = None
+                    warnings[f"The file says {names}; its rows were stored as {self.wanted}, as asked."] = None
         if not self.readings:
-            raise self.passed_over[0] if self.passed_over else InvalidInput("The archive holds no file of candles.")
+            raise self.passed_over[0] if self.passed_over else InvalidInput("The archive holds no file of data.")
         for error in self.passed_over[:_EXAMPLES]:
             warnings[f"Passed over: {error.message}"] = None
         if len(self.passed_over) > _EXAMPLES:
-            warnings[f"{len(self.passed_over) - _EXAMPLES} more files without candles were passed over."] = None
+            warnings[
+                f"{len(self.passed_over) - _EXAMPLES} more files without {self.content.name} were passed over."
+            ] = None
         candles = [FileCandles(*key, self._join(*key, self.pieces.pop(key))) for key in sorted(self.pieces)]
         readings = list(self.readings.values())[:_EXAMPLES]
         return Imported(candles, readings, dict(self.tally.skipped), self.tally.bad_rows, list(warnings))
@@ -128,20 +135,24 @@ class _Collector:
         for member, data in self._files(path, name):
             self.progress.check()
             try:
-                tables = read_tables(member, data, self.options.max_rows)
+                tables = read_tables(member, data, self.options.max_rows, self.content)
             except NoCandles as error:
-                self.passed_over.append(error)
+                self._pass_over(error, bool(_FUNDING_WORDS.search(member + data[:300].decode(errors="replace"))))
                 continue
             del data  # a large file's text need not stay in memory beside its rows
             for table in tables:
                 try:
-                    parsed = ParsedTable(table, self.options, self.tally)
+                    parsed = (CandleTable if self.content is CANDLES else FundingTable)(table, self.options, self.tally)
                 except NoCandles as error:
-                    self.passed_over.append(error)
+                    self._pass_over(error, EVENTS.is_named(table.header or ()))
                 except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
                     raise InvalidInput(f"{member} is damaged ({str(error)[:120]}). Write it again.") from None
                 else:
                     yield parsed
+
+    def _pass_over(self, error: NoCandles, may_be_funding: bool) -> None:
+        hint = " For funding rates, pass kind='funding'." if may_be_funding and self.content is CANDLES else ""
+        self.passed_over.append(NoCandles(error.message + hint))
 
     def _files(self, path: Path, name: str) -> Iterator[tuple[str, bytes]]:
         limit = self.options.max_bytes
@@ -185,10 +196,10 @@ class _Collector:
         if len(conflicts) and self.options.on_conflict == "error":
             one, other = (_origin(pieces, int(order[conflicts[0] - back])) for back in (1, 0))
             raise InvalidInput(
-                f"{one} and {other} are different candles of {symbol} for {iso_time(rows[conflicts[0], TIME])}; "
-                f"{len(conflicts):,} such conflict(s) in all. Nothing was imported. Pass on_conflict='keep' for the "
-                "first of each or 'replace' for the last (a live quote repeats its bar); if the clock changes for "
-                "summer, pass timezone.",
+                f"{one} and {other} are different {noun(pieces[0].timeframe)}s of {symbol} for "
+                f"{iso_time(rows[conflicts[0], TIME])}; {len(conflicts):,} such conflict(s) in all. Nothing was "
+                "imported. Pass on_conflict='keep' for the first of each or 'replace' for the last (a live quote "
+                "repeats its bar); if the clock changes for summer, pass timezone.",
                 conflicts=len(conflicts),
             )
         self.tally.skipped += Counter(duplicate=len(shown) - len(conflicts), conflicting=len(conflicts))

@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from fastcore.errors import InvalidInput, LimitExceeded
-from fastcore.readers._headers import HEAD_ROWS, NoCandles, Table, find_head, numbered, tables_under
+from fastcore.readers._headers import HEAD_ROWS, Content, NoCandles, Table, find_head, numbered, tables_under
 from fastcore.readers._json import is_json, json_tables
 from fastcore.readers._text import as_utf8, text_tables
 
@@ -16,15 +16,15 @@ _SUMMARY_TITLE = re.compile(r"(?i)\b(summary|stats|statistics|overview|describe|
 _STATISTIC = re.compile(r"(?i)mean|average|median|std|count|total|sum|min(imum)?|max(imum)?|smallest|largest|\d\d%")
 
 
-def read_tables(name: str, data: bytes, max_rows: int) -> list[Table]:
+def read_tables(name: str, data: bytes, max_rows: int, content: Content) -> list[Table]:
     if data.startswith((b"PAR1", b"ARROW1")):
         return [_columnar(name, data, max_rows)]
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        return _sheets(name, data)
+        return _sheets(name, data, content)
     if data.startswith(b"version https://git-lfs"):
         raise NoCandles(f"{name} is a Git LFS pointer, not the data. Run `git lfs pull` first.")
     data = as_utf8(data)
-    return json_tables(name, data) if is_json(data) else text_tables(name, data)
+    return (json_tables if is_json(data) else text_tables)(name, data, content)
 
 
 def _columnar(name: str, data: bytes, max_rows: int) -> Table:
@@ -41,7 +41,7 @@ def _columnar(name: str, data: bytes, max_rows: int) -> Table:
     return Table(name, kind, numbered(usable, 1), [column.name for column in usable], "row")
 
 
-def _sheets(name: str, data: bytes) -> list[Table]:
+def _sheets(name: str, data: bytes, content: Content) -> list[Table]:
     import fastexcel
 
     tables: list[Table] = []
@@ -51,7 +51,7 @@ def _sheets(name: str, data: bytes) -> list[Table]:
         for title in book.sheet_names:
             top = book.load_sheet(title, header_row=None, skip_rows=0, n_rows=HEAD_ROWS, dtypes="string").to_polars()
             rows = [[cell or "" for cell in row] for row in top.rows()]
-            if head := find_head(rows):
+            if head := find_head(rows, content):
                 frame = numbered(_sheet_columns(book, title, head.start), head.start + 1)
                 label = name if len(book.sheet_names) == 1 else f"{name}/{title}"
                 found = summaries if _is_summary(title, rows[head.start :]) else tables
@@ -59,7 +59,7 @@ def _sheets(name: str, data: bytes) -> list[Table]:
     except (fastexcel.FastExcelError, *_DAMAGED) as error:
         raise InvalidInput(f"{name} is a damaged workbook ({str(error)[:120]}). Save it again, or as CSV.") from None
     if not tables and not summaries:
-        raise NoCandles(f"No sheet of {name} holds candles. A row needs a time and the open, high, low and close.")
+        raise NoCandles(f"No sheet of {name} holds {content.name}. A row needs a time and {content.needs}.")
     return tables or summaries
 
 

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 
@@ -105,22 +105,37 @@ def names_prices(cells: Sequence[str], at_least: int = 3) -> bool:
     return len({role[0] for role in found if role} & set(PRICES)) >= at_least
 
 
-def is_data_row(cells: Sequence[str]) -> bool:
+@dataclass(frozen=True)
+class Content:
+    """What a table is to hold, as far as it takes to find one in a file."""
+
+    name: str
+    needs: str  # beside a time
+    numbers: int  # the fewest in a row, beside its time
+    is_named: Callable[[Sequence[str]], bool]  # by these headings
+    may_be_named: Callable[[Sequence[str]], bool]
+
+
+CANDLES = Content("candles", "the open, high, low and close", 4, names_prices, lambda cells: names_prices(cells, 1))
+
+
+def is_data_row(cells: Sequence[str], content: Content) -> bool:
     short = [cell.strip() for cell in cells[:60] if len(cell) < 80]
     numbers = [bool(_NUMBER_CELL.fullmatch(cell)) for cell in short]
     return any(
-        _TIME_CELL.search(cell) and sum(numbers) - number >= 4 for cell, number in zip(short, numbers, strict=True)
+        _TIME_CELL.search(cell) and sum(numbers) - number >= content.numbers
+        for cell, number in zip(short, numbers, strict=True)
     )
 
 
-def find_head(rows: Sequence[Sequence[str]]) -> Head | None:
-    """Find the header and the first row of data below any titles, or nothing if these are not rows of candles."""
-    first = next((index for index, row in enumerate(rows) if is_data_row(row) and row[0] != "Ticker"), None)
+def find_head(rows: Sequence[Sequence[str]], content: Content) -> Head | None:
+    """Find the header and the first row of data below any titles, or nothing if there is no such table."""
+    first = next((index for index, row in enumerate(rows) if is_data_row(row, content) and row[0] != "Ticker"), None)
     above = [
         (index, row) for index, row in enumerate(rows[:first]) if len(row) > 1 and re.search(r"[^\W\d]", "".join(row))
     ]
-    named = [index for index, row in above if names_prices(row)] or [
-        index for index, row in above if names_prices(row, 1)
+    named = [index for index, row in above if content.is_named(row)] or [
+        index for index, row in above if content.may_be_named(row)
     ]
     if not named:
         if first is None:
@@ -130,13 +145,17 @@ def find_head(rows: Sequence[Sequence[str]]) -> Head | None:
         while first and rows[first - 1] and "0" in shape and re.sub(r"\d", "0", rows[first - 1][0]) == shape:
             first -= 1
         is_header = (
-            first and len(rows[first - 1]) >= 5 and all(re.search(r"[^\W\d]", cell) for cell in rows[first - 1][1:5])
+            first
+            and len(rows[first - 1]) > content.numbers
+            and all(re.search(r"[^\W\d]", cell) for cell in rows[first - 1][1:5])
         )
         if is_header and sum(bool(_NUMBER_CELL.fullmatch(cell.strip())) for cell in rows[first - 1]) < 2:
             return Head([cell.strip() for cell in rows[first - 1]], first)
         if first and [cell for cell in rows[first - 1] if cell not in ("", "Unnamed: 0")][:5] == list("01234"):
             return Head(None, first)  # pandas numbers the columns that have no names
-        faulty = first and sum(bool(_NUMBER_CELL.fullmatch(cell.strip())) for cell in rows[first - 1]) >= 4
+        faulty = (
+            first and sum(bool(_NUMBER_CELL.fullmatch(cell.strip())) for cell in rows[first - 1]) >= content.numbers
+        )
         return Head(None, first - 1 if faulty else first)
     at = start = named[-1]
     start += 1

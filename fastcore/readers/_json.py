@@ -13,10 +13,10 @@ from fastcore.errors import InvalidInput
 from fastcore.readers._headers import (
     HEAD_ROWS,
     PRICES,
+    Content,
     NoCandles,
     Table,
     find_head,
-    names_prices,
     numbered,
     qualified_role,
     role_of,
@@ -33,10 +33,14 @@ class _Context:
     """What the objects around a table say about it."""
 
     name: str
+    content: Content
     symbol: str | None = None
     timezone: str | None = None
     lines: Sequence[int] | None = None  # of a list's items, when each had a line of its own
     depth: int = 0
+
+    def is_row(self, record: dict[str, Any]) -> bool:
+        return self.content.is_named([key for key, value in record.items() if not isinstance(value, list | dict)])
 
     def table(self, header: list[str] | None, columns: Sequence[Sequence[Any]], first: int = 0) -> Table:
         frame = numbered([_series(cells) for cells in columns], self.lines[first:] if self.lines else first + 1)
@@ -48,14 +52,16 @@ def is_json(data: bytes) -> bool:
     return bool(_OPENING.match(data[:4096]))
 
 
-def json_tables(name: str, data: bytes) -> list[Table]:
+def json_tables(name: str, data: bytes, content: Content) -> list[Table]:
     opening = _OPENING.match(data[:4096])
     skipped = opening[0] if opening else b""
     text = "\n" * skipped.count(b"\n") + data[len(skipped) :].decode(errors="replace").rstrip().removesuffix("```")
     values, lines = _documents(name, text)
-    root, context = (values[0], _Context(name)) if len(values) == 1 else (values, _Context(name, lines=lines))
+    root, context = values[0], _Context(name, content)
+    if len(values) > 1:
+        root, context = values, replace(context, lines=lines)
     if not (tables := list(_search(root, context))):
-        raise NoCandles(f"{name} is JSON, but holds no candles. Each needs a time and the open, high, low and close.")
+        raise NoCandles(f"{name} is JSON, but holds no {content.name}. A row needs a time and {content.needs}.")
     return tables
 
 
@@ -97,11 +103,11 @@ def _search(node: Any, context: _Context) -> Iterator[Table]:
 
 def _in_list(items: list[Any], context: _Context) -> Iterator[Table]:
     sample = items[:HEAD_ROWS]
-    if any(isinstance(item, dict) and _is_candle(_flat(item)) for item in sample):
+    if any(isinstance(item, dict) and context.is_row(_flat(item)) for item in sample):
         yield context.table(*_columns(items))
         return
     rows = [[_text(cell) or "" for cell in item[:_MAX_KEYS]] if isinstance(item, list) else [] for item in sample]
-    if head := find_head(rows):
+    if head := find_head(rows, context.content):
         body = [item[:_MAX_KEYS] if isinstance(item, list) else [item] for item in items[head.start :]]
         yield context.table(head.header, list(zip_longest(*body)), head.start)
         return
@@ -122,21 +128,21 @@ def _in_object(node: dict[str, Any], context: _Context) -> Iterator[Table]:
             node = index | dict(zip(map(str, names), map(list, zip_longest(*rows)), strict=False))
     lists = {key: value for key, value in node.items() if isinstance(value, list)}
     objects = {key: value for key, value in node.items() if isinstance(value, dict)}
-    if names_prices(list(lists)):
+    if context.content.is_named(list(lists)):
         yield context.table(list(lists), list(zip(*zip_longest(*lists.values()), strict=True)))
-    elif names_prices(list(objects)):
+    elif context.content.is_named(list(objects)):
         keys = list(dict.fromkeys(key for column in objects.values() for key in column))
         yield context.table(
             ["index", *objects], [keys, *([each.get(key) for key in keys] for each in objects.values())]
         )
-    elif any(_TIME_KEY.match(key) and _is_candle(value) for key, value in objects.items()):
+    elif any(_TIME_KEY.match(key) and context.is_row(value) for key, value in objects.items()):
         header, columns = _columns(list(objects.values()))
         yield context.table(["index", *header], [[key.partition("\0")[0] for key in objects], *columns])
     elif lists and all(
         _TIME_KEY.match(key) and row and not isinstance(row[0], list | dict) for key, row in lists.items()
     ):
         yield from _in_list([[key.partition("\0")[0], *row] for key, row in lists.items()], context)
-    elif _is_candle(node) and context.depth == 1:
+    elif context.is_row(node) and context.depth == 1:
         yield context.table(*_columns([node]))
     else:
         for key, value in node.items():
@@ -154,10 +160,6 @@ def _with_metadata(node: dict[str, Any], context: _Context) -> _Context:
             elif name in ("timezone", "exchangetimezone", "exchangetimezonename"):
                 context = replace(context, timezone=value)
     return context
-
-
-def _is_candle(record: dict[str, Any]) -> bool:
-    return names_prices([key for key, value in record.items() if not isinstance(value, list | dict)])
 
 
 def _flat(record: dict[str, Any], depth: int = 0) -> dict[str, Any]:

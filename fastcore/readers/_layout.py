@@ -43,7 +43,7 @@ def join_time_parts(table: Table) -> None:
 
 
 def find_layout(table: Table, options: ReadOptions) -> Layout:
-    sample = _Sample(table, options)
+    sample = Sample(table, options)
     if not options.columns:
         _name_clock_column(table, sample)
     given = _given(table, options.columns) if options.columns else {}
@@ -63,7 +63,7 @@ def find_layout(table: Table, options: ReadOptions) -> Layout:
     return layout
 
 
-class _Sample:
+class Sample:
     """The first rows and a spread of the others, read in every way that might fit."""
 
     def __init__(self, table: Table, options: ReadOptions) -> None:
@@ -127,7 +127,7 @@ class _Sample:
         raise NoCandles(f"{self.table.name} has no column of dates or times that can be read. {_HOW}.")
 
 
-def _name_clock_column(table: Table, sample: _Sample) -> None:
+def _name_clock_column(table: Table, sample: Sample) -> None:
     """Mend a header that names the date but not the clock time beside it: with a blank, or with nothing at all."""
     header = table.header or []
     roles = [(role_of(name) or ("", 0))[0] for name in header]
@@ -140,8 +140,22 @@ def _name_clock_column(table: Table, sample: _Sample) -> None:
         table.header = [*header[: dates[0]], "date", "time", *header[clock + is_blank :]]
 
 
-def _given(table: Table, columns: Sequence[str] | Mapping[str, str | int]) -> Layout:
+def column_at(table: Table, place: str | int, role: str) -> int:
+    """Return the column that the caller gave by its heading or its index."""
     header = [name.casefold() for name in table.header or ()]
+    text = str(place).strip().casefold()
+    index = int(text) if text.isdecimal() else -1
+    if isinstance(place, str) and text in header:
+        index = header.index(text)
+    if not 0 <= index < table.width:
+        raise InvalidInput(
+            f"columns: {table.name} has no column '{text[:40]}' for {role}.{did_you_mean(text, header)} "
+            f"It has {table.width} columns, counted from 0."
+        )
+    return index
+
+
+def _given(table: Table, columns: Sequence[str] | Mapping[str, str | int]) -> Layout:
     layout: Layout = {}
     pairs = columns.items() if isinstance(columns, Mapping) else ((name, index) for index, name in enumerate(columns))
     for name, place in pairs:
@@ -151,16 +165,7 @@ def _given(table: Table, columns: Sequence[str] | Mapping[str, str | int]) -> La
                 f"columns: '{name[:40]}' is no role.{did_you_mean(name, _ROLES)} Use {', '.join(_ROLES)}."
             )
         if role and role[0] not in layout:
-            text = str(place).strip().casefold()
-            index = int(text) if text.isdecimal() else -1
-            if isinstance(place, str) and text in header:
-                index = header.index(text)
-            if not 0 <= index < table.width:
-                raise InvalidInput(
-                    f"columns: {table.name} has no column '{text[:40]}' for {role[0]}.{did_you_mean(text, header)} "
-                    f"It has {table.width} columns, counted from 0."
-                )
-            layout[role[0]] = index
+            layout[role[0]] = column_at(table, place, role[0])
     if "timestamp" not in layout and ("date" in layout or "time" in layout):
         layout["timestamp"] = layout.pop("date" if "date" in layout else "time")
     elif "date" in layout:
@@ -168,7 +173,7 @@ def _given(table: Table, columns: Sequence[str] | Mapping[str, str | int]) -> La
     return layout
 
 
-def _named(table: Table, sample: _Sample, given: Layout, symbol: str | None) -> Layout:
+def _named(table: Table, sample: Sample, given: Layout, symbol: str | None) -> Layout:
     header = (table.header or [])[: table.width]
     ranked: dict[str, list[int]] = {}
     for _, column, role in sorted((found[1], i, found[0]) for i, name in enumerate(header) if (found := role_of(name))):
@@ -180,7 +185,7 @@ def _named(table: Table, sample: _Sample, given: Layout, symbol: str | None) -> 
     if is_vague and not sample.holds_tickers(layout["symbol"]):
         del layout["symbol"]
     if "timestamp" not in given:
-        layout |= _best_time(sample, ranked)
+        layout |= best_time(sample, ranked)
     if "close" in layout | given:
         layout |= _volume(sample, header, ranked.get("volume", []), (layout | given)["close"])
     return layout
@@ -204,7 +209,7 @@ def _qualified(table: Table, header: list[str], plain: Layout, symbol: str | Non
     return next(iter(complete.values()), {})
 
 
-def _best_time(sample: _Sample, ranked: dict[str, list[int]]) -> Layout:
+def best_time(sample: Sample, ranked: dict[str, list[int]]) -> Layout:
     """Take the first named column that tells the rows apart: a spreadsheet often rounds the Unix one."""
     stamps, dates, clocks = (ranked.get(role, []) for role in ("timestamp", "date", "time"))
     choices: list[Layout] = [{"timestamp": column} for column in stamps]
@@ -217,7 +222,7 @@ def _best_time(sample: _Sample, ranked: dict[str, list[int]]) -> Layout:
     return next(choice for choice, count in zip(choices, counts, strict=True) if count >= 0.9 * max(counts))
 
 
-def _volume(sample: _Sample, header: list[str], named: list[int], close: int) -> Layout:
+def _volume(sample: Sample, header: list[str], named: list[int], close: int) -> Layout:
     names = [set(words(name)) for name in header]
     volumes = named + [
         column
@@ -233,7 +238,7 @@ def _volume(sample: _Sample, header: list[str], named: list[int], close: int) ->
     return {"volume": _base_volume(sample, volumes[:4], misnamed[:2], close)} if volumes else {}
 
 
-def _base_volume(sample: _Sample, volumes: list[int], misnamed: list[int], close: int) -> int:
+def _base_volume(sample: Sample, volumes: list[int], misnamed: list[int], close: int) -> int:
     """Of two volumes, the one in base units gives the other when multiplied by the price."""
     if len(volumes + misnamed) == 1:
         return volumes[0]
@@ -249,7 +254,7 @@ def _base_volume(sample: _Sample, volumes: list[int], misnamed: list[int], close
     return traded[0]
 
 
-def _by_values(table: Table, sample: _Sample, known: Layout) -> Layout:
+def _by_values(table: Table, sample: Sample, known: Layout) -> Layout:
     """Find four neighbouring columns of which one is always the highest and one the lowest."""
     order = np.argsort(sample.times(known["timestamp"], known.get("time"))[:1000], kind="stable")
     free = [column for column in range(min(table.width, 16)) if column not in known.values()]

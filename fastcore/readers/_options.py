@@ -23,3 +23,4 @@ class ReadOptions:
     max_bytes: int = 1 << 30  # of one file, or of all that one archive unpacks to
     max_rows: int = 50_000_000
     adjust: bool = False  # restate prices by the file's adjusted close, or else by its column of splits
+    kind: Literal["candles", "funding"] = "candles"  # funding comes back as rows of time and rate

@@ -14,6 +14,7 @@ import polars as pl
 from fastcore.errors import InvalidInput
 from fastcore.readers._headers import (
     HEAD_ROWS,
+    Content,
     Head,
     NoCandles,
     Table,
@@ -51,12 +52,12 @@ def _known_headings(text: str) -> int:
     return sum(role_of(word) is not None for word in re.findall(r"[^\W\d]{2,}", text[:2000]))
 
 
-def text_tables(name: str, data: bytes) -> list[Table]:
+def text_tables(name: str, data: bytes, content: Content) -> list[Table]:
     data = _without_line_quotes(data)
     lines = data[: 1 << 20].decode(errors="ignore").split("\n")[: 2 * HEAD_ROWS]
-    separator, rows, head = _sniff(name, lines)
+    separator, rows, head = _sniff(name, lines, content)
     sample = [row for row in rows[head.start :] if any(row)]
-    widths = Counter(len(row) for row in sample if is_data_row(row))
+    widths = Counter(len(row) for row in sample if is_data_row(row, content))
     usual = widths.most_common(1)[0][0] if widths else 0
     header = head.header
     if header and usual == len(header) + 1 and all(row[-1] for row in sample if len(row) == usual):
@@ -80,16 +81,17 @@ def _without_line_quotes(data: bytes) -> bytes:
     return _QUOTED_LINE.sub(lambda line: line[1].replace(b'""', b'"'), data)
 
 
-def _sniff(name: str, lines: list[str]) -> tuple[str, list[list[str]], Head]:
+def _sniff(name: str, lines: list[str], content: Content) -> tuple[str, list[list[str]], Head]:
     found: list[tuple[int, str, list[list[str]], Head]] = []
     for separator in _SEPARATORS:
         if any(separator in line for line in lines) and (separator != " " or not found):
             rows = [_cells(line, separator) for line in lines]
-            if head := find_head(rows):
-                found.append((sum(map(is_data_row, rows[head.start : head.start + 20])), separator, rows, head))
+            if head := find_head(rows, content):
+                count = sum(is_data_row(row, content) for row in rows[head.start : head.start + 20])
+                found.append((count, separator, rows, head))
     if not found:
-        what = "holds no table of candles" if any(line.strip() for line in lines) else "is empty"
-        raise NoCandles(f"{name} {what}. A row needs a time and the open, high, low and close.")
+        what = f"holds no table of {content.name}" if any(line.strip() for line in lines) else "is empty"
+        raise NoCandles(f"{name} {what}. A row needs a time and {content.needs}.")
     most = max(count for count, *_ in found)
     return next(candidate[1:] for candidate in found if 2 * candidate[0] >= most)
 

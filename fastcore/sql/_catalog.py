@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from fastcore.candles import CandleView, Series, candle_frame
+from fastcore.candles import FUNDING, CandleView, Series, candle_frame
 from fastcore.checks import Floats, candle_rows
 from fastcore.times import MINUTE_MS, TIMEFRAMES, timeframe_name
 
@@ -43,19 +43,24 @@ class Catalog:
 
     @classmethod
     def of_view(cls, view: CandleView, series: Sequence[Series] | None = None) -> "Catalog":
-        """Show what the view shows, of all series or of some, with their holes as ``gaps``."""
-        series = view.series() if series is None else series
+        """Show what the view shows, of all series or of some, with their holes as ``gaps``, and ``funding``."""
+        funding = view.all_funding()
+        if series is None:
+            series = view.series()
+        else:
+            funding = {key: events for key, events in funding.items() if any(one.key[:2] == key for one in series)}
         files: list[Path] = []
         rows = {}
         for one in series:
             whole, rows[one.exchange, one.symbol, one.timeframe] = view.files(one)
             files += whole
-        return cls(tuple(files), rows, {"gaps": _gaps(series)})
+        return cls(tuple(files), rows, {"gaps": _gaps(series), "funding": _funding(funding)})
 
     @classmethod
-    def of_rows(cls, rows: Mapping[Key, Floats]) -> "Catalog":
-        """Show only these rows, in Jesse's order, by exchange, symbol and timeframe. No cache file is named."""
-        return cls(rows={(*key[:2], timeframe_name(key[2])): candle_rows("rows", each) for key, each in rows.items()})
+    def of_rows(cls, rows: Mapping[Key, Floats], funding: Mapping[tuple[str, str], Floats] | None = None) -> "Catalog":
+        """Show only these rows, by exchange, symbol and timeframe, and these events. No cache file is named."""
+        named = {(*key[:2], timeframe_name(key[2])): candle_rows("rows", each) for key, each in rows.items()}
+        return cls(rows=named, tables={"funding": _funding(funding or {})})
 
     def with_tables(self, **tables: pl.DataFrame) -> "Catalog":
         return replace(self, tables={**self.tables, **tables})
@@ -89,6 +94,13 @@ def _scan(paths: Sequence[Path]) -> str:
 
 def literal(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
+
+
+def _funding(events: Mapping[tuple[str, str], Floats]) -> pl.DataFrame:
+    frames = (candle_frame(*key, FUNDING, rows) for key, rows in (events or {("", ""): np.empty((0, 2))}).items())
+    joined = pl.concat(frame.cast(dict.fromkeys(_LABELS, pl.String)) for frame in frames)
+    time = pl.col("timestamp").cast(pl.Datetime("ms")).alias("time")
+    return joined.select("exchange", "symbol", time, "timestamp", "rate")
 
 
 def _gaps(series: Sequence[Series]) -> pl.DataFrame:

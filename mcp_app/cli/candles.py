@@ -38,8 +38,9 @@ def import_candles(
         bool | None, typer.Option("--market-closes/--always-open", help="Default: detected.", show_default=False)
     ] = None,
     adjust: Annotated[bool, typer.Option("--adjust", help="Adjust prices for splits.")] = False,
+    kind: Annotated[str | None, typer.Option(help="candles (default) or funding.")] = None,
 ) -> None:
-    """Download candles, or read them from files."""
+    """Download candles or funding, or read them from files."""
     arguments = dict(context.params)
     app = open_app(context)
     if path:
@@ -54,7 +55,8 @@ def import_candles(
         ]
         for one in data["series"]
     )
-    print_table(f"Imported {data['candles_imported']:,} candles of {data['exchange'] or exchange}", header, rows)
+    what = "funding events" if kind == "funding" else "candles"
+    print_table(f"Imported {data['candles_imported']:,} {what} of {data['exchange'] or exchange}", header, rows)
     for reading in data.get("read_as", ()):
         roles = ", ".join(f"{role}={column}" for role, column in reading["columns"].items())
         console().print(f"Read {reading['file']} as {reading['format']}; {reading['times']}; {roles}.")
@@ -70,7 +72,7 @@ def sql(
         bool, typer.Option("--views", help="Print the script that gives a DuckDB shell the views.")
     ] = False,
 ) -> None:
-    """Query the views candles, gaps, results and trades, and the macro bars('4h')."""
+    """Query the views candles, gaps, funding, results and trades, and the macro bars('4h')."""
     if views == (statement is not None):
         raise InvalidInput('Give either a query, as in jesse-mcp sql "SELECT * FROM gaps", or --views.')
     from mcp_app.research.candles.queries import SqlViews

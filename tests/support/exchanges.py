@@ -61,6 +61,7 @@ class LoopbackExchange:
         self.faults = []
         self.requests = []
         self.archives = {}  # rows by symbol, for Binance's monthly and daily files
+        self.funding = {}  # rows of time and rate by symbol
         self.months_late = 0  # ms from a month's end to its file
         self.api_blocked = False  # as Binance's API is in some regions, though its archives are not
         self.splits = {}  # Alpha Vantage's factors by date
@@ -97,6 +98,16 @@ class LoopbackExchange:
             raise unknown
         rows = listed[_bare(symbol)]
         return rows[:0] if self._hiding else rows[rows[:, 0] <= self.now]
+
+    def paid(self, symbol, start, end, unknown):
+        """Return (time, rate as text) for the funding from start to end, both included. Some stamps are late."""
+        listed = {_bare(name): events for name, events in self.funding.items()}
+        if _bare(symbol) not in listed:
+            raise unknown
+        stamped = [
+            (int(ms) + int(ms) // 3_600_000 % 3 * 214, repr(rate)) for ms, rate in listed[_bare(symbol)].tolist()
+        ]
+        return [event for event in stamped if int(start) <= event[0] <= min(int(end), self.now)]
 
     def bars(self, symbol, interval, start, end, unknown, kept=None):
         """Return (time, open, close, high, low, volume) for the bars that open from start to end, both included."""
@@ -217,6 +228,37 @@ def _binance_archive(exchange, _query, market, symbol, interval, name, month, ch
     return checksum_line(archive, name) if checksum else archive
 
 
+@_route(r"/fapi/v1/fundingRate")
+def _binance_funding(exchange, query):
+    if exchange.api_blocked:
+        raise Answer({"code": 0, "msg": "Service unavailable from a restricted location."}, 451)
+    events = exchange.paid(query["symbol"], query["startTime"], query["endTime"], Answer([]))
+    events = events[: min(int(query.get("limit", 100)), 1000)]
+    return [{"symbol": query["symbol"], "fundingTime": ms, "fundingRate": rate, "markPrice": ""} for ms, rate in events]
+
+
+@_route(r"/data/futures/um/monthly/fundingRate/(\w+)/(\1-fundingRate-(\d{4}-\d\d))\.zip(\.CHECKSUM)?")
+def _binance_funding_archive(exchange, _query, symbol, name, month, checksum):
+    absent = Answer(b"<Error><Code>NoSuchKey</Code></Error>", 404)
+    start, end = (int((np.datetime64(month) + later).astype("datetime64[ms]").astype(np.int64)) for later in (0, 1))
+    events = exchange.paid(symbol, start, end - 1, absent)
+    if not events or end + exchange.months_late > exchange.now:
+        raise absent
+    lines = ["calc_time,funding_interval_hours,last_funding_rate", *(f"{ms},8,{rate}" for ms, rate in events)]
+    archive = zipped(f"{name}.csv", "\n".join(lines) + "\n")
+    return checksum_line(archive, name) if checksum else archive
+
+
+@_route(r"/v5/market/funding/history")
+def _bybit_funding(exchange, query):
+    if "startTime" in query and "endTime" not in query:
+        return {"retCode": 10001, "retMsg": "params error: Time Is Invalid", "result": {}}
+    unknown = Answer({"retCode": 10001, "retMsg": "params error: Symbol Is Invalid", "result": {}})
+    events = exchange.paid(query["symbol"], query.get("startTime", 0), query.get("endTime", exchange.now), unknown)
+    rows = [{"symbol": query["symbol"], "fundingRate": rate, "fundingRateTimestamp": str(ms)} for ms, rate in events]
+    return {"retCode": 0, "retMsg": "OK", "result": {"list": rows[::-1][: min(int(query["limit"]), 200)]}}
+
+
 def zipped(name, text):
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w") as files:
@@ -287,7 +329,12 @@ def _lettered(bars):
 @_route(r"/info")
 def _hyperliquid(exchange, query):
     if query["type"] == "allPerpMetas":
-        return [{"universe": [{"name": name.split("-")[0]} for name in exchange.candles]}]
+        return [{"universe": [{"name": name.split("-")[0]} for name in [*exchange.candles, *exchange.funding]]}]
+    if query["type"] == "fundingHistory":
+        if (symbol := f"{query['coin']}-USD") not in exchange.funding:
+            raise Answer(None, 500)
+        events = exchange.paid(symbol, query["startTime"], query["endTime"], None)[:500]
+        return [{"coin": query["coin"], "fundingRate": rate, "premium": "0.0", "time": ms} for ms, rate in events]
     asked = query["req"]
     symbol, unknown = f"{asked['coin']}-USD", Answer(None, 500)
     if symbol not in exchange.candles:  # kPEPE is not KPEPE

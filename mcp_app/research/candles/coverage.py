@@ -5,14 +5,22 @@ from typing import Any
 import numpy as np
 
 from fastcore.candles import CandleView, Series, find_splits
-from fastcore.checks import Ints
+from fastcore.checks import Floats, Ints
+from fastcore.costs import Funding
 from fastcore.errors import NotFound
 from fastcore.times import MINUTE_MS, iso_date, iso_time
-from mcp_app.research.candles.models import AvailableArguments, AvailableResult, CachedSeries, CachedSymbol
+from mcp_app.research.candles.models import (
+    AvailableArguments,
+    AvailableResult,
+    CachedFunding,
+    CachedSeries,
+    CachedSymbol,
+    Gap,
+)
 from mcp_app.workspace.encoding import page_of
 
 _FLAGS = 3
-_LISTING_BYTES = 12_000
+_LISTING_BYTES, _FUNDING_BYTES = 12_000, 8_000
 
 
 def available(args: AvailableArguments, view: CandleView) -> AvailableResult:
@@ -27,7 +35,29 @@ def available(args: AvailableArguments, view: CandleView) -> AvailableResult:
     if any(one.gap_count > max_gaps for one in series):
         warnings.append(f"Only the {max_gaps} longest gaps of a series are listed; candles_query has all in `gaps`.")
     holdout_start = None if view.cutoff_ms is None else iso_date(view.cutoff_ms)
-    return AvailableResult(series=series, **paging, holdout_start=holdout_start, warnings=warnings)
+    answer = AvailableResult(series=series, **paging, holdout_start=holdout_start, warnings=warnings)
+    if args.offset or not (contracts := view.all_funding(args.exchange, args.symbol)):
+        return answer
+    described = [describe_funding(*contract, events, max_gaps) for contract, events in contracts.items()]
+    funding, _ = page_of(described, 0, len(described), _FUNDING_BYTES)
+    if len(funding) < len(described):
+        warnings.append(f"Funding is listed for {len(funding)} of {len(described)} contracts. Give symbol for another.")
+    return answer.replace(funding=funding, warnings=warnings)
+
+
+def describe_funding(exchange: str, symbol: str, events: Floats, max_gaps: int = _FLAGS) -> CachedFunding:
+    gaps = Funding(*events.T).gaps
+    longest = sorted(sorted(gaps, key=lambda gap: -gap.missing)[:max_gaps], key=lambda gap: gap.after)
+    return CachedFunding(
+        exchange=exchange,
+        symbol=symbol,
+        first_event=iso_time(events[0, 0]),
+        last_event=iso_time(events[-1, 0]),
+        total_events=len(events),
+        gap_count=len(gaps),
+        missing_events=sum(gap.missing for gap in gaps),
+        gaps=[Gap(start=iso_time(gap.after), end=iso_time(gap.before), missing=gap.missing) for gap in longest],
+    )
 
 
 def cached_symbol(exchange: str, symbol: str, view: CandleView) -> CachedSymbol:

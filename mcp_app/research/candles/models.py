@@ -39,8 +39,20 @@ class CachedSeries(Data):
     latest_candles: list[dict[str, Any]] = []
 
 
+class CachedFunding(Data):
+    exchange: str
+    symbol: str
+    first_event: str
+    last_event: str
+    total_events: int
+    gap_count: int
+    missing_events: int
+    gaps: list[Gap]  # each from the last event before it to the first one after
+
+
 class AvailableResult(Paged):
     series: list[CachedSeries]
+    funding: list[CachedFunding] = []
     holdout_start: str | None
 
 

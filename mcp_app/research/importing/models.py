@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, model_validator
 
 from mcp_app.research.arguments import Exchange, LongArguments, Symbol
+from mcp_app.research.candles.models import Gap
 from mcp_app.workspace.models import Data, Date, Result, Timeframe
 
 
@@ -14,6 +15,7 @@ class ImportArguments(LongArguments):
     symbol: Symbol | None = Field(None, description="Such as BTC-USDT or AAPL. Files may state their own")
     start_date: Date | None = Field(None, description="First day to import, YYYY-MM-DD in UTC")
     end_date: Date | None = Field(None, description="Last day to import, YYYY-MM-DD")
+    kind: Literal["candles", "funding"] = Field("candles", description="funding: the rates that a perpetual paid")
     exchange_type: Literal["futures", "spot"] = Field("futures", description="Which market a name like Binance means")
     source: Literal["exchange", "file", "jesse_db", "yahoo", "alpha_vantage"] | None = Field(
         None, description="Default: file if path is given, else what exchange names"
@@ -27,7 +29,7 @@ class ImportArguments(LongArguments):
     )
     columns: list[str] | dict[str, str | int] | None = Field(
         None,
-        description="Roles in file order (timestamp, open, high, low, close, volume, symbol; '-' skips one), "
+        description="Roles in file order (timestamp, open, high, low, close, volume, symbol, rate; '-' skips one), "
         "or {role: header name or index from 0}",
     )
     date_order: Literal["day_first", "month_first"] | None = Field(
@@ -75,6 +77,9 @@ class ImportedSeries(Data):
     total_candles: int
     gap_count: int
     market_closes: bool
+    # Of funding, whose events are counted as candles are:
+    missing_events: int = 0
+    gaps: list[Gap] = []
 
 
 class ImportResult(Result):
@@ -88,6 +93,7 @@ class ImportResult(Result):
     series_count: int
     series: list[ImportedSeries]
     source: str
+    kind: str = "candles"
     # Of a download:
     candles_refused: int = 0
     # Of files:

@@ -21,7 +21,7 @@ from jesse_bridge.downloads.yahoo import Yahoo
 from mcp_app.research.importing.importer import Importer
 from mcp_app.research.importing.models import ImportArguments, ImportResult
 
-_DEFAULT_DAYS = 365
+DEFAULT_DAYS = 365
 _DEFAULT_INTRADAY_STOCK_DAYS = 29
 _EARLIEST = date_ms("1900-01-01")
 
@@ -42,6 +42,21 @@ def import_remote(args: ImportArguments, importer: Importer) -> ImportResult:
     return work.answer()
 
 
+def wanted_range(args: ImportArguments, default_days: int | None, warnings: list[str]) -> Span:
+    end = min(date_ms(args.end_date) + DAY_MS, now_ms()) if args.end_date else now_ms()
+    if args.start_date:
+        start = date_ms(args.start_date)
+    elif default_days:
+        start = (end - 1) // DAY_MS * DAY_MS - (default_days - 1) * DAY_MS
+        warnings.append(f"With no start_date, the import began on {iso_date(start)}.")
+    else:
+        start = _EARLIEST
+    if start >= end:
+        limit = "in the future" if start >= now_ms() else f"after end_date {args.end_date}"
+        raise InvalidInput(f"start_date {iso_date(start)} is {limit}. Give an earlier one.")
+    return max(start, _EARLIEST), end
+
+
 @dataclass
 class _Import:
     importer: Importer
@@ -59,7 +74,7 @@ class _Import:
         sources: list[Source]
         days: int | None
         if args.chosen_source == "exchange":
-            exchange, days = driver_name(args.exchange, args.exchange_type), _DEFAULT_DAYS
+            exchange, days = driver_name(args.exchange, args.exchange_type), DEFAULT_DAYS
             sources = [ExchangeSource(exchange, *options)]
             if exchange in ARCHIVED_MARKETS:
                 sources.insert(0, BinanceArchive(exchange, *options))
@@ -68,7 +83,7 @@ class _Import:
             is_own_name = squeeze(args.exchange).removesuffix("finance") == squeeze(sources[0].name)
             exchange = sources[0].name if is_own_name else resolve_exchange(args.exchange, args.exchange_type)
             days = None if timeframe == "1D" else _DEFAULT_INTRADAY_STOCK_DAYS
-        wanted = self._range(days)
+        wanted = wanted_range(args, days, self.warnings)
         self._download(exchange, sources, wanted)
         self._require_candles(f"{sources[-1].name} has no finished {timeframe} candles of {options[0]}", wanted)
 
@@ -82,7 +97,7 @@ class _Import:
             )
         project = dotenv_values(settings.jesse.project_path / ".env", interpolate=False)
         schema = os.environ.get("POSTGRES_SCHEMA") or project.get("POSTGRES_SCHEMA")
-        timeframe, wanted = timeframe_name(args.timeframe or "1m"), self._range(None)
+        timeframe, wanted = timeframe_name(args.timeframe or "1m"), wanted_range(args, None, self.warnings)
         with open_database(url.get_secret_value(), schema) as database:
             markets = database.markets()
             for exchange, symbol in self._chosen_markets(markets):
@@ -94,21 +109,6 @@ class _Import:
     def answer(self) -> ImportResult:
         summary = self.importer.summary(self.args.chosen_source, self.series, self.warnings)
         return summary.replace(candles_refused=sum(len(download.refused) for download in self.downloads))
-
-    def _range(self, default_days: int | None) -> Span:
-        args = self.args
-        end = min(date_ms(args.end_date) + DAY_MS, now_ms()) if args.end_date else now_ms()
-        if args.start_date:
-            start = date_ms(args.start_date)
-        elif default_days:
-            start = (end - 1) // DAY_MS * DAY_MS - (default_days - 1) * DAY_MS
-            self.warnings.append(f"With no start_date, the import began on {iso_date(start)}.")
-        else:
-            start = _EARLIEST
-        if start >= end:
-            limit = "in the future" if start >= now_ms() else f"after end_date {args.end_date}"
-            raise InvalidInput(f"start_date {iso_date(start)} is {limit}. Give an earlier one.")
-        return max(start, _EARLIEST), end
 
     def _download(self, exchange: str, sources: Sequence[Source], wanted: Span) -> None:
         importer, main = self.importer, sources[-1]

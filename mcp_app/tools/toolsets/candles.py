@@ -17,10 +17,15 @@ def candles_import(call: Call, args: ImportArguments) -> ImportResult:
     """Store candles in the cache: download them from an exchange, Yahoo or Alpha Vantage, copy them from a Jesse
     database, or read files (CSV, JSON, Parquet, Feather, xlsx, zip, gzip; a folder or a glob). Layout, timeframe and
     time unit are detected, and the answer says how files were read. Importing twice changes nothing; overlaps merge.
+    kind="funding" stores a perpetual's funding rates, from files, Binance, Bybit or Hyperliquid; runs then pay them.
 
     Call candles_available first to see what is there. Import from before the backtest's start, since indicators need
     240 bars of warm-up. Then call backtest.
     """
+    if args.kind == "funding":
+        from mcp_app.research.importing.funding import import_funding
+
+        return import_funding(args, call.importer)
     if args.chosen_source == "file":
         from mcp_app.research.importing.files import import_files
 
@@ -34,6 +39,7 @@ def candles_import(call: Call, args: ImportArguments) -> ImportResult:
 def candles_available(call: Call, args: AvailableArguments) -> AvailableResult:
     """List the cached series with their first and last candle and their longest gaps (end is when candles resume).
     Nights, weekends and holidays of a market that closes are not gaps. Flat runs, spikes and splits are flagged.
+    Stored funding is listed too.
 
     Call it before backtest to choose dates, and candles_import to fill what is missing. The gaps view of candles_query
     has every gap.
@@ -47,7 +53,8 @@ def candles_available(call: Call, args: AvailableArguments) -> AvailableResult:
 def candles_query(call: Call, args: QueryArguments) -> QueryAnswer:
     """Run one read-only DuckDB SELECT. Views: candles(exchange, symbol, timeframe, time, timestamp, open, high, low,
     close, volume), with time in UTC and timestamp in ms; gaps(exchange, symbol, timeframe, start_time, end_time,
-    missing_candles); results(result_id, kind, strategy, symbol, sharpe_ratio, …); trades(result_id, symbol, type,
+    missing_candles); funding(exchange, symbol, time, timestamp, rate);
+    results(result_id, kind, strategy, symbol, sharpe_ratio, …); trades(result_id, symbol, type,
     opened_at, closed_at, pnl, …). DESCRIBE shows all columns. The macro bars('4h') gives larger bars:
     SELECT time, close FROM bars('1D') WHERE symbol = 'BTC-USDT' ORDER BY time.
 
