@@ -4,7 +4,7 @@ import json
 import math
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from typing import Self
 
@@ -142,11 +142,16 @@ class Loader:
     def _loaded(self, series: Sequence[Series], markets: tuple[Market, ...], start: int, end: int) -> LoadedMarkets:
         for one in series:
             self._note_quality(one, start, end)
+        markets = tuple(self._with_funding(*pair, end) for pair in zip(series, markets, strict=True))
         annualization = 252 if all(one.closes for one in series) else 365
         self._note_sampling(markets, annualization)
         if min(self.needed) < self.warm_up:
             self._note_short_warm_up(markets)
         return LoadedMarkets(markets, start, end, annualization, tuple(dict.fromkeys(self.warnings)))
+
+    def _with_funding(self, one: Series, market: Market, end: int) -> Market:
+        first = int((market.warmup if len(market.warmup) else market.candles)[0, TIME])
+        return replace(market, funding=self.view.funding(one.exchange, one.symbol, first, end))
 
     def _observe(self, one: Series) -> Floats:
         """Return the range's bars, on Jesse's grid, and enough before it for the warm-up if there are that many."""

@@ -157,8 +157,8 @@ def test_a_run_gets_what_was_paid_by_its_end_and_keeps_its_digest(importing, app
 
     before = market(app.candles)
     importing(plain(SHORT))
-    assert_array_equal(market(app.candles).funding, SHORT[6:16])
-    assert_array_equal(market(app.store.view(START + 4 * DAY_MS)).funding, SHORT[6:13])
+    assert_array_equal(market(app.candles).funding, SHORT[7:16])
+    assert_array_equal(market(app.store.view(START + 4 * DAY_MS)).funding, SHORT[7:13])
     assert market(app.candles).digest == before.digest
     assert market(app.candles).funding_digest != before.funding_digest
 
