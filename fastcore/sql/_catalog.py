@@ -7,17 +7,16 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from fastcore._query_reads import TIMEFRAME_MACRO, literal
 from fastcore.candles import FUNDING, CandleView, Series, candle_frame
 from fastcore.checks import Floats, candle_rows
-from fastcore.times import MINUTE_MS, TIMEFRAMES, timeframe_name
+from fastcore.times import timeframe_name
 
 Key = tuple[str, str, str]
 
 _LABELS = ("exchange", "symbol", "timeframe")
-_MINUTES = " ".join(f"WHEN '{name}' THEN {minutes}" for name, minutes in TIMEFRAMES.items())
 _MACROS = f"""\
-CREATE OR REPLACE MACRO timeframe_ms(size) AS {MINUTE_MS}::BIGINT * CASE translate(size, 'Hdw', 'hDW') {_MINUTES}
-    ELSE error('Use one of these timeframes: {" ".join(TIMEFRAMES)}') END;
+{TIMEFRAME_MACRO}
 CREATE OR REPLACE MACRO bars(size) AS TABLE
     WITH built AS (
         SELECT exchange, symbol, timeframe, floor(timestamp / (SELECT timeframe_ms(size)))::BIGINT AS slot,
@@ -40,6 +39,7 @@ class Catalog:
     files: tuple[Path, ...] = ()
     rows: Mapping[Key, Floats] = field(default_factory=dict)
     tables: Mapping[str, pl.DataFrame] = field(default_factory=dict)
+    series: tuple[Series, ...] | None = None  # what the files and rows hold; if given, answers say what they read
 
     @classmethod
     def of_view(cls, view: CandleView, series: Sequence[Series] | None = None) -> "Catalog":
@@ -54,7 +54,7 @@ class Catalog:
         for one in series:
             whole, rows[one.exchange, one.symbol, one.timeframe] = view.files(one)
             files += whole
-        return cls(tuple(files), rows, {"gaps": _gaps(series), "funding": _funding(funding)})
+        return cls(tuple(files), rows, {"gaps": _gaps(series), "funding": _funding(funding)}, tuple(series))
 
     @classmethod
     def of_rows(cls, rows: Mapping[Key, Floats], funding: Mapping[tuple[str, str], Floats] | None = None) -> "Catalog":
@@ -90,10 +90,6 @@ class Catalog:
 def _scan(paths: Sequence[Path]) -> str:
     listed = ",\n        ".join(literal(str(path)) for path in paths)
     return f"read_parquet([{listed}], hive_partitioning = false)"
-
-
-def literal(text: str) -> str:
-    return "'" + text.replace("'", "''") + "'"
 
 
 def _funding(events: Mapping[tuple[str, str], Floats]) -> pl.DataFrame:

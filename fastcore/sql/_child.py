@@ -13,6 +13,7 @@ _MACHINE_FACTS = ("/sys/fs/cgroup", "/proc/self/cgroup", "/proc/meminfo", "/proc
 
 
 def _answer(request: dict[str, Any]) -> dict[str, Any]:
+    from fastcore._query_reads import prices_read
     from fastcore._system.sandbox import confine, python_paths
     from fastcore.errors import CodedError
 
@@ -29,8 +30,21 @@ def _answer(request: dict[str, Any]) -> dict[str, Any]:
 
     import duckdb
 
+    def reads(answer: dict[str, Any] | None) -> list[Any]:
+        if request["extents"] is None:
+            return []
+        return prices_read(
+            connection, duckdb.connect(config=_settings(request)), request["sql"], request["extents"], answer
+        )
+
     try:
-        return _select(_connect(request), request)
+        connection = _connect(request)
+        try:
+            answer = _select(connection, request)
+        except (duckdb.InvalidInputException, duckdb.ConversionException, duckdb.OutOfRangeException) as error:
+            # These messages can quote what was read.
+            return {"code": "invalid_argument", "message": _explained(error), "prices_read": reads(None)}
+        return answer if "code" in answer else answer | {"prices_read": reads(answer)}
     except duckdb.InterruptException:
         code, message = (
             "timeout",
@@ -44,14 +58,16 @@ def _answer(request: dict[str, Any]) -> dict[str, Any]:
     except duckdb.PermissionException:
         code, message = "permission_denied", "SQL can read only its views. SHOW TABLES lists them."
     except (duckdb.Error, ValueError, OverflowError, RecursionError, TypeError) as error:
-        code, message = "invalid_argument", f"{str(error)[:1200]}\nSHOW TABLES lists the views; DESCRIBE gives columns."
+        code, message = "invalid_argument", _explained(error)
     return {"code": code, "message": message}
 
 
-def _connect(request: dict[str, Any]) -> Any:
-    import duckdb
+def _explained(error: Exception) -> str:
+    return f"{str(error)[:1200]}\nSHOW TABLES lists the views; DESCRIBE gives columns."
 
-    settings = {
+
+def _settings(request: dict[str, Any]) -> dict[str, Any]:
+    return {
         "autoinstall_known_extensions": False,
         "autoload_known_extensions": False,
         "python_enable_replacements": False,
@@ -60,7 +76,12 @@ def _connect(request: dict[str, Any]) -> Any:
         "memory_limit": f"{request['memory_mb']}MB",
         "threads": request["threads"],
     }
-    connection = duckdb.connect(config=settings)
+
+
+def _connect(request: dict[str, Any]) -> Any:
+    import duckdb
+
+    connection = duckdb.connect(config=_settings(request))
     connection.execute(
         f"""{request["script"]}
         SET enable_progress_bar = false;

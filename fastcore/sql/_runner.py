@@ -6,16 +6,19 @@ import sys
 import tempfile
 import threading
 import time
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 import psutil
 
+from fastcore._query_reads import literal
+from fastcore.candles import Series
 from fastcore.errors import CodedError, InvalidInput, LimitExceeded
 from fastcore.progress import Progress
-from fastcore.sql._catalog import Catalog, literal
+from fastcore.sql._catalog import Catalog
 from fastcore.threads import available_cores
 
 _CHILD = Path(__file__).with_name("_child.py")
@@ -26,10 +29,18 @@ _SLOTS = threading.BoundedSemaphore(max(2, available_cores() // 2))
 
 @dataclass(frozen=True)
 class QueryResult:
+    """A query's answer.
+
+    ``prices_read`` has the symbol, start and end (half-open, in ms) of the prices, volumes, funding rates and trade
+    outcomes that the query read. Counts and times alone leave it empty. A failure that may have quoted a value
+    has the same list in its ``detail``.
+    """
+
     columns: list[str]
     rows: list[list[Any]]  # JSON values, but for NaN and infinity; times are ISO text in UTC
     truncated: bool
     types: list[str]  # DuckDB's, one for each column
+    prices_read: list[tuple[str, int, int]] = field(default_factory=list)
 
 
 def run_query(
@@ -53,6 +64,7 @@ def run_query(
                 "sql": sql,
                 "script": f"SET allowed_paths = [{', '.join(literal(str(path)) for path in paths)}];\n{script}",
                 "paths": [str(path) for path in paths],
+                "extents": None if catalog.series is None else _extents(catalog.series),
                 "max_rows": max_rows,
                 "max_bytes": max_bytes,
                 "timeout": timeout,
@@ -63,9 +75,19 @@ def run_query(
             reply = _ask_child(request, folder, timeout, progress)
     except (OSError, pl.exceptions.PolarsError) as error:
         raise CodedError("execution_failed", f"The query could not start: {error}. Is the disk full?") from error
+    if reads := reply.pop("prices_read", None):
+        reply["prices_read"] = list(map(tuple, reads))
     if "code" in reply:
-        raise CodedError(reply["code"], reply["message"])
+        raise CodedError(**reply)
     return QueryResult(**reply)
+
+
+def _extents(series: Sequence[Series]) -> list[dict[str, Any]]:
+    return [
+        {"exchange": one.exchange, "symbol": one.symbol, "timeframe": one.timeframe, "timestamp": ms}
+        for one in series
+        for ms in (one.first, one.last)
+    ]
 
 
 def _ask_child(request: dict[str, Any], folder: str, timeout: float, progress: Progress) -> dict[str, Any]:

@@ -46,6 +46,39 @@ def test_the_macro_builds_larger_bars(catalog):
     assert_allclose(run_query(sql, catalog).rows, resampled(PAST, 240), rtol=1e-13)
 
 
+A, B = ("A-USD", ms("2024-01-30"), ms("2024-02-03 10:30")), ("B-USD", ms("2024-01-30"), ms("2024-01-30 00:25"))
+JANUARY = "A-USD", ms("2024-01-30"), ms("2024-02-01")
+
+
+@pytest.mark.parametrize(
+    ("sql", "read"),
+    [
+        ("SELECT symbol, count(*), max(time) FROM (FROM candles) JOIN gaps USING (symbol) GROUP BY 1", []),
+        ("DESCRIBE candles", []),
+        ("SELECT count(*), max(candles) FROM bars('1h')", []),
+        ("SUMMARIZE candles", [A, B]),
+        ("SELECT max(time) FROM query_table('can' || 'dles') WHERE close > 1e9 AND exchange = 'O''Hare'", [B]),
+        ("SELECT hour(time), avg(close / open) FROM candles WHERE symbol IN ('A-USD', 'C') GROUP BY 1", [A]),
+        ("SELECT max(c) FROM candles c WHERE symbol LIKE 'A%' AND time < '2024-02-01'", [JANUARY]),
+        ("WITH b AS (FROM bars('4h') WHERE month(time) = 1) SELECT sum(low) FROM b WHERE symbol = 'A-USD'", [JANUARY]),
+        ("FROM (SELECT time, lead(close, 999) OVER (ORDER BY time) FROM candles) WHERE time < '2024-01-31'", [A, B]),
+        ("FROM candles WHERE timeframe = '5m' ORDER BY time DESC LIMIT 2", [("A-USD", PAST[-2, 0], PAST[-1, 0] + 1)]),
+        ("FROM candles ORDER BY close LIMIT 1", [A, B]),
+        ("SELECT time - INTERVAL 1 YEAR AS time, close FROM candles LIMIT 1", [A, B]),
+    ],
+)
+def test_an_answer_says_whose_prices_it_read(catalog, sql, read):
+    assert run_query(sql, catalog).prices_read == read
+
+
+def test_prices_count_as_read_from_a_views_own_file_or_in_an_error(catalog):
+    path = str(catalog.files[0]).replace("'", "''")
+    assert run_query(f"SELECT max(close) FROM read_parquet('{path}')", catalog).prices_read == [A, B]
+    with pytest.raises(CodedError) as raised:
+        run_query("SELECT error(max(close)::TEXT) FROM candles WHERE symbol = 'B-USD'", catalog)
+    assert raised.value.detail["prices_read"] == [B]
+
+
 def test_rows_and_bytes_are_capped(catalog):
     exact, more = (run_query(f"FROM range({count})", catalog, max_rows=3) for count in (3, 10**12))
     assert (exact.truncated, more.truncated, more.rows) == (False, True, [[0], [1], [2]])
