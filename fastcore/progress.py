@@ -22,6 +22,7 @@ class Progress:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._cancelled = threading.Event()
+        self.cancel_flag = bytearray(1)  # for compiled loops, which can read memory but cannot ask
         self.message = ""
         self.stages = 0
         self.stage_started = time.monotonic()
@@ -65,6 +66,7 @@ class Progress:
 
     def cancel(self) -> None:
         self._cancelled.set()
+        self.cancel_flag[0] = 1
 
     @property
     def cancelled(self) -> bool:

@@ -8,7 +8,8 @@ import numpy as np
 from numba import njit
 
 from fastcore.checks import Floats
-from fastcore.engine._memory import NONE, codes, floats, inlined, kernel
+from fastcore.engine._jit import codes, inlined, kernel
+from fastcore.engine._memory import NONE
 
 # The commonest come first. ``nonzero`` is the engine's own: its operand, or NaN in place of zero.
 OPERATIONS = (
@@ -28,12 +29,12 @@ MUST_BE_FINITE = OPERATIONS[INT:]  # Python raises where these give NaN or infin
 _POWERS_OF_TEN = np.array([float(10**power) for power in range(23)])  # all that a float holds exactly
 
 
-@kernel
+@inlined
 def is_true(value: float) -> bool:
     return (value != 0.0) & (value != NONE)
 
 
-@kernel
+@inlined
 def _product_error(a: float, b: float) -> float:
     """Return what rounding takes from ``a * b``, exactly (Dekker, 1971)."""
     a_high = a * 134217729.0 - (a * 134217729.0 - a)
@@ -148,7 +149,7 @@ def _operate_slowly(operation: int, a: float, b: float) -> float:
 
 @kernel
 def operate_on_columns(operation: int, out: Floats, a: Floats, b: Floats, count: int) -> None:
-    """``operate`` along pointers. The common operations have loops of their own, which use vector instructions."""
+    """``operate`` along columns. The common operations have loops of their own, which use vector instructions."""
     # fmt: off
     if operation == ADD:
         for i in range(count): out[i] = a[i] + b[i]
@@ -182,5 +183,5 @@ def operate_on_columns(operation: int, out: Floats, a: Floats, b: Floats, count:
 @njit(cache=True, nogil=True)
 def combine_nb(operation: int, a: Floats, b: Floats) -> Floats:
     out = np.empty(len(a))
-    operate_on_columns(operation, floats(out.ctypes.data), floats(a.ctypes.data), floats(b.ctypes.data), len(a))
+    operate_on_columns(operation, out, a, b, len(a))
     return out

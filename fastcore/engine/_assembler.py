@@ -1,5 +1,6 @@
 """Turns a program into instructions for the interpreter, and its gates into instructions over columns."""
 
+from collections.abc import Collection
 from functools import cache
 from typing import Any
 
@@ -7,18 +8,21 @@ import numpy as np
 
 from fastcore.checks import Floats, Ints
 from fastcore.engine import _interpreter as op
+from fastcore.engine import _waking as gate
 from fastcore.engine._arithmetic import OPERATIONS
 from fastcore.engine._columns import History, parameter_names
-from fastcore.engine._entry import FROM_COLUMN, FROM_REGISTER
-from fastcore.engine._gates import ALWAYS, find_gates
-from fastcore.engine._memory import RAISED, UNSET, encode
-from fastcore.engine._simplify import TAKES_NONE, optional_values, simplify
-from fastcore.engine._steps import not_compilable
+from fastcore.engine._failures import RAISED, not_compilable
+from fastcore.engine._gates import find_gates
+from fastcore.engine._memory import encode
+from fastcore.engine._simplify import TAKES_NONE
+from fastcore.engine._state import LEVEL_KINDS, UNSET
+from fastcore.engine._strategy import NO_HOOK, RETURNS_TRUE
 from fastcore.errors import InvalidInput
 from fastcore.tree import (
     FILL_HOOKS,
     HOOKS,
     PROPERTIES,
+    SHARED,
     Apply,
     Assign,
     Block,
@@ -32,22 +36,26 @@ from fastcore.tree import (
     Indicator,
     Lag,
     Liquidate,
+    Load,
     Local,
+    OnSymbol,
     OrderValue,
     Param,
     Program,
     Property,
+    Rank,
     Return,
     SetOrders,
     State,
+    Store,
     While,
     Window,
     children,
     stage,
 )
 
-_KINDS = ("buy", "sell", "stop_loss", "take_profit")
 _PROPERTY_CODES = {name: code for code, name in enumerate(PROPERTIES)}
+_LOGIC = {"and": gate.BOTH, "bool": gate.BOTH, "or": gate.EITHER, "not": gate.NOT}
 _LARGEST_INLINE = 48  # a market expression with more terms becomes a column
 _COSTLY = ("floordiv", "mod", "pow", "exp", "log", "log2", "log10", "sin", "cos", "tan", "atan", "tanh")
 _LARGEST_GATES = 250  # beyond this many operations, testing the gates costs more than they save
@@ -55,26 +63,29 @@ _MAX_INSTRUCTIONS = 200_000
 
 
 class Assembly:
-    """A program as arrays. Registers hold its constants, parameters, variables and intermediate values."""
+    """A simplified program as arrays. Registers hold its constants, parameters, variables and intermediate values.
 
-    def __init__(self, program: Program) -> None:
+    ``optional`` holds the expressions that may be None. All routes of a run add to ``shared``, which numbers their
+    common variables, and to ``failures``.
+    """
+
+    def __init__(
+        self, program: Program, optional: Collection[Expr], shared: dict[str, int], failures: list[Fail]
+    ) -> None:
         if unknown := program.hooks.keys() - set(HOOKS):
             raise InvalidInput(f"{min(unknown)!r} is not a hook. Use {', '.join(HOOKS)}.")
         self.columns: dict[Expr | History, int] = {}
         self.live_columns: dict[Expr, int] = {}  # those that a hook may read inside a bar
-        self.failures: list[Fail] = []
+        self.arrays: dict[str, int] = {}
+        self.routes_read: set[int] = set()
+        self._optional, self._shared, self._failures = optional, shared, failures
         self.register_of: dict[Any, int] = {}
         self._code: list[list[int]] = []
         self._exits: list[list[list[int]]] = []  # the jumps that leave each enclosing loop
         self._temporaries = 0
         self._in_fill = False
         self._size = cache(lambda expr: 1 if _is_leaf(expr) else 1 + sum(map(self._size, children(expr))))
-        try:
-            program = simplify(program)
-            self._optional = optional_values(program)
-            self.hooks: Ints = np.array([self._hook(name, program.hooks.get(name)) for name in HOOKS], np.int64)
-        except RecursionError:
-            raise not_compilable("the strategy is nested too deeply") from None
+        self.hooks: Ints = np.array([self._hook(name, program.hooks.get(name)) for name in HOOKS], np.int64)
         self.gates = self._gates(program)
         self._register(Const(None))
         self.code: Ints = np.array(self._code, np.int64)
@@ -85,6 +96,15 @@ class Assembly:
 
     def _register(self, key: Any) -> int:
         return self.register_of.setdefault(key, len(self.register_of))
+
+    def _shared_slot(self, name: str) -> int:
+        return self._shared.setdefault(name, len(self._shared))
+
+    def _array(self, name: str) -> int:
+        return self.arrays.setdefault(name, len(self.arrays))
+
+    def _column(self, expr: Expr | History) -> int:
+        return self.columns.setdefault(expr, len(self.columns))
 
     def _emit(self, operation: int, target: int = 0, a: int = 0, b: int = 0) -> list[int]:
         if len(self._code) > _MAX_INSTRUCTIONS:
@@ -97,8 +117,13 @@ class Assembly:
             jump[1] = 4 * len(self._code)
 
     def _hook(self, name: str, block: Block | None) -> int:
-        if block is None or (not block and name not in ("filters", "should_cancel_entry")):
-            return -1
+        match block:
+            case None:
+                return RETURNS_TRUE if name in ("filters", "should_cancel_entry") else NO_HOOK
+            case ():
+                return NO_HOOK
+            case (Return(Const(value)),):
+                return RETURNS_TRUE if value else NO_HOOK
         start = 4 * len(self._code)
         self._in_fill = name in (*FILL_HOOKS, "before_terminate")
         self._block((*block, Return()))
@@ -108,6 +133,10 @@ class Assembly:
         for statement in block:
             self._temporaries = 0
             match statement:
+                case Assign(target, value) if _is_shared(target):
+                    self._emit(op.WRITE_SHARED, self._shared_slot(target.name), self._value(value))
+                case Store(array, index, value):
+                    self._emit(op.STORE, self._value(value), self._array(array), self._number(index))
                 case Assign(target, value):
                     self._into(self._register(target), value)
                 case If(test, then, otherwise):
@@ -127,9 +156,9 @@ class Assembly:
                 case SetOrders(kind, levels, append):
                     pairs = [(self._number(qty), self._number(price)) for qty, price in levels or ()]
                     if not append:
-                        self._emit(op.CLEAR_LEVELS, _KINDS.index(kind), UNSET if levels is None else 0)
+                        self._emit(op.CLEAR_LEVELS, LEVEL_KINDS.index(kind), UNSET if levels is None else 0)
                     for pair in pairs:
-                        self._emit(op.ADD_LEVEL, _KINDS.index(kind), *pair)
+                        self._emit(op.ADD_LEVEL, LEVEL_KINDS.index(kind), *pair)
                 case While(test, body):
                     top = 4 * len(self._code)
                     self._exits.append(self._jumps(test, False))
@@ -141,8 +170,8 @@ class Assembly:
                 case Liquidate():
                     self._emit(op.LIQUIDATE)
                 case Fail():
-                    self._emit(op.RAISE, 0, RAISED + len(self.failures))
-                    self.failures.append(statement)
+                    self._emit(op.RAISE, 0, RAISED + len(self._failures))
+                    self._failures.append(statement)
 
     def _jumps(self, test: Expr, truth: bool) -> list[list[int]]:
         """Emit a test. Return the jumps that it takes when it has this truth; otherwise it falls through."""
@@ -164,7 +193,7 @@ class Assembly:
 
     def _value(self, expr: Expr) -> int:
         """Emit an expression, and return the register that then holds it."""
-        if isinstance(expr, Const | Param | Local | State):
+        if isinstance(expr, Const | Param | Local | State) and not _is_shared(expr):
             return self._register(expr)
         self._temporaries += 1
         target = self._register(self._temporaries)
@@ -183,33 +212,33 @@ class Assembly:
             case Candle("close", None, Const(0)):
                 self._emit(op.PRICE, target)
             case _ if self._is_column(expr):
-                column = self.columns.setdefault(expr, len(self.columns))
+                column = self._column(expr)
                 if self._in_fill and not _is_settled(expr):
                     self._emit(
                         op.LIVE_COLUMN, target, column, self.live_columns.setdefault(expr, len(self.live_columns))
                     )
                 else:
                     self._emit(op.COLUMN, target, column)
-            case Lag(inner, bars, timeframe):
-                count, back = self._value(Candle("count", timeframe)), self._number(bars)
-                self._emit(op.BARS_BACK, count, count, back)
-                newest = self._emit(op.JUMP_UNLESS, 0, back)
-                self._emit(
-                    op.EARLIER, target, self.columns.setdefault(History(inner, timeframe), len(self.columns)), count
-                )
-                past = self._emit(op.JUMP)
-                self._land(newest)
-                self._into(target, inner)
-                self._land(past)
-            case Property(name):
-                self._emit(op.READ, target, _PROPERTY_CODES[name])
+            case Lag():
+                self._look_back(target, expr)
+            case OnSymbol(Lag() as lag, symbol):
+                self._look_back(target, lag, symbol)
+            case OnSymbol() | Rank():
+                raise not_compilable("a value of another symbol depends on the state of the run")
+            case Property(name, route):
+                self.routes_read.add(route or 0)
+                self._emit(op.READ, target, _PROPERTY_CODES[name], op.OWN_ROUTE if route is None else route)
+            case State(name) if _is_shared(expr):
+                self._emit(op.READ_SHARED, target, self._shared_slot(name))
+            case Load(array, index):
+                self._emit(op.LOAD, target, self._array(array), self._number(index))
             case OrderValue(kind, field, level):
                 if level < 0:
                     raise not_compilable("an order's level is counted from the end")
                 self._emit(
                     op.READ_LEVEL,
                     target,
-                    _KINDS.index(kind),
+                    LEVEL_KINDS.index(kind),
                     -1 if field == "count" else 2 * level + (field == "price"),
                 )
             case Apply("and" | "or" as name, (left, right)):
@@ -233,32 +262,68 @@ class Assembly:
             case _:
                 self._emit(op.MOVE, target, self._value(expr))
 
+    def _look_back(self, target: int, lag: Lag, symbol: str | None = None) -> None:
+        """Emit a lag whose number of bars only the run knows."""
+
+        def there(expr: Expr) -> Expr:
+            return expr if symbol is None else OnSymbol(expr, symbol)
+
+        count, back = self._value(there(Candle("count", lag.timeframe))), self._number(lag.bars)
+        self._emit(op.BARS_BACK, count, count, back)
+        newest = self._emit(op.JUMP_UNLESS, 0, back)
+        self._emit(op.EARLIER, target, self._column(History(lag.of, lag.timeframe, symbol)), count)
+        past = self._emit(op.JUMP)
+        self._land(newest)
+        self._into(target, there(lag.of))
+        self._land(past)
+
     def _gates(self, program: Program) -> Ints:
         rows: list[tuple[int, ...]] = []
 
-        @cache
-        def slot(expr: Expr) -> int:
-            if isinstance(expr, Const | Param):
-                rows.append((FROM_REGISTER, self._register(expr), 0))
-            elif isinstance(expr, Apply) and expr not in self.columns and not _is_slow(expr):
-                rows.append((OPERATIONS.index(expr.operator), slot(expr.operands[0]), slot(expr.operands[-1])))
-            else:
-                rows.append((FROM_COLUMN, self.columns.setdefault(expr, len(self.columns)), 0))
+        def slot(operation: int, a: int, b: int) -> int:
+            rows.append((operation, a, b))
             return len(rows) - 1
+
+        def is_worked_out(expr: Expr) -> bool:
+            return expr not in self.columns and not _is_slow(expr)
+
+        @cache
+        def number(expr: Expr) -> int:
+            if isinstance(expr, Const | Param):
+                return slot(gate.FROM_REGISTER, self._register(expr), 0)
+            if isinstance(expr, Apply) and is_worked_out(expr):
+                return slot(OPERATIONS.index(expr.operator), number(expr.operands[0]), number(expr.operands[-1]))
+            return slot(gate.FROM_COLUMN, self._column(expr), 0)
+
+        @cache
+        def truth(expr: Expr) -> int:
+            match expr:
+                case Const(value):
+                    return slot(gate.FIXED, bool(value), 0)
+                case Apply(name, operands) if name in _LOGIC and is_worked_out(expr):
+                    return slot(_LOGIC[name], truth(operands[0]), truth(operands[-1]))
+                case Apply("lt" | "le" | "gt" | "ge" as name, operands) if is_worked_out(expr):
+                    small, large = operands if name in ("lt", "le") else operands[::-1]
+                    return slot(gate.LESS if name in ("lt", "gt") else gate.AT_MOST, number(small), number(large))
+            return slot(gate.TRUTH, number(expr), number(expr))
 
         needed = dict(self.columns)
         try:
-            outputs = tuple(map(slot, find_gates(program, self._optional)))
+            outputs = tuple(map(truth, find_gates(program, self._optional)))
             if len(rows) <= _LARGEST_GATES:
                 return np.array([*rows, outputs], np.int64)
         except RecursionError:
             pass
         self.columns = needed
-        return np.array([(FROM_REGISTER, self._register(ALWAYS), 0), (0, 0, 0)], np.int64)
+        return np.array([(gate.FIXED, True, 0), (0, 0, 0)], np.int64)
+
+
+def _is_shared(expr: Expr) -> bool:
+    return isinstance(expr, State) and expr.name.startswith(SHARED)
 
 
 def _is_leaf(expr: Expr) -> bool:
-    return isinstance(expr, Candle | Indicator | Window | Lag) and stage(expr) != "run"
+    return isinstance(expr, Candle | Indicator | Window | Lag | OnSymbol | Rank) and stage(expr) != "run"
 
 
 def _is_slow(expr: Expr) -> bool:

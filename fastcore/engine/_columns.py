@@ -1,23 +1,29 @@
 """Values of market expressions: as cached columns with one value for each closed bar, or at moments inside bars."""
 
 import dataclasses
+import struct
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
+from cachetools import FIFOCache
 
 from fastcore.checks import Floats, Ints
+from fastcore.costs import Funding
 from fastcore.engine._arithmetic import OPERATIONS, combine_nb
-from fastcore.engine._memory import MOMENT_KEY, NONE, address, encode
-from fastcore.engine._steps import Schedule, not_compilable, running_candles_nb
-from fastcore.engine._windows import FUNCTIONS, window_nb
+from fastcore.engine._candles import MarketCandles, Moments
+from fastcore.engine._failures import not_compilable
+from fastcore.engine._memory import NONE, encode, span_of
+from fastcore.engine._state import IN_MINUTE, MOMENT_KEY
+from fastcore.engine._steps import Schedule, Steps, minute_steps
+from fastcore.engine._windows import FUNCTIONS, covariance_nb, window_nb
 from fastcore.errors import CodedError
 from fastcore.indicators import Bars, FormingBars, has_kernel, indicator_columns
-from fastcore.market import CLOSE, HIGH, LOW, OPEN, TIME, VOLUME
-from fastcore.times import MINUTE_MS, TIMEFRAMES
+from fastcore.market import CLOSE, HIGH, LOW, OPEN, Market
+from fastcore.times import MINUTE_MS
 from fastcore.tree import (
     Apply,
     Candle,
@@ -27,7 +33,9 @@ from fastcore.tree import (
     Indicator,
     Lag,
     Node,
+    OnSymbol,
     Param,
+    Rank,
     Value,
     Window,
     constant_value,
@@ -38,16 +46,19 @@ from fastcore.tree import (
 
 ColumnProvider = Callable[..., Mapping[str, Floats]]  # called like fastcore.indicators.indicator_columns
 Values = Mapping[str, Value]
+Column = tuple[bytes, Floats]  # a span as the kernels read it, and the array that it points into
 
-CACHE_BYTES = 256 * 2**20
+CACHE_BYTES = 256 * 2**20  # for one market; several get up to four times as much between them
+_NOW = Const(0)
 
 
 @dataclass(frozen=True, eq=False)
 class History(Node):
-    """A column over the closed bars of any timeframe, for a run to look back into."""
+    """A column over the closed bars of any timeframe and symbol, for a run to look back into."""
 
     of: Expr
     timeframe: str | None
+    symbol: str | None
 
 
 @lru_cache(maxsize=4096)
@@ -55,184 +66,261 @@ def parameter_names(expr: Node) -> tuple[str, ...]:
     return tuple(node.name for node in walk(expr) if isinstance(node, Param))
 
 
-@dataclass(frozen=True, eq=False)
-class _Points:
-    """Some moments, at each of which the strategy sees the candles up to the end of a step or a part of it."""
-
-    steps: Ints
-    closing: str | None = None  # the timeframe whose bars close at exactly these steps
-    partial: Floats | None = None  # each step's candle so far
-    memo: dict[Any, Any] = dataclasses.field(default_factory=dict)
-
-
 class Columns:
-    """The columns of one market. The oldest are dropped once they fill ``CACHE_BYTES``. Safe for several threads."""
+    """The columns of a run's markets. The oldest are dropped once they fill the cache. Safe for several threads."""
 
     def __init__(
-        self, schedule: Schedule, candles: Floats, timeframes: tuple[str, ...], window: int, provider: ColumnProvider
+        self,
+        schedule: Schedule,
+        steps: Sequence[Steps],
+        markets: Sequence[Market] | None,
+        routes: Sequence[tuple[str, str]],
+        timeframes: Sequence[str],
+        window: int,
+        provider: ColumnProvider,
     ) -> None:
-        self._schedule, self._candles, self._timeframes = schedule, candles, timeframes
+        self._schedule, self._routes, self._timeframes = schedule, routes, timeframes
         self._window, self._provider = window, provider
-        self._cache: dict[Any, tuple[Any, int]] = {}
-        self._bytes = 0
+        self.markets = {one.symbol: MarketCandles(one) for one in steps}
+        self._rows = {market.symbol: market for market in markets or ()}
+        self._minutes: dict[str, MarketCandles] = {}
+        self._moments: dict[tuple[MarketCandles, str, str | None], Moments] = {}
+        self._cache: FIFOCache[Any, Any] = FIFOCache(CACHE_BYTES * min(len(steps), 4), getsizeof=_size)
+        self._ready: dict[tuple[int, Node], dict[Any, Column]] = {}
         self._lock = threading.Lock()
-        self._closings = {name: _Points(schedule.buckets(TIMEFRAMES[name])[1], name) for name in timeframes}
-        self._running: dict[str, Floats] = {}
 
-    def column(self, expr: Expr | History, names: tuple[str, ...], values: Values) -> tuple[Floats, int]:
-        """Return a column over the route's bars, with its address. ``names`` are the parameters that it reads."""
-        key = (expr, *[values[name] for name in names])
-        if found := self._cache.get(key):
-            return found[0]
-        shown, timeframe = (
-            (expr.of, self._timeframe(expr)) if isinstance(expr, History) else (expr, self._timeframes[0])
-        )
-        column = np.ascontiguousarray(self._at(shown, self._closings[timeframe], values), np.float64)
-        if column.shape != self._closings[timeframe].steps.shape:
+    def ready(self, route: int, expr: Expr | History) -> dict[Any, Column]:
+        """Return where callers keep what ``column`` gave, by their own keys. It is dropped with the cache's entries."""
+        return self._ready.setdefault((route, expr), {})
+
+    def column(self, route: int, expr: Expr | History, values: Values) -> Column:
+        """Return a column over a route's bars, the warm-up included."""
+        symbol, timeframe = self._routes[route]
+        moments, back = self._closings(self.markets[symbol], timeframe, timeframe), 0
+        if isinstance(expr, History):
+            market = self._market(expr.symbol or symbol)
+            expr, moments = expr.of, self._closings(market, timeframe, self._timeframe(expr, moments))
+        elif (lagged := _as_lag(expr)) and lagged.timeframe is None:
+            # No run reads the warm-up's bars, so a column that starts a little early serves for the lagged one.
+            first_traded = moments.market.bar_of_step(timeframe)[max(moments.market.timeline.warm - 1, 0)]
+            if (bars := _count(lagged.bars, values)) <= first_traded:
+                expr, back = lagged.of, bars
+        column = np.ascontiguousarray(self._at(expr, moments, values), np.float64)
+        if column.shape != moments.steps.shape:
             raise CodedError("execution_failed", "An indicator's column does not have one value for each bar.")
-        return self._keep(key, (column, address(column)), column.nbytes)
+        address, size = span_of(column)
+        return struct.pack("qq", address - 8 * back, size), column
 
-    def inside_bars(self, exprs: list[Expr], requests: Floats, values: Values) -> list[Floats]:
-        """Return each expression's values at the moments that the kernel has asked about."""
-        step, opening, high, low, volume = requests[:, MOMENT_KEY:].T
-        steps = step.astype(np.int64) + self._schedule.warm
-        partial = np.column_stack((self._candles[steps, TIME], opening, requests[:, 1], high, low, volume))
-        points = _Points(steps, partial=partial)
-        return [self._at(expr, points, values) for expr in exprs]
+    def inside_bars(self, route: int, exprs: Sequence[Expr], requests: Floats, values: Values) -> list[Floats]:
+        """Return each expression's values at the moments that a route's hooks have asked about."""
+        symbol, timeframe = self._routes[route]
+        market, (times, close, *_, stands) = self.markets[symbol], requests[:, :MOMENT_KEY].T
+        _, step, opening, high, low, volume = requests[:, MOMENT_KEY:].T
+        steps = market.timeline.step_at(self._schedule.ends[step.astype(np.int64)])
+        partial = np.column_stack((market.timeline.times[steps], opening, close, high, low, volume))
+        moments = Moments(market, timeframe, steps, False, None, times, partial, stands == IN_MINUTE)
+        return [self._at(expr, moments, values) for expr in exprs]
 
-    def bars(self, timeframe: str) -> Bars:
-        """Return the closed bars of a timeframe, warm-up included."""
-        closed = self._seen(timeframe, self._closings[timeframe])
-        assert isinstance(closed, Bars)
-        return closed
+    def _market(self, symbol: str) -> MarketCandles:
+        if symbol not in self.markets:
+            raise CodedError("strategy_error", f"The strategy reads candles of {symbol}. Add a data route for them.")
+        return self.markets[symbol]
 
-    def _keep(self, key: Any, entry: Any, size: int) -> Any:
-        with self._lock:
-            if key not in self._cache:
-                self._cache[key] = entry, size
-                self._bytes += size
-            while self._bytes > CACHE_BYTES:
-                self._bytes -= self._cache.pop(next(iter(self._cache)))[1]
-        return entry
-
-    def _timeframe(self, node: Candle | Indicator | Window | Lag | History) -> str:
-        name = resolve_timeframe(node.timeframe, self._timeframes[0])
-        if name not in self._timeframes:
+    def _timeframe(self, node: Candle | Indicator | Window | Lag | History, moments: Moments) -> str:
+        name = resolve_timeframe(node.timeframe, moments.route_timeframe)
+        if name not in self._timeframes and name != "1m":
             raise CodedError("strategy_error", f"The strategy reads {name} candles. Add a data route for them.")
         return name
 
-    def _index(self, timeframe: str, points: _Points) -> Ints:
-        return self._schedule.buckets(TIMEFRAMES[timeframe])[0][points.steps]
+    def _closings(self, market: MarketCandles, route_timeframe: str, timeframe: str | None) -> Moments:
+        """Return the moments at which a timeframe's bars close, or with None the ends of all steps."""
+        if timeframe == "1m" and market.timeline.step_ms > MINUTE_MS:
+            market = self._by_minute(market.steps.symbol)
+        key = market, route_timeframe, timeframe
+        if key not in self._moments:
+            steps = market.closing_steps(timeframe) if timeframe else np.arange(len(market.timeline.ends))
+            self._moments.setdefault(key, Moments(market, route_timeframe, steps, closing=timeframe))
+        return self._moments[key]
 
-    def _seen(self, timeframe: str, points: _Points) -> Bars | FormingBars:
-        """Return the candles of a timeframe as they stand at each point."""
-        if timeframe not in points.memo:
-            newest = self._newest(timeframe, points)
-            points.memo[timeframe] = (
-                Bars(newest)
-                if points.closing == timeframe
-                else FormingBars(self.bars(timeframe).rows, newest, self._index(timeframe, points))
-            )
-        return points.memo[timeframe]
+    def _by_minute(self, symbol: str) -> MarketCandles:
+        if symbol not in self._rows:
+            raise not_compilable("it reads the one-minute candles of a resampled market without a data route")
+        if symbol not in self._minutes:
+            self._minutes.setdefault(symbol, MarketCandles(minute_steps(self._rows[symbol])))
+        return self._minutes[symbol]
 
-    def _newest(self, timeframe: str, points: _Points) -> Floats:
-        length = TIMEFRAMES[timeframe] * MINUTE_MS
-        bar_of = self._schedule.buckets(TIMEFRAMES[timeframe])[0]
-        if timeframe not in self._running:
-            are_bars = length == self._schedule.step_ms and bar_of[-1] == len(bar_of) - 1
-            self._running[timeframe] = (
-                self._candles if are_bars else running_candles_nb(self._candles, bar_of, float(length))
-            )
-        running, steps = self._running[timeframe], points.steps
-        if points.partial is None:
-            return running if len(steps) == len(running) else running[steps]
-        newest, earlier = points.partial.copy(), running[steps - 1]
-        newest[:, TIME], newest[:, OPEN] = running[steps, TIME], running[steps, OPEN]
-        joins = (steps > 0) & (bar_of[steps - 1] == bar_of[steps])
-        for column, join in ((HIGH, np.maximum), (LOW, np.minimum), (VOLUME, np.add)):
-            newest[joins, column] = join(newest[joins, column], earlier[joins, column])
-        return newest
+    def _remembered(self, expr: Expr, place: Any, values: Values, compute: Callable[[], Any]) -> Any:
+        """``place`` is the moments, or whatever else the values depend on besides the parameters."""
+        if isinstance(place, Moments) and not place.lasting:
+            if expr not in place.memo:
+                place.memo[expr] = compute()
+            return place.memo[expr]
+        key = (place, expr, *[values[name] for name in parameter_names(expr)])
+        try:
+            return self._cache[key]
+        except KeyError:
+            entry = compute()
+        with self._lock:
+            if self._cache.currsize + _size(entry) > self._cache.maxsize:
+                self._ready.clear()
+            if _size(entry) <= self._cache.maxsize:
+                self._cache[key] = entry
+        return entry
 
-    def _remembered(self, expr: Expr, points: _Points, values: Values, compute: Callable[[], Any]) -> Any:
-        if not points.closing:
-            if expr not in points.memo:
-                points.memo[expr] = compute()
-            return points.memo[expr]
-        key = (points.closing, expr, *[values[name] for name in parameter_names(expr)])
-        if found := self._cache.get(key):
-            return found[0]
-        entry = compute()
-        return self._keep(key, entry, 8 * len(points.steps) * (1 if isinstance(entry, np.ndarray) else len(entry)))
+    def _at(self, expr: Expr, moments: Moments, values: Values) -> Floats:
+        if isinstance(expr, Indicator) and not _as_lag(expr) and not _is_finer(expr, moments):
+            call, output = _whole_call(expr), expr.output or "value"
+            outputs = self._remembered(call, moments, values, lambda: self._indicator(call, moments, values))
+            if output not in outputs:
+                raise not_compilable(f"{expr.name} has no numeric output '{output}'")
+            return outputs[output]
+        return self._remembered(expr, moments, values, lambda: self._compute(expr, moments, values))
 
-    def _at(self, expr: Expr, points: _Points, values: Values) -> Floats:
-        if isinstance(expr, Const | Param):
-            return np.full(len(points.steps), encode(constant_value(expr, values)))
-        if isinstance(expr, Indicator):
-            call = _whole_call(expr)
-            outputs = self._remembered(call, points, values, lambda: self._indicator(call, points, values))
-            if (expr.output or "value") not in outputs:
-                raise not_compilable(f"{expr.name} has no numeric output '{expr.output or 'value'}'")
-            return outputs[expr.output or "value"]
-        return self._remembered(expr, points, values, lambda: self._compute(expr, points, values))
-
-    def _compute(self, expr: Expr, points: _Points, values: Values) -> Floats:
+    def _compute(self, expr: Expr, moments: Moments, values: Values) -> Floats:
         match expr:
+            case Const() | Param():
+                return np.full(len(moments.steps), encode(constant_value(expr, values)))
             case Apply(name, operands):
-                columns = [np.ascontiguousarray(self._at(operand, points, values)) for operand in operands]
+                columns = [np.ascontiguousarray(self._at(operand, moments, values)) for operand in operands]
                 return combine_nb(OPERATIONS.index(name), columns[0], columns[-1])
             case Choose(test, then, otherwise):
-                tests = self._at(test, points, values)
+                tests = self._at(test, moments, values)
                 chosen = (tests != 0) & (tests != NONE)
-                return np.where(chosen, self._at(then, points, values), self._at(otherwise, points, values))
-            case Lag(inner, bars) if stage(bars) != "constant":
-                timeframe, backs = self._timeframe(expr), self._at(bars, points, values)
-                wanted = self._index(timeframe, points) - backs
-                known = (backs > 0) & (wanted >= 0)
-                earlier = self._at(inner, self._closings[timeframe], values)[
-                    np.where(known, wanted, 0).astype(np.int64)
-                ]
-                return np.where(known, earlier, np.where(backs == 0, self._at(inner, points, values), np.nan))
+                return np.where(chosen, self._at(then, moments, values), self._at(otherwise, moments, values))
+            case OnSymbol(inner, symbol):
+                return self._on_market(inner, self._market(symbol), moments, values)
+            case Rank():
+                return self._rank(expr, moments, values)
+            case _ if _is_finer(expr, moments):
+                return self._of_minutes(expr, moments, values)
+            case _ if lag := _as_lag(expr):
+                return self._earlier(lag.of, self._timeframe(lag, moments), _count(lag.bars, values), moments, values)
             case Lag(inner, bars):
-                return self._earlier(inner, self._timeframe(expr), _count(bars, values), points, values)
-            case Candle() | Window() if back := _count(expr.back, values):
-                latest = dataclasses.replace(expr, back=Const(0))
-                return self._earlier(latest, self._timeframe(expr), back, points, values)
+                timeframe, backs = self._timeframe(expr, moments), self._at(bars, moments, values)
+                wanted = np.where(backs > 0, moments.bar_index(timeframe) - backs, -1).astype(np.int64)
+                earlier = _picked(self._closed(inner, timeframe, moments, values), wanted)
+                return np.where(backs == 0, self._at(inner, moments, values), earlier)
             case Candle("count"):
-                return self._index(self._timeframe(expr), points) + 1.0
+                return moments.bar_index(self._timeframe(expr, moments)) + 1.0
+            case Candle("funding_rate"):
+                return Funding(*moments.market.steps.funding.T).last_paid(moments.now())
             case Candle(name):
-                seen = self._seen(self._timeframe(expr), points)
+                seen = moments.seen(self._timeframe(expr, moments))
                 return (seen if isinstance(seen, Bars) else seen.newest).source(name)
-            case Window(function, inner, length):
-                timeframe = self._timeframe(expr)
-                closed, newest = (self._at(inner, at, values) for at in (self._closings[timeframe], points))
-                size = _count(length, values) or len(closed)  # series[-0:] is the whole of it
-                index = self._index(timeframe, points)
-                return window_nb(FUNCTIONS.index(function), np.array(closed), np.array(newest), index, size)
+            case Window(function, inner, length, other=other):
+                timeframe, series = self._timeframe(expr, moments), (inner, other) if other else (inner,)
+                closed = np.array([self._closed(one, timeframe, moments, values) for one in series])
+                newest = np.array([self._at(one, moments, values) for one in series])
+                size = _count(length, values) or closed.shape[1]  # series[-0:] is the whole of it
+                if function == "cov":
+                    return covariance_nb(closed, newest, moments.bar_index(timeframe), size)
+                return window_nb(FUNCTIONS.index(function), closed[0], newest[0], moments.bar_index(timeframe), size)
         raise not_compilable(f"a series cannot hold a {type(expr).__name__}")
 
-    def _earlier(self, expr: Expr, timeframe: str, back: int, points: _Points, values: Values) -> Floats:
-        if not back:
-            return self._at(expr, points, values)
-        closed = self._at(expr, self._closings[timeframe], values)
-        shifted = np.concatenate((np.full(min(back, len(closed)), np.nan), closed[:-back]))
-        return shifted if points.closing == timeframe else shifted[self._index(timeframe, points)]
+    def _closed(self, expr: Expr, timeframe: str, moments: Moments, values: Values) -> Floats:
+        return self._at(expr, self._closings(moments.market, moments.route_timeframe, timeframe), values)
 
-    def _indicator(self, call: Indicator, points: _Points, values: Values) -> Mapping[str, Floats]:
-        arguments = {key: constant_value(argument, values) for key, argument in call.arguments}
-        timeframe, back, sequential = self._timeframe(call), _count(call.back, values), call.sequential
-        seen, window = self._seen(timeframe, points), self._window
-        if call.source:
-            closed = _as_candles(self.bars(timeframe), self._at(call.source, self._closings[timeframe], values))
-            if isinstance(seen, Bars):
-                seen = Bars(closed)
+    def _earlier(self, expr: Expr, timeframe: str, back: int, moments: Moments, values: Values) -> Floats:
+        if not back:
+            return self._at(expr, moments, values)
+        closed = self._closed(expr, timeframe, moments, values)
+        shifted = np.concatenate((np.full(min(back, len(closed)), np.nan), closed[:-back]))
+        return shifted if moments.closing == timeframe else shifted[moments.bar_index(timeframe)]
+
+    def _of_minutes(self, expr: Expr, moments: Moments, values: Values) -> Floats:
+        """Jesse offers one-minute candles without a data route, so steps may be longer than they are."""
+        if moments.partial is not None:
+            raise not_compilable("a hook reads one-minute candles inside a bar, without a data route for them")
+        rows_seen = moments.market.timeline.rows_seen[moments.steps]
+        if expr is Candle("count", "1m"):
+            return rows_seen.astype(np.float64)
+        if expr is Candle("time", "1m"):
+            return moments.market.timeline.ends[moments.steps] - MINUTE_MS
+        return self._closed(expr, "1m", moments, values)[rows_seen - 1]
+
+    def _on_market(self, expr: Expr, other: MarketCandles, moments: Moments, values: Values) -> Floats:
+        """Evaluate on another market, as far as it has got at each moment."""
+        own, timeframe = moments.market.steps.symbol, moments.route_timeframe
+        if other.steps.symbol == own:
+            return self._at(expr, moments, values)
+        if other not in moments.memo:
+            steps = other.timeline.step_at(moments.now())
+            if moments.in_minute is not None and not self._schedule.sparse:
+                # On gapless rows, each market crosses a whole step while the later ones still stand before it.
+                is_later = list(self.markets).index(other.steps.symbol) > list(self.markets).index(own)
+                steps = np.where(moments.in_minute, other.timeline.ends.searchsorted(moments.now()) - is_later, steps)
+            bars = np.where(steps < 0, -1, other.bar_of_step(timeframe)[steps])
+            if not moments.lasting:
+                theirs = Moments(other, timeframe, np.maximum(steps, 0), lasting=False, times=moments.times)
+                moments.memo[other] = theirs, np.where(steps < 0, -1, np.arange(len(steps)))
+            elif np.all((other.closing_steps(timeframe)[bars] == steps) | (steps < 0)):
+                moments.memo[other] = self._closings(other, timeframe, timeframe), bars
             else:
-                seen = FormingBars(closed, _as_candles(seen.newest, self._at(call.source, points, values)), seen.index)
-            window = window if call.name == "ma" else 0  # the others trim only candles, not a series
+                moments.memo[other] = self._closings(other, timeframe, None), steps
+        theirs, places = moments.memo[other]
+        return _picked(self._at(expr, theirs, values), places)
+
+    def _rank(self, rank: Rank, moments: Moments, values: Values) -> Floats:
+        timeframe, symbol = moments.route_timeframe, moments.market.steps.symbol
+        if moments.closing != timeframe:
+            raise not_compilable("a rank is read at another moment than the close of a bar")
+
+        def rank_all() -> dict[str, Floats]:
+            markets = [self.markets[traded] for traded, _ in self._routes]
+            opens = [market.closed(timeframe).source("time") for market in markets]
+            times = np.unique(np.concatenate(opens))
+            places = [times.searchsorted(own) for own in opens]
+            table = np.full((len(times), len(markets)), np.nan)
+            for route, market in enumerate(markets):
+                table[places[route], route] = self._at(rank.of, self._closings(market, timeframe, timeframe), values)
+            ranks = np.empty_like(table)
+            np.put_along_axis(ranks, np.argsort(-table, kind="stable"), np.arange(1.0, len(markets) + 1), axis=1)
+            ranks[np.isnan(table)] = np.nan
+            return {market.steps.symbol: ranks[places[route], route] for route, market in enumerate(markets)}
+
+        ranks = self._remembered(rank, timeframe, values, rank_all)
+        return ranks[symbol] if symbol in ranks else np.full(len(moments.steps), np.nan)
+
+    def _indicator(self, call: Indicator, moments: Moments, values: Values) -> Mapping[str, Floats]:
+        arguments = {key: constant_value(argument, values) for key, argument in call.arguments}
+        timeframe, back = self._timeframe(call, moments), _count(call.back, values)
         last = _count(call.last, values) if call.last else 0
-        if self._provider is indicator_columns and not has_kernel(call.name, arguments, sequential and back > 0):
+        if self._provider is indicator_columns and not has_kernel(call.name, arguments, back > 0):
             raise not_compilable(f"{call.name} has no kernel for these arguments, and no worker was given")
-        offsets = (back, 0) if sequential else (0, back)
-        return self._provider(call.name, arguments, seen, window, sequential, *offsets, last)
+        seen, window, known = moments.seen(timeframe), self._window, None
+        if call.source:
+            closed, newest = (
+                self._closed(call.source, timeframe, moments, values),
+                self._at(call.source, moments, values),
+            )
+            seen, known = _with_prices(seen, closed, newest, call.as_candles)
+            window = window if call.as_candles or call.name == "ma" else 0  # the others trim only candles, not a series
+        outputs = self._provider(call.name, arguments, seen, window, call.sequential, back, 0, last)
+        return outputs if known is None else {name: _picked(column, known) for name, column in outputs.items()}
+
+
+def _size(entry: Floats | Mapping[str, Floats]) -> int:
+    return entry.nbytes if isinstance(entry, np.ndarray) else sum(column.nbytes for column in entry.values())
+
+
+def _picked(column: Floats, places: Ints) -> Floats:
+    """Return the values at some places, and NaN for a place below zero."""
+    return np.append(column, np.nan)[np.maximum(places, -1)]
+
+
+def _is_finer(expr: Expr, moments: Moments) -> bool:
+    return getattr(expr, "timeframe", None) == "1m" and moments.market.timeline.step_ms > MINUTE_MS
+
+
+@lru_cache(maxsize=4096)
+def _as_lag(expr: Expr) -> Lag | None:
+    """Return a look back by a fixed number of bars as a ``Lag``, however it is written, and anything else as None."""
+    match expr:
+        case Lag(_, bars) if stage(bars) == "constant":
+            return expr
+        case Candle() | Window() | Indicator(sequential=False) if expr.back is not _NOW:
+            return Lag(dataclasses.replace(expr, back=_NOW), expr.back, expr.timeframe)
+    return None
 
 
 @lru_cache(maxsize=4096)
@@ -240,10 +328,24 @@ def _whole_call(indicator: Indicator) -> Indicator:
     return dataclasses.replace(indicator, output=None)
 
 
-def _as_candles(bars: Bars, series: Floats) -> Floats:
-    rows = np.array(bars.rows, order="F")
-    rows[:, [OPEN, CLOSE, HIGH, LOW]] = series[:, None]
-    return rows
+def _with_prices(
+    seen: Bars | FormingBars, closed: Floats, newest: Floats, finite_only: bool
+) -> tuple[Bars | FormingBars, Ints | None]:
+    """Put a series in place of the four prices. If bars are left out, also return each moment's place, or -1."""
+
+    def rows(bars: Bars, series: Floats) -> Floats:
+        changed = np.array(bars.rows, order="F")
+        changed[:, [OPEN, CLOSE, HIGH, LOW]] = series[:, None]
+        return changed
+
+    kept, shown = (np.isfinite(series) | (not finite_only) for series in (closed, newest))
+    places = np.where(shown, np.cumsum(shown) - 1, -1) if finite_only else None
+    if not (kept.any() and shown.any()):
+        return seen, np.full(len(shown), -1)
+    if isinstance(seen, Bars):
+        return Bars(rows(seen, closed)[kept]), places
+    index = np.append(0, np.cumsum(kept))[seen.index]
+    return FormingBars(rows(seen.closed, closed)[kept], rows(seen.newest, newest)[shown], index[shown]), places
 
 
 def _count(expr: Expr, values: Values) -> int:

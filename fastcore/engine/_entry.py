@@ -4,24 +4,12 @@ import numpy as np
 from numba import njit
 
 from fastcore.checks import Floats, Ints
-from fastcore.engine._arithmetic import is_true, operate_on_columns
 from fastcore.engine._exchange import equity, submit
-from fastcore.engine._matching import WHEN_FLAT, WHEN_LONG, WHEN_SHORT, advance
-from fastcore.engine._memory import (
-    BUY,
-    GATE_BLOCK,
-    MARKET,
-    SELL,
-    STOP_LOSS,
-    TAKE_PROFIT,
-    WAITING,
-    Run,
-    codes,
-    floats,
-    ints,
-    kernel,
-    octets,
-)
+from fastcore.engine._failures import WAITING
+from fastcore.engine._jit import codes, inlined, kernel
+from fastcore.engine._memory import Span, ints, point
+from fastcore.engine._state import BUY, MARKET, SELL, STOP_LOSS, TAKE_PROFIT, Route, Wallet, route_at
+from fastcore.engine._stepping import advance
 from fastcore.engine._strategy import (
     ENTERS,
     accept_entry,
@@ -33,130 +21,128 @@ from fastcore.engine._strategy import (
     submit_levels,
     terminate,
 )
+from fastcore.engine._waking import mark_waking_bars
 from fastcore.metrics import max_drawdown_nb, objective_nb
 
 ADVANCE, OPEN, AVERAGE, CLOSE, FINISH = codes(5)
 # A row of results holds these, and then the objectives.
-ERROR, ERROR_TIME, TRADES, DRAWDOWN, FIRST_OBJECTIVE = range(5)
-# What a gate's slot is loaded with.
-FROM_COLUMN, FROM_REGISTER = -1, -2
-_STRETCH = 1024  # steps
+ERROR, ERROR_TIME, TRADES, FILLS, DRAWDOWN, FIRST_OBJECTIVE = range(6)
 
 
-@kernel
-def _mark_waking_bars(run: Run, start: int, stop: int, gates: Ints, slots: Ints, scratch: Floats) -> None:
-    """Evaluate the three gates on some bars, a block at a time so that the work stays in the first cache.
+@inlined
+def _point_at_row(span: Span, table: np.ndarray, row: int) -> None:
+    size = table.shape[1] * table.itemsize
+    point(span, np.int64(table.ctypes.data) + row * size, size)
 
-    Row i of ``gates`` fills slot i. The last row names the slots of the gates themselves.
-    """
-    count = len(gates) - 1
-    for i in range(count):
-        slots[i] = np.int64(scratch.ctypes.data) + 8 * GATE_BLOCK * i
-        if gates[i, 0] == FROM_REGISTER:
-            block, value = floats(slots[i]), floats(run.registers)[gates[i, 1]]
-            for j in range(GATE_BLOCK):
-                block[j] = value
-    for first in range(start, stop, GATE_BLOCK):
-        size = min(GATE_BLOCK, stop - first)
-        for i in range(count):
-            operation, a, b = gates[i, 0], gates[i, 1], gates[i, 2]
-            if operation == FROM_COLUMN:
-                slots[i] = ints(run.columns)[a] + 8 * first
-            elif operation != FROM_REGISTER:
-                operate_on_columns(operation, floats(slots[i]), floats(slots[a]), floats(slots[b]), size)
-        flat, long, short = (
-            floats(slots[gates[count, 0]]),
-            floats(slots[gates[count, 1]]),
-            floats(slots[gates[count, 2]]),
-        )
-        wake = octets(run.wake + first)
-        for j in range(size):
-            wake[j] = is_true(flat[j]) * WHEN_FLAT + is_true(long[j]) * WHEN_LONG + is_true(short[j]) * WHEN_SHORT
+
+@njit(cache=True, nogil=True)
+def link_trials_nb(
+    wallets: np.ndarray,
+    routes: np.ndarray,
+    registers: Floats,
+    columns: np.ndarray,
+    equities: Floats,
+    pnls: Floats,
+    trades: Floats,
+    fills: np.ndarray,
+) -> None:
+    """Give each wallet its own row of every table. The spans of registers and columns arrive as offsets into a row."""
+    for trial in range(len(wallets)):
+        wallet = wallets[trial]
+        _point_at_row(wallet.routes, routes, trial)
+        _point_at_row(wallet.equity, equities, trial)
+        _point_at_row(wallet.pnls, pnls, trial)
+        _point_at_row(wallet.trades, trades, trial)
+        _point_at_row(wallet.fills, fills, trial)
+        first_register = np.int64(registers.ctypes.data) + trial * registers.strides[0]
+        wallet.shared.address += first_register
+        for number in range(routes.shape[1]):
+            route = routes[trial, number]
+            point(route.wallet, np.int64(wallets.ctypes.data) + trial * wallets.itemsize, wallets.itemsize)
+            route.strategy.registers.address += first_register
+            route.strategy.columns.address += np.int64(columns.ctypes.data) + trial * columns.strides[0]
+        equities[trial, 0] = wallet.balance
+
+
+@inlined
+def _run_stretch(wallet: Wallet, first: int, stop: int, is_last: bool) -> None:
+    for number in range(wallet.route_count):
+        route = route_at(wallet.routes, number)
+        mark_waking_bars(route, ints(route.feed.bars)[first], ints(route.feed.bars)[stop - 1] + 1)
+    advance(wallet, first, stop)
+    for turn in range(wallet.route_count if is_last else 0):
+        if not wallet.error:
+            terminate(route_at(wallet.routes, ints(wallet.deciding_order)[turn]))
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
 def run_trials_nb(
-    runs: np.ndarray,
-    registers: Floats,
-    columns: Ints,
-    gates: Ints,
+    wallets: np.ndarray,
+    stretch: int,
+    equities: Floats,
+    pnls: Floats,
     objectives: Ints,
     period: tuple[float, float],
-    equities: Floats,
     results: Floats,
 ) -> None:
-    """Take each of ``runs`` from its start to its end, with its own row of the other tables.
+    """Take each linked wallet from its start to its end, and fill in its row of ``results``.
 
-    ``period`` is the days that a run spans and the days in a year. A row of ``results`` with an error is the caller's
-    to fill in.
+    All trials cross ``stretch`` steps before any goes on, so that those minutes are fetched from memory once.
+    ``period`` is the days that a run spans and the days in a year.
     """
-    scratch, slots = np.empty(GATE_BLOCK * len(gates)), np.empty(len(gates), np.int64)
-    wake, own_registers = np.zeros(runs[0].bar_count + 1, np.uint8), registers.copy()
-    steps, bars = runs[0].step_count, ints(runs[0].bars)
-    pnls = np.empty((len(runs), ints(runs[0].decided)[steps] + 1))
-    for trial in range(len(runs)):
-        run = runs[trial]
-        run.registers, run.columns = own_registers[trial].ctypes.data, columns[trial].ctypes.data
-        run.wake, run.equity, run.pnls = wake.ctypes.data, equities[trial].ctypes.data, pnls[trial].ctypes.data
-        equities[trial, 0] = run.balance
-    # All trials cross one stretch of the market before any goes on, so that its minutes are fetched from memory once.
-    for first in range(0, steps, _STRETCH):
-        stop = min(first + _STRETCH, steps)
-        for trial in range(len(runs)):
-            if not runs[trial].error:
-                _mark_waking_bars(runs[trial], bars[first], bars[stop - 1] + 1, gates, slots, scratch)
-                advance(runs[trial], first, stop)
-    for trial in range(len(runs)):
-        run, balances, result = runs[trial], equities[trial], results[trial]
-        if not run.error:
-            terminate(run)
-            fill_market_orders(run)
-        balances[-1] = equity(run)
-        result[ERROR], result[ERROR_TIME] = WAITING if run.request_count else run.error, run.error_time
+    steps = wallets[0].ends.size // 8
+    for first in range(0, steps, stretch):
+        for trial in range(len(wallets)):
+            if not wallets[trial].error:
+                _run_stretch(wallets[trial], first, min(first + stretch, steps), first + stretch >= steps)
+    for trial in range(len(wallets)):
+        wallet, balances, result = wallets[trial], equities[trial], results[trial]
+        balances[-1] = equity(wallet)
+        result[ERROR], result[ERROR_TIME] = WAITING if wallet.request_count else wallet.error, wallet.error_time
         if not result[ERROR]:
-            result[TRADES], result[DRAWDOWN] = run.recorded, max_drawdown_nb(balances)
-            profits = pnls[trial][: run.recorded]
+            result[TRADES], result[FILLS] = wallet.trade_count, wallet.fill_count
+            result[DRAWDOWN], profits = max_drawdown_nb(balances), pnls[trial][: wallet.trade_count]
             for i in range(len(objectives)):
                 result[FIRST_OBJECTIVE + i] = objective_nb(objectives[i], balances, profits, period[0], period[1])
-    # Numba frees an array after its last use by name, and these are used through their addresses.
-    own_registers[0, 0] = wake[0]
 
 
 @kernel
-def _cover(run: Run, qty: float, share: float) -> None:
+def _cover(route: Route, qty: float, share: float) -> None:
     """Make a lone stop or target cover ``qty``, and scale several by ``share``."""
+    book = route.book
     for kind in (STOP_LOSS, TAKE_PROFIT):
-        for level in range(run.level_count[kind]):
-            run.levels[kind, 2 * level] = qty if run.level_count[kind] == 1 else run.levels[kind, 2 * level] * share
-    run.unread = 1
+        for level in range(book.level_count[kind]):
+            book.levels[kind, 2 * level] = qty if book.level_count[kind] == 1 else book.levels[kind, 2 * level] * share
+    book.levels_changed = 1
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def command_nb(runs: np.ndarray, command: int, first: int, stop: int, qty: float) -> float:
-    """Apply one command to a paused run, and return its equity. ``qty`` is signed."""
-    run = runs[0]
-    kind = BUY if qty > 0 else SELL
+def command_nb(wallets: np.ndarray, command: int, first: int, stop: int, qty: float) -> float:
+    """Apply one command to a paused run of one route, and return its equity. ``qty`` is signed."""
+    wallet = wallets[0]
+    route = route_at(wallet.routes, 0)
+    book, kind = route.book, BUY if qty > 0 else SELL
     if command == ADVANCE:
-        advance(run, first, stop)
+        advance(wallet, first, stop)
     elif command == OPEN:
-        cancel_everything(run)
-        plan_entry(run, kind)
+        cancel_everything(route)
+        plan_entry(route, kind)
         planned = 0.0
-        for level in range(run.level_count[kind]):
-            planned += abs(run.levels[kind, 2 * level])
-        _cover(run, abs(qty), abs(qty) / planned if planned else 1.0)
-        run.level_count[kind], run.levels[kind, 0], run.levels[kind, 1] = 1, abs(qty), run.price
-        accept_entry(run, kind)
-        submit_levels(run, kind)
+        for level in range(book.level_count[kind]):
+            planned += abs(book.levels[kind, 2 * level])
+        _cover(route, abs(qty), abs(qty) / planned if planned else 1.0)
+        book.level_count[kind], book.levels[kind, 0], book.levels[kind, 1] = 1, abs(qty), route.cursor.price
+        accept_entry(route, kind)
+        submit_levels(route, kind)
     elif command == AVERAGE:
-        submit(run, qty, run.price, MARKET, kind, ENTERS)
-        fill_market_orders(run)
-        if run.qty != 0:
-            _cover(run, abs(run.qty), 1.0)
-            follow_changes(run)
+        submit(route, qty, route.cursor.price, MARKET, kind, ENTERS)
+        fill_market_orders(wallet)
+        if route.position.qty != 0:
+            _cover(route, abs(route.position.qty), 1.0)
+            follow_changes(route)
     elif command == CLOSE:
-        close_at_market(run)
+        close_at_market(route)
     else:
-        terminate(run)
-    fill_market_orders(run)
-    return equity(run)
+        terminate(route)
+    fill_market_orders(wallet)
+    return equity(wallet)

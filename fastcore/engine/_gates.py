@@ -18,7 +18,9 @@ from fastcore.tree import (
     Expr,
     If,
     Lag,
+    Load,
     Local,
+    OnSymbol,
     OrderValue,
     Program,
     Property,
@@ -143,7 +145,9 @@ class _Explorer:
                     return self._facts.get(expr, expr), Const(name.startswith(_MAY_BE_MISSING))
                 case OrderValue(_, field):
                     return expr, Const(field != "count")
-                case Lag() if stage(expr) == "run":
+                case Load(_, index):
+                    return expr, evaluate(index)[1]
+                case Lag() | OnSymbol() if stage(expr) == "run":
                     return expr, ALWAYS
                 case Choose():
                     (test, raises), then, otherwise = map(evaluate, (expr.test, expr.then, expr.otherwise))

@@ -1,79 +1,84 @@
-"""Walks the market: skips the steps in which nothing can happen, and fills orders minute by minute in the others."""
+"""Fills one route's resting orders, minute by minute, within a step that reaches them."""
 
 import numpy as np
 
-from fastcore.engine._exchange import equity, liquidation_price
-from fastcore.engine._memory import (
-    BUY,
-    LIMIT,
-    MARKET,
-    STOP,
-    TOO_MANY_ORDERS,
-    Run,
-    fail,
-    floats,
-    inlined,
-    ints,
-    kernel,
-    octets,
-    singles,
-)
-from fastcore.engine._strategy import MAX_FILLS_AT_ONCE, REDUCES, book, decide, fill, fill_market_orders
-from fastcore.market import CLOSE, HIGH, LOW, OPEN, TIME, VOLUME
+from fastcore.engine._exchange import has_room_for_fill, liquidation_price
+from fastcore.engine._failures import TOO_MANY_ORDERS, fail
+from fastcore.engine._jit import inlined, kernel
+from fastcore.engine._memory import floats, ints, singles
+from fastcore.engine._moments import minute_prices, stand_in_minute
+from fastcore.engine._state import BUY, LIMIT, MARKET, STOP, Route, fill_at, wallet_at
+from fastcore.engine._strategy import MAX_FILLS_AT_ONCE, complete_fill, fill, fill_market_orders
+from fastcore.market import TIME
 from fastcore.times import MINUTE_MS
 
-# Bits of a bar's entry in ``run.wake``: the positions in which the strategy may act on that bar.
-WHEN_FLAT, WHEN_LONG, WHEN_SHORT = 1, 2, 4
 _SLACK = 1e-6  # more than the rounding of the single-precision ranges that minutes are first screened with
 
 
 @inlined
-def _nearest_levels(run: Run, price: float, liquidation: float) -> tuple[float, float]:
+def nearest_levels(route: Route, price: float, liquidation: float) -> tuple[float, float]:
     """Return the prices next below and above ``price`` at which something happens. Between them, nothing does."""
     floor = liquidation if liquidation <= price else -np.inf
     ceiling = liquidation if liquidation >= price else np.inf
-    for i in range(run.order_count):
-        level = run.orders[i].price
+    for i in range(route.book.count):
+        level = route.book.orders[i].price
         floor = level if floor < level <= price else floor
         ceiling = level if price <= level < ceiling else ceiling
     return floor, ceiling
 
 
-@kernel
-def _be_at(run: Run, close: float, high: float, low: float, volume: float) -> None:
-    """Show the strategy the current minute as far as it has got."""
-    moment = run.moment
-    moment[0], moment[1], moment[2], moment[3], moment[4] = run.time, close, high, low, volume
-    run.price, run.forming, run.answer = close, 1, -1
+@inlined
+def _nearest_exit(route: Route, order_type: int, price: float) -> float:
+    """Return the price of the nearest reducing order of a type, or NaN."""
+    nearest, distance = np.nan, np.inf
+    for i in range(route.book.count):
+        order = route.book.orders[i]
+        if order.reduce_only and order.type == order_type and abs(order.price - price) < distance:
+            nearest, distance = order.price, abs(order.price - price)
+    return nearest
 
 
 @kernel
-def _fill_gap(run: Run, previous: float, opening: float) -> bool:
+def _fill_in_minute(route: Route, place: int, price: float) -> None:
+    """Fill an order, and record with it what tells whether the minute could have gone another way."""
+    wallet = wallet_at(route.wallet, 0)
+    number, recorded = wallet.fill_count, has_room_for_fill(wallet)
+    if recorded:
+        record = fill_at(wallet.fills, number)
+        record.stop, record.target = _nearest_exit(route, STOP, price), _nearest_exit(route, LIMIT, price)
+        record.open, record.close, record.high, record.low, _ = minute_prices(route, wallet.step, route.cursor.row)
+    fill(route, place, price)
+    if recorded:
+        fill_at(wallet.fills, number).next_stop = _nearest_exit(route, STOP, price)
+
+
+@inlined
+def _fill_gap(route: Route, previous: float, opening: float) -> bool:
     """Fill, at the open, the orders that the jump from the last close passed, nearest first."""
-    rising, marked = opening > previous, 0
-    for i in range(run.order_count):
-        order = run.orders[i]
+    book, rising, marked = route.book, opening > previous, 0
+    for i in range(book.count):
+        order = book.orders[i]
         passed = min(previous, opening) <= order.price <= max(previous, opening)
         order.gapped = passed and order.type == (STOP if rising == (order.qty > 0) else LIMIT)
         marked += order.gapped
     if marked:
-        _be_at(run, opening, opening, opening, 0.0)
+        stand_in_minute(route, opening, opening, opening, 0.0)
     for _ in range(marked):
         best, distance = -1, np.inf
-        for i in range(run.order_count):
-            if run.orders[i].gapped and abs(run.orders[i].price - previous) < distance:
-                best, distance = i, abs(run.orders[i].price - previous)
+        for i in range(book.count):
+            if book.orders[i].gapped and abs(book.orders[i].price - previous) < distance:
+                best, distance = i, abs(book.orders[i].price - previous)
         if best >= 0:
-            fill(run, best, opening)
+            _fill_in_minute(route, np.int64(best), opening)
     return marked > 0
 
 
 @inlined
-def _next_to_fill(run: Run, opening: float, close: float, high: float, low: float, by_path: bool) -> int:
+def _next_to_fill(route: Route, opening: float, close: float, high: float, low: float, by_path: bool) -> int:
     """Pick an order within a minute's range, or -1. A rising minute visits its low first, a falling one its high."""
     best, best_is_late, best_distance = -1, True, np.inf
-    for i in range(run.order_count):
-        price = run.orders[i].price
+    for i in range(route.book.count):
+        price = route.book.orders[i].price
         if low <= price <= high:
             if not by_path:
                 return i
@@ -84,115 +89,74 @@ def _next_to_fill(run: Run, opening: float, close: float, high: float, low: floa
     return best
 
 
-@kernel
-def _fill_minute(run: Run, opening: float, close: float, high: float, low: float, volume: float, by_path: bool) -> bool:
+@inlined
+def _fill_minute(
+    route: Route, opening: float, close: float, high: float, low: float, volume: float, by_path: bool
+) -> bool:
     """Fill the orders within one minute, each in what is left of it after the last. Say whether any filled."""
+    wallet = wallet_at(route.wallet, 0)
     for fills in range(MAX_FILLS_AT_ONCE):
         # On gapless candles, Jesse sorts by path only until the first fill, and then goes by order of submission.
-        chosen = _next_to_fill(run, opening, close, high, low, run.sparse != 0 or (by_path and fills == 0))
-        if chosen < 0 or run.error:
+        chosen = _next_to_fill(route, opening, close, high, low, wallet.sparse != 0 or (by_path and fills == 0))
+        if chosen < 0 or wallet.error:
             return fills > 0
-        price = run.orders[chosen].price
+        price = route.book.orders[chosen].price
         if price == opening:
-            _be_at(run, close, high, low, volume)
+            stand_in_minute(route, close, high, low, volume)
         elif (price < opening) == (close >= opening):
-            _be_at(run, price, max(opening, price), min(opening, price), volume)
+            stand_in_minute(route, price, max(opening, price), min(opening, price), volume)
         elif close >= opening:
-            _be_at(run, price, price, low, volume)
+            stand_in_minute(route, price, price, low, volume)
             low = min(price, close)
         else:
-            _be_at(run, price, high, price, volume)
+            stand_in_minute(route, price, high, price, volume)
             high = max(price, close)
         opening = price
-        fill(run, chosen, price)
-    fail(run, TOO_MANY_ORDERS)
+        _fill_in_minute(route, chosen, price)
+    fail(wallet, TOO_MANY_ORDERS)
     return True
 
 
-@kernel
-def _liquidate_within(run: Run, low: float, high: float) -> None:
-    if low <= liquidation_price(run) <= high:
-        run.fired_qty, run.fired_type, run.fired_via = -run.qty, MARKET, BUY
-        run.fired_price = run.entry_price * (1 - np.sign(run.qty) / run.leverage)
-        book(run, REDUCES)
+@inlined
+def liquidate_within(route: Route, low: float, high: float) -> None:
+    if low <= liquidation_price(route) <= high:
+        order, position = route.book.filled, route.position
+        order.qty, order.type, order.level_kind, order.reduce_only = -position.qty, MARKET, BUY, 1
+        order.price = position.entry_price * (1 - np.sign(position.qty) / wallet_at(route.wallet, 0).leverage)
+        complete_fill(route)
 
 
 @kernel
-def _open_step(run: Run, step: int) -> None:
+def match_step(route: Route, step: int) -> None:
     """Go through the minutes of a step, stopping only at those that reach a level."""
-    rows, reach, scale = floats(run.rows), singles(run.reach), floats(run.scales)[step]
-    row = first = ints(run.first_rows)[step]
-    stop = first + ints(run.row_counts)[step]
-    previous, by_path = floats(run.closes)[step - 1], np.True_
-    while row < stop and not run.error:
-        floor, ceiling = _nearest_levels(run, previous, liquidation_price(run) if run.sparse else np.nan)
-        if row > first or floor < floats(run.opens)[step] < ceiling:
+    wallet, feed = wallet_at(route.wallet, 0), route.feed
+    reach, scale = singles(feed.reach), floats(feed.scales)[step]
+    row = first = ints(feed.first_rows)[step]
+    stop = first + ints(feed.row_counts)[step]
+    previous, by_path = floats(feed.previous_closes)[step], np.True_
+    while row < stop and not wallet.error:
+        floor, ceiling = nearest_levels(route, previous, liquidation_price(route) if wallet.sparse else np.nan)
+        if row > first or floor < floats(feed.opens)[step] < ceiling:
             floor, ceiling = floor / scale * (1 + _SLACK), ceiling / scale * (1 - _SLACK)
             while row < stop and reach[2 * row] > floor and reach[2 * row + 1] < ceiling:
                 row += 1
             if row == stop:
                 return
             if row > first:
-                previous = rows[6 * row - 6 + CLOSE] * scale
-        opening, close = rows[6 * row + OPEN] * scale, rows[6 * row + CLOSE] * scale
-        high, low, volume = rows[6 * row + HIGH] * scale, rows[6 * row + LOW] * scale, rows[6 * row + VOLUME]
-        run.row, run.time = row, rows[6 * row + TIME] + floats(run.shifts)[step] + MINUTE_MS
-        if opening != previous and _fill_gap(run, previous, opening):
+                previous = minute_prices(route, step, row - 1)[1]
+        opening, close, high, low, volume = minute_prices(route, step, row)
+        route.cursor.row = row
+        wallet.time = floats(feed.rows)[6 * row + TIME] + floats(feed.shifts)[step] + MINUTE_MS
+        if opening != previous and _fill_gap(route, previous, opening):
             by_path = np.True_
-        if _fill_minute(run, opening, close, high, low, volume, by_path):
+        if _fill_minute(route, opening, close, high, low, volume, by_path):
             by_path = np.False_
-        row, previous = row + 1, close
-        if run.sparse:
-            _be_at(run, close, high, low, volume)
-            before = rows[6 * row - 12 + CLOSE] * scale if row - 1 > first else floats(run.closes)[step - 1]
-            _liquidate_within(run, min(low, before), max(high, before))
+        row += 1
+        if wallet.sparse:
+            stand_in_minute(route, close, high, low, volume)
+            liquidate_within(route, min(low, previous), max(high, previous))
             if row < stop:
-                fill_market_orders(run)
-        elif not run.order_count:
+                fill_market_orders(wallet)
+        elif not route.book.count:
             return
-
-
-@inlined
-def _arrive(run: Run, step: int) -> None:
-    """Stand at the end of a step."""
-    run.step, run.bar, run.index = step, ints(run.bars)[step], ints(run.decided)[step]
-    run.time, run.price, run.forming = floats(run.ends)[step], floats(run.closes)[step], 0
-    if ints(run.decided)[step + 1] == run.index:
-        row = ints(run.first_rows)[step] + ints(run.row_counts)[step] - 1
-        minute, scale = floats(run.rows + 48 * row), floats(run.scales)[step]
-        run.row = row
-        _be_at(run, run.price, minute[HIGH] * scale, minute[LOW] * scale, minute[VOLUME])
-
-
-@kernel
-def advance(run: Run, first: int, stop: int) -> None:
-    """Run the steps from ``first`` to before ``stop``, and stand at the end of the last."""
-    reach_low, reach_high, closes = floats(run.reach_low), floats(run.reach_high), floats(run.closes)
-    wake, wake_slots, decided = octets(run.wake), ints(run.wake_slots), ints(run.decided)
-    step = first
-    while step < stop and not run.error:
-        floor, ceiling = _nearest_levels(run, closes[step - 1], liquidation_price(run))
-        mask = WHEN_LONG if run.qty > 0 else WHEN_SHORT if run.qty < 0 else WHEN_FLAT
-        busy = run.unread or (run.qty == 0 and run.has_orders)
-        sample_step = ints(run.sample_steps)[run.samples]
-        if not busy:
-            last = min(sample_step, stop - 1)
-            while step < last and not (
-                (wake[wake_slots[step]] & mask != 0) | (reach_low[step] <= floor) | (reach_high[step] >= ceiling)
-            ):
-                step += 1
-        touched = reach_low[step] <= floor or reach_high[step] >= ceiling
-        if touched:
-            run.step, run.bar, run.index = step, ints(run.bars)[step], decided[step]
-            _open_step(run, step)
-        _arrive(run, step)
-        if touched and not run.sparse:
-            _liquidate_within(run, reach_low[step], reach_high[step])
-        if decided[step + 1] > decided[step] and (touched or busy or wake[wake_slots[step]] & mask):
-            decide(run)
-        run.index = decided[step + 1]
-        fill_market_orders(run)
-        if step == sample_step:
-            run.samples += 1
-            floats(run.equity)[run.samples] = equity(run)
-        step += 1
+        previous = close

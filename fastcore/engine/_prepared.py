@@ -1,7 +1,7 @@
-"""A market made ready for any number of runs."""
+"""Markets laid out for the kernels, once for any number of runs."""
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -9,13 +9,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastcore.checks import Floats, Ints
+from fastcore.costs import Costs, Repricer
+from fastcore.engine._blank import BlankRun, priced_run, timed_run
 from fastcore.engine._columns import ColumnProvider, Columns
-from fastcore.engine._memory import RUN, UNSET, address, encode
-from fastcore.engine._steps import Schedule, Steps, cut_market, is_resampling_nb, rearrange_nb, step_prices_nb
-from fastcore.errors import InvalidInput
+from fastcore.engine._steps import Schedule, Steps, cut_markets, is_resampling_nb, rearrange_nb
+from fastcore.errors import InvalidInput, LimitExceeded
 from fastcore.indicators import indicator_columns
 from fastcore.market import TIME, Account, Market
-from fastcore.times import TIMEFRAMES, timeframe_name
+from fastcore.times import MINUTE_MS, TIMEFRAMES, timeframe_name
+
+MAX_ROUTES = 1_000
 
 
 def prepare_market(
@@ -25,27 +28,76 @@ def prepare_market(
     data_timeframes: Iterable[str] = (),
     columns: ColumnProvider = indicator_columns,
 ) -> "PreparedMarket":
-    """Prepare a market for strategies that trade on ``timeframe``. Do not change its arrays afterwards.
+    """Prepare one market for strategies that trade it on ``timeframe``: ``prepare_routes`` with one route.
 
-    ``data_timeframes`` are those of Jesse's data routes, which can change its results even if they are never read.
-    ``columns`` computes indicators. The error ``not_compilable`` means that Jesse's results could not be matched.
+    ``data_timeframes`` are those of its data routes.
+
+    >>> from fastcore.synthetic import synthetic_minutes
+    >>> len(prepare_market(Market("SYN-USD", synthetic_minutes("2024-01-01", 2)), "1h").bars)
+    48
     """
-    account = account or Account()
-    timeframes = tuple(dict.fromkeys(map(timeframe_name, (timeframe, *data_timeframes))))
-    schedule, steps = cut_market(market, [TIMEFRAMES[name] for name in timeframes], account.warm_up_candles)
-    return PreparedMarket(market, account, timeframes, columns, schedule, steps)
+    data_routes = [(market.symbol, name) for name in data_timeframes]
+    return prepare_routes([market], [(market.symbol, timeframe)], account, data_routes, columns)
+
+
+def prepare_routes(
+    markets: Sequence[Market],
+    routes: Iterable[tuple[str, str]],
+    account: Account | None = None,
+    data_routes: Iterable[tuple[str, str]] = (),
+    columns: ColumnProvider = indicator_columns,
+) -> "PreparedMarket":
+    """Prepare markets that are traded from one wallet. Do not change their arrays afterwards.
+
+    The error ``not_compilable`` means that Jesse's results on them could not be matched.
+
+    Parameters
+    ----------
+    markets
+        One for each symbol that is traded or read, in the order in which Jesse is given them.
+    routes
+        The symbol and timeframe of each strategy, in the order in which they run. At most ``MAX_ROUTES``.
+    account
+        The wallet's settings.
+    data_routes
+        Other symbols and timeframes. They can change Jesse's results even if they are never read.
+    columns
+        Computes indicators.
+
+    Examples
+    --------
+    >>> from fastcore.synthetic import synthetic_minutes
+    >>> markets = [Market(symbol, synthetic_minutes("2024-01-01", 2)) for symbol in ("A-USD", "B-USD")]
+    >>> prepare_routes(markets, [("A-USD", "1h"), ("B-USD", "4h")]).routes
+    (('A-USD', '1h'), ('B-USD', '4h'))
+    """
+    traded, read = (tuple((symbol, timeframe_name(name)) for symbol, name in each) for each in (routes, data_routes))
+    if len(traded) > MAX_ROUTES:
+        raise LimitExceeded(f"A run can have {MAX_ROUTES:,} routes, not {len(traded):,}.", limit=MAX_ROUTES)
+    symbols = {market.symbol for market in markets}
+    if not traded or len(dict(traded)) < len(traded) or len(symbols) < len(markets):
+        raise InvalidInput("A run needs at least one route, and each symbol can have one route and one market.")
+    if unknown := [symbol for symbol, _ in (*traded, *read) if symbol not in symbols]:
+        raise InvalidInput(f"There is a route for {unknown[0]!r}, but no market. Pass a market for each symbol.")
+    timeframes = tuple(dict.fromkeys(name for _, name in (*traded, *read)))
+    schedule, steps = cut_markets(markets, [TIMEFRAMES[name] for name in timeframes])
+    return PreparedMarket(tuple(markets), account or Account(), timeframes, columns, schedule, steps, traded)
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class PreparedMarket:
-    """Made by ``prepare_market``. It keeps the indicator columns of its runs, and may be shared between threads."""
+    """Made by ``prepare_market`` or ``prepare_routes``. It keeps its indicator columns, and threads may share it.
 
-    _market: Market | None
+    ``market``, ``timeframe``, ``bars`` and ``first_rows`` are those of the first route.
+    """
+
+    _market: tuple[Market, ...] | None  # None once resampled
     account: Account
     _timeframes: tuple[str, ...]
     _provider: ColumnProvider
     _schedule: Schedule
-    _steps: Steps
+    _steps: tuple[Steps, ...]
+    routes: tuple[tuple[str, str], ...] = ()  # symbol and timeframe
 
     def __reduce__(self) -> tuple[Any, ...]:
         # What is cached holds addresses, which mean nothing in another process.
@@ -53,25 +105,30 @@ class PreparedMarket:
 
     @property
     def timeframe(self) -> str:
-        return self._timeframes[0]
+        return self.routes[0][1]
 
     @property
-    def market(self) -> Market:
+    def markets(self) -> tuple[Market, ...]:
         """The rows to give Jesse for the same run."""
         if self._market is None:
             raise InvalidInput("A resampled market has no minutes of its own. Build them from its resampling.")
         return self._market
 
     @property
+    def market(self) -> Market:
+        return self.markets[self._traded[0]]
+
+    @property
     def bars(self) -> Floats:
         """The route's bars, without the warm-up."""
-        return self._columns.bars(self.timeframe).rows[self._bar_of_step[0] :]
+        candles = self._columns.markets[self.routes[0][0]]
+        return candles.closed(self.timeframe).rows[candles.bar_of_step(self.timeframe)[candles.timeline.warm] :]
 
     @property
     def first_rows(self) -> Ints:
         """Where each of ``bars`` begins in ``market.candles``, and then the number of rows."""
-        total = len(self.market.candles)
-        return np.append(self._steps.first_rows[self._first_steps[:-1]] + total - len(self._steps.rows), total)
+        steps, total = self._steps[self._traded[0]], len(self.market.candles)
+        return np.append(steps.first_rows[_first_steps(steps, self.timeframe)[:-1]] + total - len(steps.rows), total)
 
     @property
     def equity_times(self) -> Floats:
@@ -79,98 +136,108 @@ class PreparedMarket:
         return self._schedule.equity_times
 
     def between(self, start_ms: float, end_ms: float) -> "PreparedMarket":
-        """Return a half-open part of the range, warmed up on as many rows from just before it."""
-        market = self.market
-        first, stop = np.searchsorted(market.candles[:, TIME], [start_ms, end_ms])
-        if first >= stop:
-            raise InvalidInput("The market has no candles between these times.")
-        warm = len(market.warmup)
-        warmup = market.candles[first - warm : first]
-        if first < warm:
-            warmup = np.concatenate((market.warmup[first:], market.candles[:first]))
-        return self.with_market(dataclasses.replace(market, candles=market.candles[first:stop], warmup=warmup))
+        """Return a half-open part of the range, each market warmed up on as many rows from just before it."""
+        return self.with_markets([_part(market, start_ms, end_ms) for market in self.markets])
 
     def with_market(self, market: Market) -> "PreparedMarket":
-        """Prepare another market with the same settings."""
+        """Prepare another market, of any symbol, with the settings of this one."""
         return prepare_market(market, self.timeframe, self.account, self._timeframes, self._provider)
+
+    def with_markets(self, markets: Sequence[Market]) -> "PreparedMarket":
+        """Prepare other candles of the same symbols with the same settings."""
+        data_routes = [(self.routes[0][0], name) for name in self._timeframes]
+        return prepare_routes(markets, self.routes, self.account, data_routes, self._provider)
 
     def resampled(self, source: ArrayLike, scale: ArrayLike) -> "PreparedMarket":
         """Return the market whose bar ``b`` has the minutes of bar ``source[b]``, with prices times ``scale[b]``.
 
-        Times and the warm-up stay. The minutes are read in place, so this costs a pass over the bars only.
+        Bars are those of the shortest timeframe that is traded. With several markets, give each argument as one row
+        for them all, or as one for each in their order; the same ``source`` keeps their correlation. Times and the
+        warm-up stay. The minutes are read in place, so this costs a pass over the bars only.
         """
         if self._market is None:
             raise InvalidInput("Resample the original market, not a resampled one.")
-        steps, first_steps = self._steps, self._first_steps
-        source, scale = np.ascontiguousarray(source, np.int64), np.ascontiguousarray(scale, np.float64)
-        count = len(first_steps) - 1
-        if not (source.shape == scale.shape == (count,) and is_resampling_nb(source, scale)):
-            raise InvalidInput(f"source and scale need {count} values each: positions of bars, and factors above zero.")
-        if count < len(steps.scales):
-            sizes = np.diff(first_steps)
-            if np.any(sizes[source] != sizes):
-                raise InvalidInput("A bar can only be replaced by one whose rows are laid out in the same way.")
-            source = np.repeat(first_steps[source] - first_steps[:-1], sizes) + np.arange(len(steps.scales))
-            scale = np.repeat(scale, sizes)
-        columns, *spans = rearrange_nb(steps.candles.T, steps.first_rows, steps.row_counts, source, scale)
-        moved = Steps(columns.T, steps.rows, steps.reach, *spans)
-        resampled = PreparedMarket(None, self.account, self._timeframes, self._provider, self._schedule, moved)
-        vars(resampled).update(_timed_run=self._timed_run, _first_steps=first_steps)
+        count = len(self._steps)
+        plans = zip(self._steps, self._bar_starts, _rows_of(source, count), _rows_of(scale, count), strict=True)
+        resampled = dataclasses.replace(self, _market=None, _steps=tuple(_resampled(*plan) for plan in plans))
+        vars(resampled).update(_timed_run=self._timed_run, _traded=self._traded)
         return resampled
 
-    @property
-    def _bar_of_step(self) -> Ints:
-        return self._schedule.buckets(TIMEFRAMES[self.timeframe])[0][self._schedule.warm :]
+    def _repricer(self, costs: Costs) -> Repricer:
+        """Return what charges ``costs`` to runs here. The last is kept, since a search asks for it with each batch."""
+        kept = vars(self).get("_last_repricer")
+        if not kept or kept[0] is not costs:
+            markets = [self._market[i] if self._market else _as_market(self._steps[i]) for i in self._traded]
+            kept = vars(self)["_last_repricer"] = costs, Repricer(costs, markets, self.account, self.equity_times)
+        return kept[1]
 
     @cached_property
-    def _first_steps(self) -> Ints:
-        return np.flatnonzero(np.diff(self._bar_of_step, prepend=-1, append=-1))
+    def _traded(self) -> list[int]:
+        """The position of each route's market."""
+        places = {steps.symbol: place for place, steps in enumerate(self._steps)}
+        return [places[symbol] for symbol, _ in self.routes]
+
+    @cached_property
+    def _bar_starts(self) -> list[Ints]:
+        shortest = min((name for _, name in self.routes), key=TIMEFRAMES.__getitem__)
+        return [_first_steps(steps, shortest) for steps in self._steps]
 
     @cached_property
     def _columns(self) -> Columns:
-        window = self.account.warm_up_candles
-        return Columns(self._schedule, self._steps.candles, self._timeframes, window, self._provider)
+        settings = self.routes, self._timeframes, self.account.warm_up_candles, self._provider
+        return Columns(self._schedule, self._steps, self._market, *settings)
 
     @cached_property
-    def _blank_run(self) -> tuple[np.ndarray, object]:
-        """The bytes of a run that has not begun, and the arrays that it points into."""
-        timed, shared = self._timed_run
-        steps, blank = self._steps, timed.copy()
-        prices, record = step_prices_nb(steps.candles.T, self._schedule.warm), blank.view(RUN)[0]
-        second_column, row_bytes = address(prices) + 8, prices.strides[0]
-        for row, name in enumerate(("opens", "closes", "reach_low", "reach_high")):
-            record[name] = second_column + row * row_bytes
-        for name in ("first_rows", "row_counts", "scales", "shifts"):
-            record[name] = address(getattr(steps, name))
-        return blank, (prices, shared)
+    def _timed_run(self) -> BlankRun:
+        return timed_run(self._schedule, self._steps, self.routes, self.account)
 
     @cached_property
-    def _timed_run(self) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-        """The part of ``_blank_run`` that resampled markets share."""
-        schedule, account, bars = self._schedule, self.account, self._bar_of_step
-        arrays = {
-            **{name: getattr(self._steps, name) for name in ("rows", "reach")},
-            **{name: getattr(schedule, name) for name in ("ends", "decided", "sample_steps")},
-            "bars": bars,
-            # A step after which the strategy does not run looks past the last bar, where nothing wakes it.
-            "wake_slots": np.where(np.diff(schedule.decided), bars, bars[-1] + 1),
-        }
-        spot = account.exchange_type == "spot"
-        fields: dict[str, Any] = {
-            **{name: address(array) for name, array in arrays.items()},
-            **dict.fromkeys(("balance", "starting_balance"), account.starting_balance),
-            **dict.fromkeys(("exit_price", "opened_at", "closed_at"), np.nan),
-            "level_count": UNSET,
-            "fee": account.fee,
-            "leverage": 1 if spot else account.leverage,
-            "timeframe": encode(self.timeframe),
-            "spot": spot,
-            "isolated": not spot and account.leverage_mode == "isolated",
-            "sparse": schedule.sparse,
-            "step_count": len(schedule.ends),
-            "bar_count": bars[-1] + 1,
-        }
-        record = np.zeros(1, RUN)
-        for name, value in fields.items():
-            record[name] = value
-        return record.view(np.uint8), arrays
+    def _blank_run(self) -> BlankRun:
+        return priced_run(self._timed_run, [self._steps[place] for place in self._traded])
+
+
+def _part(market: Market, start_ms: float, end_ms: float) -> Market:
+    first, stop = np.searchsorted(market.candles[:, TIME], [start_ms, end_ms])
+    if first >= stop:
+        raise InvalidInput(f"{market.symbol} has no candles between these times.")
+    warm = len(market.warmup)
+    warmup = market.candles[first - warm : first]
+    if first < warm:
+        warmup = np.concatenate((market.warmup[first:], market.candles[:first]))
+    return dataclasses.replace(market, candles=market.candles[first:stop], warmup=warmup)
+
+
+def _first_steps(steps: Steps, timeframe: str) -> Ints:
+    """Return the traded step at which each bar begins, and then the number of steps."""
+    bar_of_step = steps.timeline.buckets(TIMEFRAMES[timeframe])[0][steps.timeline.warm :]
+    return np.flatnonzero(np.diff(bar_of_step, prepend=-1, append=-1))
+
+
+def _rows_of(given: Any, count: int) -> Sequence[ArrayLike]:
+    if not (np.iterable(given) and len(given) and np.iterable(given[0])):
+        return [given] * count
+    if len(given) != count:
+        raise InvalidInput(f"source and scale need one row, or one for each of the {count} markets.")
+    return given
+
+
+def _resampled(steps: Steps, first_steps: Ints, source: ArrayLike, scale: ArrayLike) -> Steps:
+    source, scale = np.ascontiguousarray(source, np.int64), np.ascontiguousarray(scale, np.float64)
+    count = len(first_steps) - 1
+    if not (source.shape == scale.shape == (count,) and is_resampling_nb(source, scale)):
+        raise InvalidInput(f"source and scale need {count} values each: positions of bars, and factors above zero.")
+    if count < len(steps.scales):
+        sizes = np.diff(first_steps)
+        if np.any(sizes[source] != sizes):
+            raise InvalidInput("A bar can only be replaced by one whose rows are laid out in the same way.")
+        source = np.repeat(first_steps[source] - first_steps[:-1], sizes) + np.arange(len(steps.scales))
+        scale = np.repeat(scale, sizes)
+    columns, *spans = rearrange_nb(steps.candles.T, steps.first_rows, steps.row_counts, source, scale)
+    return Steps(steps.symbol, steps.timeline, steps.funding, columns.T, steps.rows, steps.reach, *spans)
+
+
+def _as_market(steps: Steps) -> Market:
+    """Return the traded steps as rows, each stamped at its last minute."""
+    rows = np.array(steps.candles[steps.timeline.warm :], order="C")
+    rows[:, TIME] = steps.timeline.ends[steps.timeline.warm :] - MINUTE_MS
+    return Market(steps.symbol, rows)

@@ -1,125 +1,224 @@
-"""The working memory of one thread that runs one program on one market."""
+"""The working memory of one thread that runs trials of some programs on some markets."""
 
-from collections.abc import Callable, Mapping, Sequence
+import mmap
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
 from fastcore.checks import Floats, Ints
-from fastcore.engine._assembler import Assembly
-from fastcore.engine._columns import parameter_names
-from fastcore.engine._memory import ENDLESS, FAILURES, MOMENT_KEY, RAISED, REQUEST_WIDTH, RUN, address, encode
+from fastcore.engine._blank import point
+from fastcore.engine._columns import Column, Values
+from fastcore.engine._compiled import Compiled
+from fastcore.engine._entry import ERROR, ERROR_TIME, FILLS, FIRST_OBJECTIVE, link_trials_nb, run_trials_nb
+from fastcore.engine._failures import STOPPED, WAITING, not_compilable
+from fastcore.engine._memory import SPAN, encode, span_of
 from fastcore.engine._prepared import PreparedMarket
-from fastcore.engine._steps import not_compilable
-from fastcore.errors import CodedError, InvalidInput, did_you_mean
+from fastcore.engine._state import MOMENT_KEY, REQUEST_WIDTH, ROUTE, TRADE_COLUMNS, WALLET
+from fastcore.engine._waking import GATE_BLOCK
+from fastcore.errors import CodedError
+from fastcore.fills import FILL
 from fastcore.progress import Progress
-from fastcore.times import iso_time
-from fastcore.tree import Fail, Param, Program, State, Value, constant_value
+from fastcore.times import DAY_MS
+from fastcore.tree import ARRAY_ROOM, SHARED, Const, Expr, Param, constant_value
 
-Values = Mapping[str, Value]
-
+_STRETCH = 1024  # steps that each trial takes before the next one's turn
 _REQUEST_ROOM = 4096
 _MAX_PROBES = 5_000
+_NO_COLUMN: Column = (bytes(SPAN.itemsize), np.empty(0))
+_NEVER_CANCELLED = bytearray(1)
 
 
-class Compiled:
-    """A program's assembly, and what is needed to load a trial into it."""
+@dataclass(eq=False)
+class Trials:
+    """Each table has a row for each trial."""
 
-    def __init__(self, program: Program) -> None:
-        self.assembly = assembly = Assembly(program)
-        self.defaults = program.defaults
-        self.columns = [(expr, parameter_names(expr)) for expr in assembly.columns]
-        held = assembly.register_of
-        self.parameters = [(at, key.name) for key, at in held.items() if isinstance(key, Param)]
-        self.state = [(held[State(name)], first) for name, first in program.state.items() if State(name) in held]
-
-    def complete(self, parameters: Mapping[str, Any] | None) -> dict[str, Value]:
-        values = dict(self.defaults)
-        for name, value in (parameters or {}).items():
-            if name not in values:
-                raise InvalidInput(f"The strategy has no parameter {name!r}.{did_you_mean(str(name), values)}")
-            values[name] = value = value.item() if isinstance(value, np.generic) else value
-            if not (value is None or isinstance(value, int | float | str)):
-                raise InvalidInput(f"The parameter {name!r} must be a number, a text or None.")
-        return values
-
-    def failure(self, code: int, time: float) -> CodedError:
-        cause = Fail(FAILURES[code], bool(code >= ENDLESS)) if code < RAISED else self.assembly.failures[code - RAISED]
-        reason = cause.message.rstrip(".")
-        if cause.declines:
-            return not_compilable(reason)
-        return CodedError("strategy_error", f"The run stopped at {iso_time(time)}: {reason}.", time=iso_time(time))
+    values: Sequence[Values]
+    first_registers: Floats
+    columns: np.ndarray  # of spans
+    errors: dict[int, CodedError]
+    equities: Floats
+    pnls: Floats
+    trades: Floats  # rows of no length unless they are recorded, like the fills
+    fills: np.ndarray
 
 
 class Session:
-    """``first`` holds the record that runs start from. Everything that it points to lives as long as this does."""
+    """``wallet`` and ``routes`` are what each trial starts from. All that they point to lives as long as this does."""
 
-    def __init__(self, compiled: Compiled, market: PreparedMarket) -> None:
-        self.compiled, self.market = compiled, market
-        blank, self._arrays = market._blank_run
-        self._bytes = blank.copy()
-        self.runs = self.first = self._bytes.view(RUN)
-        self.first["code"], self.first["hooks"] = address(compiled.assembly.code), compiled.assembly.hooks
-        self._held: list[Any] = []
-        self._requests = np.empty((_REQUEST_ROOM if compiled.assembly.live_columns else 0, REQUEST_WIDTH))
-        self.first["requests"] = address(self._requests)
+    def __init__(self, compiled: Compiled, market: PreparedMarket, progress: Progress | None = None) -> None:
+        self.compiled, self.market, self._progress = compiled, market, progress
+        self.strategies = strategies = compiled.for_routes(len(market.routes))
+        blank = market._blank_run
+        self._wallet_bytes, self._route_bytes = blank.wallet.copy(), blank.routes.copy()
+        self.wallet, self.routes = self._wallet_bytes.view(WALLET)[0], self._route_bytes.view(ROUTE)
+        slots = max(len(strategy.assembly.gates) for strategy in strategies)
+        cancelled = np.frombuffer(progress.cancel_flag if progress else _NEVER_CANCELLED, np.uint8)
+        scratch = {"gate_slots": np.empty(slots, SPAN), "gate_scratch": np.empty((slots, GATE_BLOCK))}
+        self._held: list[Any] = [point(self.wallet, cancelled=cancelled, **scratch)]
+        self.wallet["shared"] = 0, 8 * compiled.shared_count
+        self.wakes = [np.zeros(bars + 1, np.uint8) for bars in blank.bar_counts]
+        self._arrays: dict[tuple[int | None, str], np.ndarray] = {}
+        register, column = compiled.shared_count, 0
+        for number, (record, strategy) in enumerate(zip(self.routes["strategy"], strategies, strict=True)):
+            assembly = strategy.assembly
+            point(record, code=assembly.code, gates=assembly.gates, wake=self.wakes[number])
+            record["hooks"], record["answer_width"] = assembly.hooks, MOMENT_KEY + len(assembly.live_columns)
+            record["registers"] = 8 * register, assembly.registers.nbytes
+            record["columns"] = SPAN.itemsize * column, SPAN.itemsize * len(strategy.columns)
+            register, column = register + len(assembly.registers), column + len(strategy.columns)
+            if assembly.arrays:
+                spans = [span_of(self._array(number, name)) for name in assembly.arrays]
+                self._held.append(point(record, arrays=np.array(spans, SPAN)))
 
-    def start_runs(self, count: int) -> np.ndarray:
-        """Return fresh records, and keep them as ``runs``. They are copied as bytes, which NumPy does far faster."""
-        self.runs = np.repeat(self._bytes[None], count, axis=0).reshape(-1).view(RUN)
-        return self.runs
+    def load(self, trials: Sequence[Values], fill_room: int = 0, trade_room: int = 0) -> Trials:
+        """Lay out the trials' registers and columns. One that cannot start gets its error."""
+        count, compiled = len(trials), self.compiled
+        errors: dict[int, CodedError] = {}
+        first = np.concatenate([np.zeros(compiled.shared_count), *(one.assembly.registers for one in self.strategies)])
+        registers, offset = np.repeat(first[None], count, axis=0), compiled.shared_count
+        inputs: dict[Any, list[float]] = {}
+        columns: list[Column] = []
+        for number, strategy in enumerate(self.strategies):
+            own = trials
+            if not strategy.defaults.keys() <= compiled.defaults.keys():
+                own = [strategy.defaults | values for values in trials]
+            for at, expr in strategy.inputs:
+                if (strategy, expr) not in inputs:
+                    inputs[strategy, expr] = _scalars(expr, own, errors)
+                registers[:, offset + at] = inputs[strategy, expr]
+            offset += len(strategy.assembly.registers)
+            for expr, names in strategy.columns:
+                columns += self._columns(number, expr, names, own, errors)
+        for at, expr in compiled.shared_inputs:
+            registers[:, at] = _scalars(expr, [self.strategies[-1].defaults | values for values in trials], errors)
+        self._held.append(columns)
+        spans = np.frombuffer(b"".join(map(itemgetter(0), columns)), SPAN).reshape(-1, count).T.copy()
+        return Trials(
+            trials,
+            registers,
+            spans,
+            errors,
+            equities=np.empty((count, len(self.market.equity_times))),
+            pnls=np.empty((count, self.market._blank_run.decisions + 1)),
+            trades=np.empty((count, trade_room * len(TRADE_COLUMNS))),
+            fills=np.empty((count, fill_room), FILL),
+        )
 
-    def point(self, **arrays: np.ndarray) -> None:
-        self._held.append(arrays)
-        for name, array in arrays.items():
-            self.first[name] = address(array)
+    def start(self, trials: Trials, rows: slice) -> tuple[np.ndarray, np.ndarray, Floats]:
+        """Return fresh wallets for some trials, with their routes and registers, which must be kept while they run."""
+        registers = trials.first_registers[rows].copy()
+        wallets = np.repeat(self._wallet_bytes[None], len(registers), axis=0).reshape(-1).view(WALLET)
+        routes = np.repeat(self._route_bytes[None], len(registers), axis=0).view(ROUTE)
+        tables = trials.columns, trials.equities, trials.pnls, trials.trades, trials.fills
+        link_trials_nb(wallets, routes, registers, *(table[rows] for table in tables))
+        return wallets, routes, registers
 
-    def load(self, trials: Sequence[Values]) -> tuple[Floats, Ints, dict[int, CodedError]]:
-        """Return a row of registers and one of column addresses for each trial, and the trials that cannot start."""
-        compiled, column_of = self.compiled, self.market._columns.column
-        scalars, addresses, errors = [], [], {}
-        for position, values in enumerate(trials):
+    def run(self, trials: Trials, objectives: Ints) -> Floats:
+        """Return a row of results for each trial, and add the failures to ``trials.errors``.
+
+        ``self.ended`` is then the wallet of the first trial in the last attempt.
+        """
+        times, errors = self.market.equity_times, trials.errors
+        period = (float(times[-1] - times[0]) / DAY_MS, float(self.market.account.annualization))
+        results = np.full((len(trials.values), FIRST_OBJECTIVE + len(objectives)), np.nan)
+        # Trials share the cells of arrays, so with those each must end before the next begins.
+        stretch = len(self.market._schedule.ends) if self._arrays else _STRETCH
+
+        def attempt(rows: slice, unloaded: Sequence[int] = ()) -> int:
+            wallets, *_alive = self.start(trials, rows)
+            for trial in unloaded:
+                wallets["error"][trial] = STOPPED
+            run_trials_nb(wallets, stretch, trials.equities[rows], trials.pnls[rows], objectives, period, results[rows])
+            if self._progress:
+                self._progress.check()
+            self.ended = wallets[0]
+            return int(self.ended["request_count"])
+
+        attempt(slice(None), list(errors))
+        for trial in np.flatnonzero(results[:, ERROR] == WAITING).tolist():
             try:
-                columns = [column_of(expr, names, values) for expr, names in compiled.columns]
-                row = [encode(values[name]) for _, name in compiled.parameters]
-                row += [encode(constant_value(first, values)) for _, first in compiled.state]
+                rows = slice(trial, trial + 1)
+                self.converge(lambda rows=rows: attempt(rows), trials.values[trial], self.wallet, self.routes)  # type: ignore[misc]
             except CodedError as error:
-                if error.code not in ("invalid_argument", "strategy_error"):
-                    raise
-                errors[position] = CodedError("strategy_error", error.message)
-                continue
-            self._held.append(columns)
-            scalars.append(row)
-            addresses.append([at for _, at in columns])
-        registers = np.empty((len(scalars), len(compiled.assembly.registers)))
-        registers[:] = compiled.assembly.registers
-        if scalars:
-            registers[:, [at for at, _ in (*compiled.parameters, *compiled.state)]] = scalars
-        return registers, np.array(addresses, np.int64).reshape(len(scalars), len(compiled.columns)), errors
+                errors[trial] = _as_failure(error)
+        for trial in np.flatnonzero(results[:, ERROR]).tolist():
+            if trial not in errors:
+                errors[trial] = self.compiled.failure(int(results[trial, ERROR]), results[trial, ERROR_TIME])
+            trials.equities[trial], results[trial, FILLS] = np.nan, 0
+        return results
 
-    def converge(self, attempt: Callable[[], int], values: Values, progress: Progress | None = None) -> None:
+    def converge(self, attempt: Callable[[], int], values: Values, wallet: Any, routes: np.ndarray) -> None:
         """Repeat ``attempt``, which returns how many requests it left, until it needs no more market values.
 
         A hook that runs inside a bar sees indicators on the forming candle, which no column holds. Each attempt goes
         on with stand-ins and lists such moments, and the next has their true values. Trades soon fall back into step
-        after a difference, so a few attempts settle them all.
+        after a difference, so a few attempts settle them all. ``wallet`` and ``routes`` are what it runs from.
         """
-        live = list(self.compiled.assembly.live_columns)
-        answers = np.empty((0, MOMENT_KEY + len(live)))
+        room, answers = np.empty((_REQUEST_ROOM, REQUEST_WIDTH)), dict[int, Floats]()
         try:
-            self.first["request_room"], self.first["answer_width"] = len(self._requests), answers.shape[1]
+            point(wallet, requests=room)
             for _ in range(_MAX_PROBES):
                 if not (count := attempt()):
                     return
-                if progress:
-                    progress.check()
-                requests = self._requests[:count]
-                found = np.column_stack(
-                    (requests[:, :MOMENT_KEY], *self.market._columns.inside_bars(live, requests, values))
-                )
-                answers = np.concatenate((answers, found))
-                answers = answers[np.argsort(answers[:, 0], kind="stable")]
-                self.first["answers"], self.first["answer_count"] = address(answers), len(answers)
+                asking = room[:count, MOMENT_KEY].astype(np.int64)
+                for number in np.unique(asking).tolist():
+                    requests, strategy = room[:count][asking == number], self.strategies[number]
+                    live, own = list(strategy.assembly.live_columns), strategy.defaults | values
+                    found = self.market._columns.inside_bars(number, live, requests, own)
+                    table = np.column_stack((requests[:, :MOMENT_KEY], *found))
+                    table = np.concatenate((answers.get(number, table[:0]), table))
+                    answers[number] = table[np.argsort(table[:, 0], kind="stable")]
+                    point(routes["strategy"][number], answers=answers[number])
             raise not_compilable("the indicators that its hooks read inside bars do not settle")
         finally:
-            self.first["answer_count"] = self.first["request_room"] = 0
+            wallet["requests"] = routes["strategy"]["answers"] = 0, 0
+
+    def _array(self, route: int, name: str) -> np.ndarray:
+        key = None if name.startswith(SHARED) else route, name
+        if key not in self._arrays:  # mapped, so that only the cells that are used take memory
+            self._arrays[key] = np.frombuffer(mmap.mmap(-1, 8 * ARRAY_ROOM, mmap.MAP_PRIVATE))
+        return self._arrays[key]
+
+    def _columns(
+        self, route: int, expr: Any, names: tuple[str, ...], trials: Sequence[Values], errors: dict[int, CodedError]
+    ) -> list[Column]:
+        """Return one column of a route for each trial. Most are ready, and are found without a Python loop."""
+        ready = self.market._columns.ready(route, expr)
+        keys = list(map(itemgetter(*names), trials)) if names else [()] * len(trials)
+        columns: list[Any] = list(map(ready.get, keys))
+        for trial in [trial for trial, column in enumerate(columns) if column is None]:
+            if self._progress:
+                self._progress.check()
+            try:
+                if keys[trial] not in ready and trial not in errors:
+                    ready[keys[trial]] = self.market._columns.column(route, expr, trials[trial])
+            except CodedError as error:
+                errors[trial] = _as_failure(error)
+            columns[trial] = ready.get(keys[trial], _NO_COLUMN)
+        return columns
+
+
+def _scalars(expr: Expr, trials: Sequence[Values], errors: dict[int, CodedError]) -> list[float]:
+    """Return a parameter, or the first value of a variable, for each trial."""
+    if isinstance(expr, Param):
+        return [encode(values[expr.name]) for values in trials]
+    if isinstance(expr, Const):
+        return [encode(expr.value)] * len(trials)
+    found: list[float] = []
+    for trial, values in enumerate(trials):
+        try:
+            found.append(encode(constant_value(expr, values)))
+        except CodedError as error:
+            errors.setdefault(trial, _as_failure(error))
+            found.append(0.0)
+    return found
+
+
+def _as_failure(error: CodedError) -> CodedError:
+    """Return an error that ends one trial, and raise one that concerns them all."""
+    if error.code not in ("invalid_argument", "strategy_error", "not_compilable"):
+        raise error
+    return error if error.code == "not_compilable" else CodedError("strategy_error", error.message)

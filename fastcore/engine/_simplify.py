@@ -1,5 +1,6 @@
 """Rewrites a program in the engine's few operations, and finds the values that may be None."""
 
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
@@ -12,12 +13,14 @@ from fastcore.tree import (
     Const,
     Expr,
     Lag,
-    Node,
+    Load,
+    OnSymbol,
     OrderValue,
     Param,
     Program,
     Property,
     State,
+    Store,
     apply,
     constant_value,
     map_children,
@@ -74,24 +77,29 @@ def _risk_to_qty(capital: Expr, percent: Expr, entry: Expr, stop: Expr, precisio
 _SIZING: dict[str, Any] = {"size_to_qty": _size_to_qty, "risk_to_size": _risk_to_size, "risk_to_qty": _risk_to_qty}
 
 
-def optional_values(program: Program) -> set[Expr]:
-    """Return the program's expressions that may be None."""
-    nodes = list(walk(program))
-    optional: set[Any] = {Const(None), *map(Property, _OPTIONAL_PROPERTIES)}
-    optional |= {Param(one.name) for one in program.parameters if None in (one.default, *one.options)}
+def optional_values(programs: Sequence[Program]) -> set[Expr]:
+    """Return the expressions that may be None in the programs of one run, which share some variables."""
+    nodes = [node for program in programs for node in walk(program)]
+    parameters = [one for program in programs for one in program.parameters]
+    optional: set[Any] = {Const(None), *(Param(one.name) for one in parameters if None in (one.default, *one.options))}
+    optional |= {node for node in nodes if isinstance(node, Property) and node.name in _OPTIONAL_PROPERTIES}
     optional |= {node for node in nodes if isinstance(node, OrderValue) and node.field == "count"}
-    flows: list[tuple[Expr, tuple[Node, ...]]] = [
-        (State(name), tuple(walk(first))) for name, first in program.state.items()
+    flows: list[tuple[Any, tuple[Any, ...]]] = [  # an array is known by its name
+        (State(name), tuple(walk(first))) for program in programs for name, first in program.state.items()
     ]
     for node in nodes:
         match node:
             case Assign(target, value):
                 flows.append((target, (value,)))
+            case Store(array, _, value):
+                flows.append((array, (value,)))
+            case Load(array):
+                flows.append((node, (array,)))
             case Apply("and" | "or", operands):
                 flows.append((node, operands))
             case Choose(_, then, otherwise):
                 flows.append((node, (then, otherwise)))
-            case Lag(inner):
+            case Lag(inner) | OnSymbol(inner):
                 flows.append((node, (inner,)))
     while reached := {to for to, sources in flows if to not in optional and not optional.isdisjoint(sources)}:
         optional |= reached

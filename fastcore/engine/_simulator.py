@@ -7,48 +7,76 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastcore.checks import Floats, Ints
-from fastcore.engine._entry import ERROR, ERROR_TIME, FIRST_OBJECTIVE, TRADES, run_trials_nb
-from fastcore.engine._memory import TRADE_COLUMNS, WAITING
+from fastcore.costs import Costs
+from fastcore.engine._columns import Values
+from fastcore.engine._compiled import Compiled
+from fastcore.engine._entry import DRAWDOWN, FILLS, FIRST_OBJECTIVE, TRADES
 from fastcore.engine._prepared import PreparedMarket
-from fastcore.engine._results import Batch, Chunk, Simulation, join_chunks
-from fastcore.engine._session import Compiled, Session, Values
-from fastcore.errors import CodedError, InvalidInput, did_you_mean
-from fastcore.metrics import OBJECTIVES, Trades, daily_returns
+from fastcore.engine._results import Batch, Chunk, Simulation, join_chunks, trades_from
+from fastcore.engine._session import Session, Trials
+from fastcore.engine._state import MARKET, TRADE_COLUMNS
+from fastcore.errors import InvalidInput, did_you_mean
+from fastcore.metrics import OBJECTIVES, daily_returns, max_drawdown
 from fastcore.progress import Progress
 from fastcore.spreading import spread_chunks
-from fastcore.times import DAY_MS
 from fastcore.tree import Program
 
 _TRIALS_AT_ONCE = 64
 _HELD_BYTES = 64 * 2**20  # of columns that one thread keeps alive, whatever the cache has dropped
 _MARKETS_AT_ONCE = 8
+_NO_OBJECTIVES = np.empty(0, np.int64)
 
 
 class Simulator:
-    """Runs one program as Jesse would. Making one compiles nothing to machine code, and threads may share it."""
+    """Runs strategies as Jesse would. Making one compiles nothing to machine code, and threads may share it.
 
-    def __init__(self, program: Program) -> None:
-        self.program = program
-        self._compiled = Compiled(program)
+    Parameters
+    ----------
+    program
+        The strategy of every route, or one for each route. Routes share the parameters that have the same name.
+
+    Examples
+    --------
+    >>> from fastcore.engine import prepare_market
+    >>> from fastcore.market import Market
+    >>> from fastcore.rules import parse_rules
+    >>> from fastcore.synthetic import synthetic_minutes
+    >>> bars = {"bars": {"type": "int", "min": 1, "max": 24, "default": 12}}
+    >>> rules = {"parameters": bars, "long": {"entry": "True", "exit": "bars_held >= bars"}, "qty": "0.01"}
+    >>> simulator = Simulator(parse_rules(rules))
+    >>> market = prepare_market(Market("SYN-USD", synthetic_minutes("2024-01-01", 4)), "1h")
+    >>> len(simulator.run(market).trades), simulator.run_batch(market, {"bars": [6, 24]}).trades.tolist()
+    (8, [16, 4])
+    """
+
+    def __init__(self, program: Program | Sequence[Program]) -> None:
+        programs = [program] if isinstance(program, Program) else list(program)
+        if not programs:
+            raise InvalidInput("Give a program, or one for each route.")
+        self.program = programs[0]
+        self._compiled = Compiled(programs)
+        self._fill_room = 1024  # for each trial; it grows to what the strategy turns out to need
 
     def run(self, market: PreparedMarket, parameters: Mapping[str, Any] | None = None) -> Simulation:
         """Run once. ``parameters`` may be partial. Where Jesse would raise, the error is ``strategy_error``."""
-        values = self._compiled.complete(parameters)
-        session = Session(self._compiled, market)
-        rows = np.empty((market._schedule.decided[-1] + 1, len(TRADE_COLUMNS)))  # at most one entry on each bar
-        session.point(trades=rows)
-        results, equities, errors = _run(session, [values], _codes(()))
-        if errors:
-            raise errors[0]
-        ended = session.runs[0]
+        values, session = self._compiled.complete(parameters), Session(self._compiled, market)
+        trade_room = market._blank_run.decisions + 1  # at most one entry on each bar
+        trials, results = self._run_recording(session, [values], _NO_OBJECTIVES, trade_room)
+        if trials.errors:
+            raise trials.errors[0]
+        fills = trials.fills[0, : int(results[0, FILLS])].copy()
+        for name in ("stop", "target", "next_stop", "open", "high", "low", "close"):
+            fills[name][fills["kind"] == MARKET] = np.nan
+        symbols = np.array([symbol for symbol, _ in market.routes])[fills["route"][fills["held"] == 0].astype(np.int64)]
         return Simulation(
-            trades=trades_from(rows[: int(results[0, TRADES])]),
-            equity=equities[0],
+            trades=trades_from(trials.trades.reshape(-1, len(TRADE_COLUMNS))[: int(results[0, TRADES])], symbols),
+            equity=trials.equities[0],
             equity_times=market.equity_times,
-            open_trades=int(ended["open_trades"]),
-            open_pl=float(ended["open_pl"]),
+            open_trades=int(session.ended["open_trades"]),
+            open_pl=float(session.ended["open_pl"]),
             parameters=values,
             annualization=market.account.annualization,
+            fills=fills,
         )
 
     def run_batch(
@@ -59,17 +87,38 @@ class Simulator:
         returns: bool = False,
         cores: int | None = None,
         progress: Progress | None = None,
+        costs: Costs | None = None,
     ) -> Batch:
-        """Run each set of parameters, given as dicts or as one column for each name. A failed trial spoils no other."""
+        """Run each set of parameters. A failed trial spoils no other.
+
+        Parameters
+        ----------
+        market
+            What to run them on.
+        parameters
+            Dicts, which may be partial, or one column for each name.
+        objectives
+            Names from ``fastcore.metrics.OBJECTIVES``.
+        returns
+            Whether to keep each trial's daily returns.
+        cores
+            How many to use; all by default. The answer does not depend on it.
+        progress
+            Advanced by one for each trial. Cancelling it stops the runs where they stand.
+        costs
+            If given, the objectives, the drawdown and the returns are net of them.
+        """
         codes = _codes(objectives)
         count, sets_between = _as_sets(parameters)
-        column_bytes = 8 * len(market._schedule.times) * (len(self._compiled.columns) + 1)
+        strategies = self._compiled.for_routes(len(market.routes))
+        bars = market._timed_run.bar_counts
+        trial_bytes = sum(8 * length * (len(one.columns) + 1) for one, length in zip(strategies, bars, strict=True))
 
         def work(start: int, stop: int) -> Chunk:
             trials = [self._compiled.complete(one) for one in sets_between(start, stop)]
-            return _chunk(*_run(Session(self._compiled, market), trials, codes, progress), returns)
+            return self._chunk(Session(self._compiled, market, progress), trials, codes, returns, costs)
 
-        size = max(1, min(_TRIALS_AT_ONCE, _HELD_BYTES // column_bytes, -(-count // 8)))
+        size = max(1, min(_TRIALS_AT_ONCE, _HELD_BYTES // trial_bytes, -(-count // 8)))
         return join_chunks(spread_chunks(work, count, size, cores, progress), objectives, returns)
 
     def run_markets(
@@ -81,21 +130,60 @@ class Simulator:
         returns: bool = False,
         cores: int | None = None,
         progress: Progress | None = None,
+        costs: Costs | None = None,
     ) -> Batch:
-        """Run one set of parameters on ``make_market(0)`` to ``make_market(count - 1)``, made as they are needed."""
+        """Run one set of parameters on ``make_market(0)`` to ``make_market(count - 1)``, made as they are needed.
+
+        The other arguments are those of ``run_batch``.
+        """
         codes, values = _codes(objectives), self._compiled.complete(parameters)
 
         def work(start: int, stop: int) -> list[Chunk]:
-            sessions = (Session(self._compiled, make_market(index)) for index in range(start, stop))
-            return [_chunk(*_run(session, [values], codes, progress), returns) for session in sessions]
+            sessions = (Session(self._compiled, make_market(index), progress) for index in range(start, stop))
+            return [self._chunk(session, [values], codes, returns, costs) for session in sessions]
 
         groups = spread_chunks(work, count, _MARKETS_AT_ONCE, cores, progress)
         return join_chunks([chunk for group in groups for chunk in group], objectives, returns)
 
+    def _run_recording(
+        self, session: Session, values: Sequence[Values], objectives: Ints, trade_room: int = 0
+    ) -> tuple[Trials, Floats]:
+        """Run with room for every fill: once, or again if there was too little."""
+        while True:
+            trials = session.load(values, self._fill_room, trade_room)
+            results = session.run(trials, objectives)
+            if (most := int(results[:, FILLS].max())) <= trials.fills.shape[1]:
+                return trials, results
+            self._fill_room = max(self._fill_room, 2 * most)
 
-def trades_from(rows: Floats) -> Trades:
-    columns: dict[str, Any] = dict(zip(TRADE_COLUMNS, rows.T.copy(), strict=True))
-    return Trades(**columns)
+    def _chunk(
+        self, session: Session, values: Sequence[Values], objectives: Ints, returns: bool, costs: Costs | None
+    ) -> Chunk:
+        if costs is None:
+            trials = session.load(values)
+            results = session.run(trials, objectives)
+        else:
+            trials, results = self._run_recording(session, values, _NO_OBJECTIVES)
+            results = _net(session.market, costs, trials, results, objectives)
+        daily = None
+        if returns:
+            daily = np.full((len(values), trials.equities.shape[1] - 1), np.nan)
+            for trial in set(range(len(values))) - trials.errors.keys():
+                daily[trial] = daily_returns(trials.equities[trial])
+        return Chunk(results, trials.errors, daily)
+
+
+def _net(market: PreparedMarket, costs: Costs, trials: Trials, gross: Floats, objectives: Ints) -> Floats:
+    """Return the results after costs, and make the trials' equity net."""
+    results = np.hstack((gross, np.full((len(gross), len(objectives)), np.nan)))
+    if ran := [trial for trial in range(len(gross)) if trial not in trials.errors]:
+        counts, equities = gross[ran, FILLS].astype(np.int64), trials.equities[ran]
+        numbers = trials.fills.view(np.float64).reshape(*trials.fills.shape, -1)  # NumPy copies these faster
+        fills = np.concatenate([numbers[trial, :count] for trial, count in zip(ran, counts.tolist(), strict=True)])
+        fills = fills.reshape(-1).view(trials.fills.dtype)
+        results[ran, FIRST_OBJECTIVE:] = market._repricer(costs).score(fills, counts.cumsum(), equities, objectives)
+        results[ran, DRAWDOWN], trials.equities[ran] = max_drawdown(equities), equities
+    return results
 
 
 def _codes(objectives: Sequence[str]) -> Ints:
@@ -123,43 +211,3 @@ def _as_sets(
         return [dict(zip(parameters, row, strict=True)) for row in zip(*plain, strict=True)]
 
     return lengths.pop(), between
-
-
-def _run(
-    session: Session, trials: Sequence[Values], objectives: Ints, progress: Progress | None = None
-) -> tuple[Floats, Floats, dict[int, CodedError]]:
-    """Return a row of results and one of equity for each trial, and the failures."""
-    market, times = session.market, session.market.equity_times
-    registers, columns, errors = session.load(trials)
-    started = [position for position in range(len(trials)) if position not in errors]
-    results = np.full((len(started), FIRST_OBJECTIVE + len(objectives)), np.nan)
-    equities, gates = np.empty((len(started), len(times))), session.compiled.assembly.gates
-    period = (float(times[-1] - times[0]) / DAY_MS, float(market.account.annualization))
-
-    def attempt(rows: slice) -> int:
-        runs = session.start_runs(len(results[rows]))
-        run_trials_nb(runs, registers[rows], columns[rows], gates, objectives, period, equities[rows], results[rows])
-        return int(runs["request_count"][0])
-
-    if started:
-        attempt(slice(None))
-    for row in np.flatnonzero(results[:, ERROR]).tolist():
-        if results[row, ERROR] == WAITING:
-            session.converge(lambda row=row: attempt(slice(row, row + 1)), trials[started[row]], progress)  # type: ignore[misc]
-        if results[row, ERROR]:
-            errors[started[row]] = session.compiled.failure(int(results[row, ERROR]), results[row, ERROR_TIME])
-            equities[row] = np.nan
-    if len(started) == len(trials):
-        return results, equities, errors
-    all_results, all_equities = (np.full((len(trials), part.shape[1]), np.nan) for part in (results, equities))
-    all_results[started], all_equities[started] = results, equities
-    return all_results, all_equities, errors
-
-
-def _chunk(results: Floats, equities: Floats, errors: Mapping[int, CodedError], returns: bool) -> Chunk:
-    daily = None
-    if returns:
-        daily = np.full((len(equities), equities.shape[1] - 1), np.nan)
-        for row in set(range(len(equities))) - errors.keys():
-            daily[row] = daily_returns(equities[row])
-    return Chunk(results, {position: error.message for position, error in errors.items()}, daily)

@@ -1,4 +1,4 @@
-"""Cuts a market's rows into steps: spans of minutes after which Jesse may run the strategy or sample the equity."""
+"""Cuts markets' rows into steps: spans of minutes after which Jesse may run a strategy or sample the equity."""
 
 import math
 from collections.abc import Sequence
@@ -9,28 +9,32 @@ from numba import njit
 from numpy.typing import NDArray
 
 from fastcore.checks import Floats, Ints, candle_rows
+from fastcore.engine._failures import not_compilable
 from fastcore.engine._windows import pairwise_sum_nb
 from fastcore.errors import CodedError, InvalidInput
 from fastcore.market import CLOSE, HIGH, LOW, OPEN, TIME, VOLUME, Market
 from fastcore.times import DAY_MS, MINUTE_MS, iso_time
 
 
-def not_compilable(reason: str) -> CodedError:
-    return CodedError("not_compilable", f"The compiled engine cannot follow Jesse here: {reason}. Use Jesse's engine.")
+@dataclass(frozen=True, eq=False)
+class Schedule:
+    """The steps of a run: those of all its markets together."""
+
+    sparse: bool  # Jesse replays such rows one by one, under slightly different rules
+    ends: Floats
+    sample_steps: Ints  # the steps after which equity is sampled, then one that never comes
+    equity_times: Floats
 
 
 @dataclass(frozen=True, eq=False)
-class Schedule:
-    """When things happen. Markets resampled from one another share this."""
+class Timeline:
+    """One market's own steps, those of its warm-up first. Markets resampled from one another share this."""
 
-    sparse: bool  # Jesse replays such rows one by one, under slightly different rules
     step_ms: int
-    warm: int  # how many steps of warm-up come first in ``times``; the other arrays leave them out
+    warm: int  # how many steps are warm-up
     times: Floats  # the opening time of each step
     ends: Floats
-    decided: Ints  # how often the strategy has run before each step, and at the end
-    sample_steps: Ints  # the steps after which equity is sampled, then one that never comes
-    equity_times: Floats
+    rows_seen: Ints  # after each step
     _buckets: dict[int, tuple[Ints, Ints]] = field(default_factory=dict)
 
     def buckets(self, minutes: int) -> tuple[Ints, Ints]:
@@ -40,11 +44,18 @@ class Schedule:
             self._buckets[minutes] = np.append(0, np.cumsum(changes)), np.flatnonzero(np.append(changes, True))
         return self._buckets[minutes]
 
+    def step_at(self, times: Floats) -> Ints:
+        """Return the last step that has ended by each time, or -1."""
+        return self.ends.searchsorted(times, "right") - 1
+
 
 @dataclass(frozen=True, eq=False)
 class Steps:
-    """Prices. The minutes of a step are ``row_counts`` rows from ``first_rows``, scaled, and shifted in time."""
+    """One market's prices. A traded step is ``row_counts`` rows from ``first_rows``, scaled, and shifted in time."""
 
+    symbol: str
+    timeline: Timeline
+    funding: Floats
     candles: Floats  # one for each step, warm-up included, in Fortran order
     rows: Floats
     reach: NDArray[np.float32]  # each row's low and high, stretched to the close before it
@@ -54,54 +65,73 @@ class Steps:
     shifts: Floats
 
 
-def cut_market(market: Market, timeframes: Sequence[int], warm_up_candles: int) -> tuple[Schedule, Steps]:
-    """``timeframes`` are in minutes, the strategy's own first."""
+def cut_markets(markets: Sequence[Market], timeframes: Sequence[int]) -> tuple[Schedule, tuple[Steps, ...]]:
+    """``timeframes`` are all those of the run, in minutes."""
+    parts = [_checked_rows(market) for market in markets]
+    spans = {(rows[0, TIME], len(rows)) for _, rows in parts}
+    sparse = len(spans) > 1 or not all(_is_dense(rows) for _, rows in parts)
+    start, step, steps = max(spans)[0], math.gcd(*timeframes), []
+    for market, (warmup, rows) in zip(markets, parts, strict=True):
+        if not sparse and any(len(warmup) % minutes or start % (minutes * MINUTE_MS) for minutes in timeframes):
+            raise not_compilable("the candles and their warm-up do not begin where a bar of every timeframe begins")
+        if rows[0, TIME] < start:  # trading starts when the last market does
+            moved = int(np.searchsorted(rows[:, TIME], start))
+            warmup, rows = np.concatenate((warmup, rows[:moved])), rows[moved:]
+        if not len(rows):
+            raise CodedError("candles_missing", f"{market.symbol} ends before {iso_time(start)}, where the run starts.")
+        if sparse and len(markets) > 1:  # their fills interleave minute by minute, so each row is a step
+            warm_cuts, cuts = np.arange(len(warmup) + 1), np.arange(len(rows) + 1)
+        else:
+            warm_cuts, cuts = _cuts(warmup, step), _cuts(rows, step)
+            if sparse:
+                cuts = np.union1d(cuts, _sampled(rows[:, TIME] + MINUTE_MS, start) + 1)
+        steps.append(_summarised(market, step, (warmup, warm_cuts), (rows, cuts)))
+
+    ends, *others = (one.timeline.ends[one.timeline.warm :] for one in steps)
+    if sparse and others:
+        ends = np.unique(np.concatenate((ends, *others)))
+    sample_steps = _sampled(ends, start)
+    equity_times = np.unique([start, *ends[sample_steps], ends[-1]])
+    return Schedule(sparse, ends, np.append(sample_steps, len(ends)), equity_times), tuple(steps)
+
+
+def minute_steps(market: Market) -> Steps:
+    """Return a market with a step for each row, for its one-minute candles to be read."""
+    warmup, rows = _checked_rows(market)
+    return _summarised(market, 1, (warmup, np.arange(len(warmup) + 1)), (rows, np.arange(len(rows) + 1)))
+
+
+def _checked_rows(market: Market) -> tuple[Floats, Floats]:
     rows, warmup = candle_rows("candles", market.candles), candle_rows("warmup", market.warmup)
     if not len(rows) or (len(warmup) and warmup[-1, TIME] >= rows[0, TIME]):
         raise InvalidInput("A market needs at least one candle, and its warm-up must come before them.")
-    step, start, sparse = math.gcd(*timeframes), rows[0, TIME], not _is_dense(rows)
-    if sparse:
-        start = _start_after_warm_up(rows, warmup, timeframes, warm_up_candles)
-        if moved := int(np.searchsorted(rows[:, TIME], start)):
-            warmup, rows = np.concatenate((warmup, rows[:moved])), rows[moved:]
-    elif any(len(warmup) % minutes or start % (minutes * MINUTE_MS) for minutes in timeframes):
-        raise not_compilable("the candles and their warm-up do not begin where a bar of every timeframe begins")
+    return warmup, rows
 
-    warm_cuts = _cuts(warmup, timeframes)
-    cuts = _cuts(rows, timeframes)
-    if sparse:
-        cuts = np.union1d(cuts, _sampled(rows[:, TIME] + MINUTE_MS, start) + 1)
+
+def _summarised(market: Market, minutes: int, early: tuple[Floats, Ints], traded: tuple[Floats, Ints]) -> Steps:
+    """``early`` and ``traded`` are rows with their cuts."""
+    (warmup, warm_cuts), (rows, cuts) = early, traded
     warm, count = len(warm_cuts) - 1, len(cuts) - 1
     candles = np.empty((6, warm + count))
     reach = np.empty((max(len(rows), len(warmup)), 2), np.float32)
-    for part, part_cuts, offset in ((warmup, warm_cuts, 0), (rows, cuts, warm)):
-        if (bad := _summarise_nb(part, part_cuts, float(step * MINUTE_MS), candles, offset, reach)) >= 0:
-            raise not_compilable(f"the candle at {iso_time(part[bad, TIME])} is out of order or has impossible prices")
-
-    ends = rows[cuts[1:] - 1, TIME] + MINUTE_MS
-    # On gapless rows Jesse counts steps, so it also runs the strategy after a last step that is cut short.
-    due = (ends if sparse else candles[TIME, warm:] + step * MINUTE_MS).astype(np.int64)
-    sample_steps = _sampled(ends, start)
-    schedule = Schedule(
-        sparse=sparse,
-        step_ms=step * MINUTE_MS,
-        warm=warm,
-        times=candles[TIME],
-        ends=ends,
-        decided=np.append(0, np.cumsum(due % (timeframes[0] * MINUTE_MS) == 0)),
-        sample_steps=np.append(sample_steps, count),
-        equity_times=np.unique([start, *ends[sample_steps], ends[-1]]),
+    for part, part_cuts, offset in ((*early, 0), (*traded, warm)):
+        if (bad := _summarise_nb(part, part_cuts, float(minutes * MINUTE_MS), candles, offset, reach)) >= 0:
+            when = iso_time(part[bad, TIME])
+            raise not_compilable(f"the candle of {market.symbol} at {when} is out of order or has impossible prices")
+    ends = np.append(warmup[warm_cuts[1:] - 1, TIME], rows[cuts[1:] - 1, TIME]) + MINUTE_MS
+    timeline = Timeline(
+        minutes * MINUTE_MS, warm, candles[TIME], ends, np.append(warm_cuts[1:], len(warmup) + cuts[1:])
     )
-    return schedule, Steps(candles.T, rows, reach, cuts[:-1], np.diff(cuts), np.ones(count), np.zeros(count))
+    spans = cuts[:-1], np.diff(cuts), np.ones(count), np.zeros(count)
+    return Steps(market.symbol, timeline, market.funding, candles.T, rows, reach, *spans)
 
 
 def _is_dense(rows: Floats) -> bool:
     return rows[-1, TIME] - rows[0, TIME] == (len(rows) - 1) * MINUTE_MS
 
 
-def _cuts(rows: Floats, timeframes: Sequence[int]) -> Ints:
+def _cuts(rows: Floats, step: int) -> Ints:
     """Return the first row of each step, and then the number of rows."""
-    step = math.gcd(*timeframes)
     if not len(rows) or (_is_dense(rows) and rows[0, TIME] % (step * MINUTE_MS) == 0):
         return np.append(np.arange(0, len(rows), step), len(rows))
     changes = np.diff(rows[:, TIME].astype(np.int64) // (step * MINUTE_MS))
@@ -112,20 +142,6 @@ def _sampled(ends: Floats, start: float) -> Ints:
     """Jesse samples at the first chance after each whole day and one minute."""
     days = np.maximum((ends - start - MINUTE_MS).astype(np.int64) // DAY_MS, 0)
     return np.flatnonzero(np.diff(days, prepend=0))
-
-
-def _start_after_warm_up(rows: Floats, warmup: Floats, timeframes: Sequence[int], needed: int) -> float:
-    """On sparse rows, Jesse makes up a short warm-up from the first trading bars."""
-    start = rows[0, TIME]
-    for length in (minutes * MINUTE_MS for minutes in timeframes):
-        closing = (np.unique(warmup[:, TIME].astype(np.int64) // length) + 1) * length
-        if (lacking := needed - int(np.sum(closing <= rows[0, TIME]))) > 0:
-            bars = np.unique(rows[:, TIME].astype(np.int64) // length)
-            if len(bars) <= lacking:
-                problem = f"There are not {needed} bars of warm-up and one to trade."
-                raise CodedError("candles_missing", f"{problem} Import earlier candles or lower warm_up_candles.")
-            start = max(start, float((bars[lacking - 1] + 1) * length))
-    return start
 
 
 @njit(cache=True, nogil=True)
@@ -197,16 +213,19 @@ def is_resampling_nb(source: Ints, scale: Floats) -> bool:
 
 
 @njit(cache=True, nogil=True)
-def step_prices_nb(columns: Floats, warm: int) -> Floats:
-    """Return rows of each step's open, close, and low and high stretched to the close before it.
+def step_prices_nb(columns: Floats, latest: Ints, row_counts: Ints) -> Floats:
+    """Return rows of the close before each step of the run, its open, and its low and high stretched to that close.
 
-    The first column is a stand-in, so that the first step has a close before it.
+    ``latest`` is the market's own step at each. One in which it has no rows reaches no price. The first row has one
+    more value, the last close.
     """
-    opens, closes, highs, lows = columns[OPEN, warm:], columns[CLOSE, warm:], columns[HIGH, warm:], columns[LOW, warm:]
-    prices = np.empty((4, len(opens) + 1))
-    previous = prices[:, 0] = opens[0]
-    for step in range(len(opens)):
-        prices[0, step + 1], prices[1, step + 1] = opens[step], closes[step]
-        prices[2, step + 1], prices[3, step + 1] = min(lows[step], previous), max(highs[step], previous)
-        previous = closes[step]
+    prices = np.empty((4, len(latest) + 1))
+    previous = prices[0, 0] = columns[OPEN if row_counts[0] or latest[0] < 0 else CLOSE, max(latest[0], 0)]
+    for step in range(len(latest)):
+        opening, low, high = previous, np.inf, -np.inf
+        if row_counts[step]:
+            own = np.uint64(latest[step])
+            opening, low, high = columns[OPEN, own], min(columns[LOW, own], previous), max(columns[HIGH, own], previous)
+            previous = columns[CLOSE, own]
+        prices[0, step + 1], prices[1, step], prices[2, step], prices[3, step] = previous, opening, low, high
     return prices

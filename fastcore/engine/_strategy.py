@@ -3,28 +3,31 @@
 import numpy as np
 
 from fastcore.engine._exchange import cancel, cancel_all, position_pnl, remove, settle, submit, submit_at
-from fastcore.engine._interpreter import interpret
-from fastcore.engine._memory import (
+from fastcore.engine._failures import (
     BAD_PRICE,
     BOTH_SIDES,
-    BUY,
     LATE_EXIT,
-    MARKET,
     NO_ENTRY,
     SAME_EXITS,
-    SELL,
     SPOT_EXIT,
     SPOT_SHORT,
+    TOO_MANY_ORDERS,
+    fail,
+)
+from fastcore.engine._interpreter import interpret
+from fastcore.engine._jit import codes, inlined, kernel
+from fastcore.engine._state import (
+    BUY,
+    MARKET,
+    SELL,
     STOP_LOSS,
     SUBMITTED,
     TAKE_PROFIT,
-    TOO_MANY_ORDERS,
     UNSET,
-    Run,
-    codes,
-    fail,
-    inlined,
-    kernel,
+    Route,
+    Wallet,
+    route_at,
+    wallet_at,
 )
 from fastcore.tree import HOOKS
 
@@ -34,210 +37,242 @@ from fastcore.tree import HOOKS
 ) = codes(len(HOOKS))  # fmt: skip
 ENTERS, REDUCES = np.False_, np.True_
 MAX_FILLS_AT_ONCE = 10_000  # hooks that answer each fill with another would never end
-
-
-@kernel
-def _call(run: Run, hook: int) -> bool:
-    start = run.hooks[hook]
-    return interpret(run, start) if start >= 0 else hook in (_FILTERS, _SHOULD_CANCEL)
+NO_HOOK, RETURNS_TRUE = -1, -2  # in place of a hook's first instruction
 
 
 @inlined
-def _same_levels(run: Run, kind: int, other: int) -> bool:
-    same = run.level_count[kind] == run.level_count[other]
-    for i in range(2 * run.level_count[kind]):
-        same &= run.levels[kind, i] == run.levels[other, i]
+def _call(route: Route, hook: int) -> bool:
+    start = route.strategy.hooks[hook]
+    return interpret(route, start) if start >= 0 else start == RETURNS_TRUE
+
+
+@inlined
+def _same_levels(route: Route, kind: int, other: int) -> bool:
+    book = route.book
+    same = book.level_count[kind] == book.level_count[other]
+    for i in range(2 * book.level_count[kind]):
+        same &= book.levels[kind, i] == book.levels[other, i]
     return same
 
 
 @inlined
-def accept_levels(run: Run, kind: int) -> None:
-    run.level_count[kind + SUBMITTED] = run.level_count[kind]
-    for i in range(2 * run.level_count[kind]):
-        run.levels[kind + SUBMITTED, i] = run.levels[kind, i]
-        if i % 2 and run.levels[kind, i] <= 0:
-            fail(run, BAD_PRICE)
+def _accept_levels(route: Route, kind: int) -> None:
+    book = route.book
+    book.level_count[kind + SUBMITTED] = book.level_count[kind]
+    for level in range(book.level_count[kind]):
+        qty, price = book.levels[kind, 2 * level], book.levels[kind, 2 * level + 1]
+        book.levels[kind + SUBMITTED, 2 * level], book.levels[kind + SUBMITTED, 2 * level + 1] = qty, price
+        if price <= 0:
+            fail(wallet_at(route.wallet, 0), BAD_PRICE)
 
 
 @kernel
-def submit_levels(run: Run, kind: int) -> None:
-    is_exit = kind >= STOP_LOSS
-    side = -np.sign(run.qty) if is_exit else 1.0 if kind == BUY else -1.0
-    for level in range(run.level_count[kind + SUBMITTED]):
-        qty, price = run.levels[kind + SUBMITTED, 2 * level], run.levels[kind + SUBMITTED, 2 * level + 1]
+def submit_levels(route: Route, kind: int) -> None:
+    book, is_exit = route.book, kind >= STOP_LOSS
+    side = -np.sign(route.position.qty) if is_exit else 1.0 if kind == BUY else -1.0
+    for level in range(book.level_count[kind + SUBMITTED]):
+        qty, price = book.levels[kind + SUBMITTED, 2 * level], book.levels[kind + SUBMITTED, 2 * level + 1]
         if is_exit and price == np.inf:
-            fail(run, BAD_PRICE)
-        submit_at(run, side * abs(qty), price, kind, is_exit)
+            fail(wallet_at(route.wallet, 0), BAD_PRICE)
+        submit_at(route, side * abs(qty), price, kind, is_exit)
 
 
 @inlined
-def _reset(run: Run) -> None:
+def _reset(route: Route) -> None:
     for kind in range(2 * SUBMITTED):
-        run.level_count[kind] = UNSET
-    run.has_orders = run.increased_count = run.reduced_count = run.unread = 0
+        route.book.level_count[kind] = UNSET
+    route.book.has_entries = route.book.levels_changed = 0
+    route.position.increased_count = route.position.reduced_count = 0
 
 
 @kernel
-def cancel_everything(run: Run) -> None:
-    cancel_all(run)
-    _reset(run)
-    _call(run, _ON_CANCEL)
-
-
-@kernel
-def follow_changes(run: Run) -> None:
+def follow_changes(route: Route) -> None:
     """Replace the orders of each kind whose levels the strategy has changed."""
-    if run.qty == 0 or not run.unread:
+    book = route.book
+    if route.position.qty == 0 or not book.levels_changed:
         return
-    run.unread = 0
-    entry = BUY if run.qty > 0 else SELL
-    run.level_count[entry] = max(run.level_count[entry], 0)
+    book.levels_changed = 0
+    entry = BUY if route.position.qty > 0 else SELL
+    book.level_count[entry] = max(book.level_count[entry], 0)
     for kind in (entry, STOP_LOSS, TAKE_PROFIT):
-        if run.level_count[kind] == UNSET or _same_levels(run, kind, kind + SUBMITTED):
+        if book.level_count[kind] == UNSET or _same_levels(route, kind, kind + SUBMITTED):
             continue
-        accept_levels(run, kind)
+        _accept_levels(route, kind)
         i = np.int64(0)
-        while i < run.order_count:
-            if run.orders[i].via == kind:
-                cancel(run, i)
+        while i < book.count:
+            if book.orders[i].level_kind == kind:
+                cancel(route, i)
             else:
                 i += 1
-        submit_levels(run, kind)
-    if run.level_count[STOP_LOSS] > 0 and _same_levels(run, STOP_LOSS, TAKE_PROFIT):
-        fail(run, SAME_EXITS)
+        submit_levels(route, kind)
+    if book.level_count[STOP_LOSS] > 0 and _same_levels(route, STOP_LOSS, TAKE_PROFIT):
+        fail(wallet_at(route.wallet, 0), SAME_EXITS)
+
+
+@inlined
+def _tell_other_routes(route: Route) -> None:
+    """Jesse tells them of each fill and cancellation, and then acts on the levels that they have changed."""
+    wallet = wallet_at(route.wallet, 0)
+    for number in range(wallet.route_count):
+        if number != route.number and route_at(wallet.routes, number).book.levels_changed:
+            follow_changes(route_at(wallet.routes, number))
 
 
 @kernel
-def _submit_planned_exits(run: Run) -> None:
+def cancel_everything(route: Route) -> None:
+    cancel_all(route)
+    _reset(route)
+    _tell_other_routes(route)
+    _call(route, _ON_CANCEL)
+
+
+@inlined
+def _submit_planned_exits(route: Route) -> None:
     """Place the exits set with the entry. One on the wrong side of the entry price leaves at the market."""
-    side = np.sign(run.qty)
+    book, side = route.book, np.sign(route.position.qty)
     for kind in (STOP_LOSS, TAKE_PROFIT):
-        if run.level_count[kind] == UNSET:
+        if book.level_count[kind] == UNSET:
             continue
-        if run.level_count[kind + SUBMITTED] == UNSET:
-            fail(run, LATE_EXIT)
-        for level in range(run.level_count[kind + SUBMITTED]):
-            qty, price = (
-                -side * abs(run.levels[kind + SUBMITTED, 2 * level]),
-                run.levels[kind + SUBMITTED, 2 * level + 1],
-            )
-            gain = (price - run.entry_price) * side
+        if book.level_count[kind + SUBMITTED] == UNSET:
+            fail(wallet_at(route.wallet, 0), LATE_EXIT)
+        for level in range(book.level_count[kind + SUBMITTED]):
+            qty = -side * abs(book.levels[kind + SUBMITTED, 2 * level])
+            price = book.levels[kind + SUBMITTED, 2 * level + 1]
+            gain = (price - route.position.entry_price) * side
             if gain >= 0 if kind == STOP_LOSS else gain <= 0:
-                submit(run, qty, run.price, MARKET, kind, ENTERS)
+                submit(route, qty, route.cursor.price, MARKET, kind, ENTERS)
             else:
-                submit_at(run, qty, price, kind, REDUCES)
+                submit_at(route, qty, price, kind, REDUCES)
 
 
 @kernel
-def book(run: Run, reduces: bool) -> None:
-    """Settle the order in ``run.fired_*`` and tell the strategy."""
-    settle(run, reduces)
-    if run.previous_qty == 0:
-        run.increased_count = run.unread = 1
-        _submit_planned_exits(run)
+def complete_fill(route: Route) -> None:
+    """Settle the order in ``book.filled`` and tell the strategies."""
+    position = route.position
+    settle(route)
+    _tell_other_routes(route)
+    if position.previous_qty == 0:
+        position.increased_count = route.book.levels_changed = 1
+        _submit_planned_exits(route)
         hook = _ON_OPEN
-    elif run.qty == 0:
-        run.last_trade_index = run.index
-        cancel_everything(run)
+    elif position.qty == 0:
+        position.last_trade_index = route.cursor.index
+        cancel_everything(route)
         hook = _ON_CLOSE
-    elif abs(run.qty) > abs(run.previous_qty):
-        run.increased_count += 1
+    elif abs(position.qty) > abs(position.previous_qty):
+        position.increased_count += 1
         hook = _ON_INCREASED
     else:
-        run.reduced_count += 1
+        position.reduced_count += 1
         hook = _ON_REDUCED
-    _call(run, hook)
-    follow_changes(run)
+    _call(route, hook)
+    follow_changes(route)
 
 
-@kernel
-def fill(run: Run, position: int, price: float) -> None:
-    order = run.orders[position]
-    reduces = order.reduces != 0
-    if price != order.price and not reduces:
+@inlined
+def fill(route: Route, place: int, price: float) -> None:
+    book = route.book
+    order, filled = book.orders[place], book.filled
+    if price != order.price and not order.reduce_only:
         # Jesse looks up the margin held for an entry by its price, so one filled across a gap is never released.
-        run.stranded_buys += max(order.qty, 0.0) * order.price
-        run.stranded_sells -= min(order.qty, 0.0) * order.price
-    run.fired_qty, run.fired_price, run.fired_type, run.fired_via = order.qty, price, order.type, order.via
-    remove(run, position)
-    book(run, reduces)
+        book.stranded_buys += max(order.qty, 0.0) * order.price
+        book.stranded_sells -= min(order.qty, 0.0) * order.price
+    filled.qty, filled.price, filled.type = order.qty, price, order.type
+    filled.level_kind, filled.reduce_only = order.level_kind, order.reduce_only
+    remove(route, place)
+    complete_fill(route)
 
 
 @kernel
-def fill_market_orders(run: Run) -> None:
-    i, fills = np.int64(0), 0
-    while i < run.order_count and not run.error:
-        if run.orders[i].type == MARKET:
-            fill(run, i, run.orders[i].price)
-            i, fills = np.int64(0), fills + 1
-            if fills > MAX_FILLS_AT_ONCE:
-                fail(run, TOO_MANY_ORDERS)
-        else:
-            i += 1
+def _fill_oldest_market_order(wallet: Wallet) -> None:
+    owner, place, serial = 0, np.int64(0), wallet.order_serial
+    for number in range(wallet.route_count):
+        book = route_at(wallet.routes, number).book
+        for i in range(book.count):
+            if book.orders[i].type == MARKET and book.orders[i].serial < serial:
+                owner, place, serial = number, i, book.orders[i].serial
+    route = route_at(wallet.routes, owner)
+    fill(route, place, route.book.orders[place].price)
 
 
-@kernel
-def plan_entry(run: Run, kind: int) -> None:
-    _call(run, _GO_LONG if kind == BUY else _GO_SHORT)
+@inlined
+def fill_market_orders(wallet: Wallet) -> None:
+    """Empty the one queue that the market orders of all routes wait in."""
+    fills = 0
+    while wallet.market_orders and not wallet.error:
+        _fill_oldest_market_order(wallet)
+        fills += 1
+        if fills > MAX_FILLS_AT_ONCE:
+            fail(wallet, TOO_MANY_ORDERS)
 
 
-@kernel
-def accept_entry(run: Run, kind: int) -> None:
-    if run.level_count[kind] == UNSET:
-        fail(run, NO_ENTRY)
-    accept_levels(run, kind)
+@inlined
+def plan_entry(route: Route, kind: int) -> None:
+    _call(route, _GO_LONG if kind == BUY else _GO_SHORT)
+
+
+@inlined
+def accept_entry(route: Route, kind: int) -> None:
+    wallet = wallet_at(route.wallet, 0)
+    if route.book.level_count[kind] == UNSET:
+        fail(wallet, NO_ENTRY)
+    _accept_levels(route, kind)
     for exit_kind in (TAKE_PROFIT, STOP_LOSS):
-        if run.level_count[exit_kind] != UNSET:
-            if run.spot:
-                fail(run, SPOT_EXIT)
-            accept_levels(run, exit_kind)
+        if route.book.level_count[exit_kind] != UNSET:
+            if wallet.spot:
+                fail(wallet, SPOT_EXIT)
+            _accept_levels(route, exit_kind)
 
 
 @kernel
-def decide(run: Run) -> None:
+def decide(route: Route) -> None:
     """Run the strategy on a bar that has just closed."""
-    _call(run, _BEFORE)
-    if run.qty == 0 and run.has_orders and _call(run, _SHOULD_CANCEL):
-        cancel_everything(run)
-    if run.qty != 0:
-        _call(run, _UPDATE)
-        follow_changes(run)
-    fill_market_orders(run)
-    if run.qty == 0 and not run.has_orders:
-        _reset(run)
-        short = _call(run, _SHOULD_SHORT)
-        if short and run.spot:
-            fail(run, SPOT_SHORT)
-        long = _call(run, _SHOULD_LONG)
+    wallet, position, book = wallet_at(route.wallet, 0), route.position, route.book
+    _call(route, _BEFORE)
+    if position.qty == 0 and book.has_entries and _call(route, _SHOULD_CANCEL):
+        cancel_everything(route)
+    if position.qty != 0:
+        _call(route, _UPDATE)
+        follow_changes(route)
+    fill_market_orders(wallet)
+    if position.qty == 0 and not book.has_entries:
+        _reset(route)
+        short = _call(route, _SHOULD_SHORT)
+        if short and wallet.spot:
+            fail(wallet, SPOT_SHORT)
+        long = _call(route, _SHOULD_LONG)
         if long and short:
-            fail(run, BOTH_SIDES)
+            fail(wallet, BOTH_SIDES)
         elif long or short:
             kind = BUY if long else SELL
-            plan_entry(run, kind)
-            accept_entry(run, kind)
-            if _call(run, _FILTERS):
-                submit_levels(run, kind)
+            plan_entry(route, kind)
+            accept_entry(route, kind)
+            if _call(route, _FILTERS):
+                submit_levels(route, kind)
             else:
-                _reset(run)
-    _call(run, _AFTER)
-    run.index += 1
+                _reset(route)
+    _call(route, _AFTER)
+
+
+@inlined
+def close_at_market(route: Route) -> None:
+    if wallet_at(route.wallet, 0).spot:
+        cancel_all(route)
+    qty = route.position.qty
+    submit(route, -qty, route.cursor.price, MARKET, SELL if qty > 0 else BUY, REDUCES)
 
 
 @kernel
-def close_at_market(run: Run) -> None:
-    if run.spot:
-        cancel_all(run)
-    submit(run, -run.qty, run.price, MARKET, SELL if run.qty > 0 else BUY, REDUCES)
-
-
-@kernel
-def terminate(run: Run) -> None:
-    """Leave an order that closes what is still open."""
-    _call(run, _BEFORE_TERMINATE)
-    follow_changes(run)
-    fill_market_orders(run)
-    if run.qty != 0:
-        run.open_trades, run.open_pl = 1, position_pnl(run)
-        close_at_market(run)
-    elif run.has_orders:
-        cancel_everything(run)
+def terminate(route: Route) -> None:
+    """Close what is still open, and cancel what still waits."""
+    wallet = wallet_at(route.wallet, 0)
+    _call(route, _BEFORE_TERMINATE)
+    follow_changes(route)
+    fill_market_orders(wallet)
+    if route.position.qty != 0:
+        wallet.open_trades += 1
+        wallet.open_pl += position_pnl(route)
+        close_at_market(route)
+    elif route.book.has_entries:
+        cancel_everything(route)
+    fill_market_orders(wallet)

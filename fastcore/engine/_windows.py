@@ -4,7 +4,7 @@ import numpy as np
 from numba import njit
 
 from fastcore.checks import Floats, Ints
-from fastcore.engine._memory import codes
+from fastcore.engine._jit import codes
 
 FUNCTIONS = ("max", "min", "argmax", "argmin", "sum", "mean", "std", "median")
 _MAX, _MIN, _ARGMAX, _ARGMIN, _SUM, _MEAN, _STD, _MEDIAN = codes(len(FUNCTIONS))
@@ -79,4 +79,32 @@ def window_nb(function: int, closed: Floats, newest: Floats, index: Ints, length
                     spare[j] = (values[start + j] - out[i]) ** 2
                 out[i] = np.sqrt(pairwise_sum_nb(spare, np.int64(0), count) / count)
         values[stop - 1] = closed[stop - 1]
+    return out
+
+
+@njit(nogil=True, fastmath=False)
+def _difference_nb(a: float, b: float) -> float:
+    """A subtraction that the compiler may not merge into the sums around it."""
+    return a - b
+
+
+@njit(nogil=True, _nrt=False, error_model="numpy", fastmath={"reassoc"})
+def _covariance_nb(a: Floats, b: Floats) -> float:
+    """Taken about the newest values, which lie near the means, so that large prices cancel before they multiply."""
+    sum_a = sum_b = products = 0.0
+    for i in range(len(a)):
+        x, y = _difference_nb(a[i], a[-1]), _difference_nb(b[i], b[-1])
+        sum_a, sum_b, products = sum_a + x, sum_b + y, products + x * y
+    return (products - sum_a * sum_b / len(a)) / len(a)
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def covariance_nb(closed: Floats, newest: Floats, index: Ints, length: int) -> Floats:
+    """Like ``window_nb``, for the two series in the rows of ``closed`` and ``newest``."""
+    a, b, out = closed[0].copy(), closed[1].copy(), np.empty(len(index))
+    for i in range(len(index)):
+        last = index[i]
+        a[last], b[last], start = newest[0, i], newest[1, i], max(last + 1 - length, 0)
+        out[i] = _covariance_nb(a[start : last + 1], b[start : last + 1])
+        a[last], b[last] = closed[0, last], closed[1, last]
     return out

@@ -81,6 +81,7 @@ PROPERTIES = {
     "trade_fee": "self.trades[-1].fee",
     "trade_pnl": "self.trades[-1].pnl",
     "trade_pnl_percentage": "self.trades[-1].pnl_percentage",
+    "open_positions": "sum(bool(route.strategy.is_open or route.strategy.entry_orders) for route in self.routes)",
 }
 
 ANCHOR_TIMEFRAMES = {

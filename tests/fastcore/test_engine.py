@@ -240,7 +240,7 @@ def test_a_small_cache_changes_no_answer(simulator, prepared, market, monkeypatc
     monkeypatch.setattr("fastcore.engine._columns.CACHE_BYTES", 20_000)
     fresh = prepared.with_market(market)
     assert np.array_equal(simulator.run_batch(fresh, sets).values["sharpe"], expected)
-    assert fresh._columns._bytes <= 20_000
+    assert fresh._columns._cache.currsize <= 20_000
 
 
 @pytest.mark.parametrize("data_timeframes", [["4h"], ["4h", "15m"]])

@@ -70,13 +70,13 @@ def equity_is_sampled_a_minute_early(monkeypatch):
 
 
 def minutes_reach_a_little_less_far(monkeypatch):
-    right = _prepared.cut_market
+    right = _prepared.cut_markets
 
     def wrong(*arguments):
         schedule, steps = right(*arguments)
-        return schedule, replace(steps, reach=steps.reach * np.float32([1.0001, 0.9999]))
+        return schedule, tuple(replace(one, reach=one.reach * np.float32([1.0001, 0.9999])) for one in steps)
 
-    monkeypatch.setattr(_prepared, "cut_market", wrong)
+    monkeypatch.setattr(_prepared, "cut_markets", wrong)
 
 
 @pytest.mark.parametrize(
