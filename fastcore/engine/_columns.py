@@ -99,7 +99,8 @@ class Columns:
         moments, back = self._closings(self.markets[symbol], timeframe, timeframe), 0
         if isinstance(expr, History):
             market = self._market(expr.symbol or symbol)
-            expr, moments = expr.of, self._closings(market, timeframe, self._timeframe(expr, moments))
+            moments = self._closings(market, timeframe, self._timeframe(expr, moments))
+            expr = expr.of
         elif (lagged := _as_lag(expr)) and lagged.timeframe is None:
             # No run reads the warm-up's bars, so a column that starts a little early serves for the lagged one.
             first_traded = moments.market.bar_of_step(timeframe)[max(moments.market.timeline.warm - 1, 0)]

@@ -11,7 +11,7 @@ from fastcore.engine._failures import ENDLESS, FAILURES, RAISED, not_compilable
 from fastcore.engine._simplify import optional_values, simplify
 from fastcore.errors import CodedError, InvalidInput, did_you_mean
 from fastcore.times import iso_time
-from fastcore.tree import SHARED, Fail, Param, Program, State, Value
+from fastcore.tree import SHARED, Expr, Fail, Param, Program, State, Value
 
 _PLAIN = frozenset((int, float, str, bool, type(None)))
 
@@ -22,7 +22,7 @@ class CompiledStrategy:
     def __init__(self, program: Program, assembly: Assembly) -> None:
         self.assembly, self.defaults, held = assembly, program.defaults, assembly.register_of
         self.columns = [(expr, parameter_names(expr)) for expr in assembly.columns]
-        self.inputs = [(at, key) for key, at in held.items() if isinstance(key, Param)]
+        self.inputs: list[tuple[int, Expr]] = [(at, key) for key, at in held.items() if isinstance(key, Param)]
         self.inputs += [(held[State(name)], first) for name, first in program.state.items() if State(name) in held]
 
 

@@ -115,7 +115,7 @@ def interpret(route: Route, start: int) -> bool:
         elif operation == EARLIER:
             earlier = registers[b]
             registers[target] = floats(span_at(strategy.columns, a))[int(earlier)] if earlier >= 0 else np.nan
-        elif operation == LOAD or operation == STORE:
+        elif LOAD <= operation <= STORE:
             if not 0 <= registers[b] < ARRAY_ROOM:
                 fail(wallet, ARRAY_FULL)
                 return False

@@ -17,7 +17,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model
 from fastcore.engine._jit import inlined
 from fastcore.tree import Value
 
-BOUNDS_CHECKED = bool(numba.config.BOUNDSCHECK)  # type: ignore[attr-defined]
+BOUNDS_CHECKED = bool(numba.config.BOUNDSCHECK)
 SPAN = np.dtype([("address", "i8"), ("size", "i8")])  # in bytes
 Span = Any  # one SPAN, passed by reference like every record
 

@@ -214,7 +214,7 @@ def _first_steps(steps: Steps, timeframe: str) -> Ints:
 
 
 def _rows_of(given: Any, count: int) -> Sequence[ArrayLike]:
-    if not (np.iterable(given) and len(given) and np.iterable(given[0])):
+    if not (hasattr(given, "__len__") and len(given) and np.ndim(given[0])):
         return [given] * count
     if len(given) != count:
         raise InvalidInput(f"source and scale need one row, or one for each of the {count} markets.")

@@ -84,16 +84,16 @@ class Session:
         for number, strategy in enumerate(self.strategies):
             own = trials
             if not strategy.defaults.keys() <= compiled.defaults.keys():
-                own = [strategy.defaults | values for values in trials]
+                own = [{**strategy.defaults, **values} for values in trials]
             for at, expr in strategy.inputs:
                 if (strategy, expr) not in inputs:
                     inputs[strategy, expr] = _scalars(expr, own, errors)
                 registers[:, offset + at] = inputs[strategy, expr]
             offset += len(strategy.assembly.registers)
-            for expr, names in strategy.columns:
-                columns += self._columns(number, expr, names, own, errors)
+            for column, names in strategy.columns:
+                columns += self._columns(number, column, names, own, errors)
         for at, expr in compiled.shared_inputs:
-            registers[:, at] = _scalars(expr, [self.strategies[-1].defaults | values for values in trials], errors)
+            registers[:, at] = _scalars(expr, [{**self.strategies[-1].defaults, **values} for values in trials], errors)
         self._held.append(columns)
         spans = np.frombuffer(b"".join(map(itemgetter(0), columns)), SPAN).reshape(-1, count).T.copy()
         return Trials(
@@ -166,7 +166,7 @@ class Session:
                 asking = room[:count, MOMENT_KEY].astype(np.int64)
                 for number in np.unique(asking).tolist():
                     requests, strategy = room[:count][asking == number], self.strategies[number]
-                    live, own = list(strategy.assembly.live_columns), strategy.defaults | values
+                    live, own = list(strategy.assembly.live_columns), {**strategy.defaults, **values}
                     found = self.market._columns.inside_bars(number, live, requests, own)
                     table = np.column_stack((requests[:, :MOMENT_KEY], *found))
                     table = np.concatenate((answers.get(number, table[:0]), table))

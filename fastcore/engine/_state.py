@@ -11,7 +11,8 @@ from fastcore.engine._memory import BOUNDS_CHECKED, SPAN, record_reader
 from fastcore.fills import FILL
 from fastcore.tree import HOOKS, MAX_LEVELS
 
-Wallet = Route = Any  # one record of that type, passed by reference
+Wallet = Any  # one WALLET, passed by reference
+Route = Any
 
 MAX_ORDERS = 4 * MAX_LEVELS
 LEVEL_KINDS = ("buy", "sell", "stop_loss", "take_profit")

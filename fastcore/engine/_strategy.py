@@ -185,14 +185,14 @@ def fill(route: Route, place: int, price: float) -> None:
 
 @kernel
 def _fill_oldest_market_order(wallet: Wallet) -> None:
-    owner, place, serial = 0, np.int64(0), wallet.order_serial
+    owner, place, serial = 0, 0, wallet.order_serial
     for number in range(wallet.route_count):
         book = route_at(wallet.routes, number).book
         for i in range(book.count):
             if book.orders[i].type == MARKET and book.orders[i].serial < serial:
                 owner, place, serial = number, i, book.orders[i].serial
     route = route_at(wallet.routes, owner)
-    fill(route, place, route.book.orders[place].price)
+    fill(route, np.int64(place), route.book.orders[place].price)
 
 
 @inlined

@@ -200,11 +200,11 @@ def test_an_indicator_without_a_kernel_needs_a_worker(executor, market):
     assert difference(simulation, run_backtest(executor, case.job())) is None
 
 
-def test_jesse_and_the_engine_make_up_a_short_warm_up_alike(executor):
+def test_both_engines_run_on_a_short_warm_up_as_it_is(executor):
     case = next(case for case in map(random_case, range(99)) if case.timeframe == "1D" and not case.data_timeframes)
     case = replace(case, program=parse_rules({"long": {"entry": "close > ema(9)", "exit": "close < open"}}))
     case = replace(case, market=replace(case.market, warmup=case.market.warmup[-case.account.warm_up_candles + 7 :]))
-    assert case.simulate().equity_times[0] > case.market.candles[0, 0]
+    assert case.simulate().equity_times[0] == case.market.candles[0, 0]
     assert difference(case.simulate(), run_backtest(executor, case.job())) is None
 
 

@@ -17,7 +17,7 @@ from fastcore.search import Scores
 from jesse_bridge.execution.indicator_columns import WorkerColumns
 from jesse_bridge.execution.jobs import BacktestOutcome, Executor
 from jesse_bridge.execution.scheduling import Scope
-from mcp_app.research.evaluation.compiled import CompiledEngine, program_of
+from mcp_app.research.evaluation.compiled import CompiledEngine
 from mcp_app.research.evaluation.jesse import JesseEngine, Outcome, spoken, value_of
 from mcp_app.research.evaluation.verification import Mismatch, Verifier
 from mcp_app.research.models import Verification
@@ -65,11 +65,13 @@ class Evaluator:
         self.compiled: CompiledEngine | None = None
         self.why_jesse: str | None = None
         self._sample: tuple[Run, Future[Outcome]] | None = None
-        self._failures: list[str] = []
+        self._failures: Counter[str] = Counter()
+        self._declined: Counter[str] = Counter()
+        self._has_followed = False
         if wanted == "jesse":
             return
         try:
-            self.compiled = CompiledEngine(program_of(run), engines.columns, engines.progress, cores)
+            self.compiled = CompiledEngine(run, engines.columns, engines.progress, cores)
             self.compiled.prepare(run)
         except CodedError as error:
             if error.code != "not_compilable":
@@ -114,6 +116,7 @@ class Evaluator:
                 scope.cancel()
             self.compiled = self._sample = None
             self._failures.clear()
+            self._declined.clear()
         try:
             return work()
         except LimitExceeded as error:
@@ -123,26 +126,37 @@ class Evaluator:
             raise
 
     def score(self, run: Run, trials: Sequence[Mapping[str, Any]], objective: str) -> Scores:
-        """Run each set of parameters, advancing the call's progress. A strategy's failure is a score, not an error."""
+        """Run each set of parameters, advancing the call's progress. A strategy's failure is a score, not an error.
+
+        Jesse runs the trials that the compiled engine could not follow, unless it follows none of the first.
+        """
+        names = (objective, "sharpe", "total_return")
+        table = np.full((len(trials), len(names) + 1), [np.nan, np.nan, np.nan, -1])
+        for_jesse = list(range(len(trials)))
         if self.compiled:
-            return self.compiled.score(run, trials, objective)
-        rows = []
-        for outcome in self.jesse.backtest(run.with_parameters(trial).job for trial in trials):
+            batch = self.compiled.run_batch(run, trials, tuple(dict.fromkeys(names)))
+            self._has_followed |= not (len(trials) and batch.declined.all())
+            if not self._has_followed:
+                raise CodedError("not_compilable", batch.reasons[0])
+            scores = np.column_stack([*(batch.values[name] for name in names), batch.trades])
+            table[~batch.failed] = scores[~batch.failed]
+            self._failures.update(batch.reasons[batch.failed & ~batch.declined].tolist())
+            if for_jesse := np.flatnonzero(batch.declined).tolist():
+                self._declined.update(batch.reasons[batch.declined].tolist())
+                advice = f"{_commonest(self._declined)} Narrow the parameters' ranges, or lower max_trials"
+                self.jesse.reserve(run, len(for_jesse), advice)
+                self.progress.advance(-len(for_jesse))
+        jobs = (run.with_parameters(trials[row]).job for row in for_jesse)
+        for row, outcome in zip(for_jesse, self.jesse.backtest(jobs) if for_jesse else (), strict=True):
             if isinstance(outcome, CodedError):
-                self._failures.append(outcome.message)
-                rows.append([np.nan, np.nan, np.nan, -1])
+                self._failures[outcome.message] += 1
             else:
-                rows.append(
-                    [value_of(name, run, outcome) for name in (objective, "sharpe", "total_return", "total_trades")]
-                )
-        table = np.array(rows, dtype=np.float64).reshape(-1, 4)
+                table[row] = [value_of(name, run, outcome) for name in (*names, "total_trades")]
         return Scores(table[:, 0], table[:, 1], table[:, 2], table[:, 3].astype(np.int64))
 
     def why_trials_failed(self) -> str:
-        """The commonest reasons, each with its count. Messages that differ only in their numbers are one reason."""
-        kinds = Counter(_NUMBERS.sub("", message) for message in self._failures)
-        example = {_NUMBERS.sub("", message): message for message in reversed(self._failures)}
-        return " ".join(f"{count:,} × {example[kind][:250]}" for kind, count in kinds.most_common(3))
+        """The commonest reasons, each with its count."""
+        return _commonest(self._failures)
 
     def confirm(self, claims: Sequence[Claim]) -> list[Outcome]:
         """Return Jesse's outcome for each claim. Raises ``Mismatch`` if the compiled engine's differs."""
@@ -155,12 +169,20 @@ class Evaluator:
 
     def verify(self, claim: Claim, outcome: Outcome) -> None:
         """Hold a claim to an outcome that Jesse has already given: the same trades, equity and figures."""
-        if self.compiled:
-            figures = {
-                name: (ours, value_of(name, claim.run, outcome) if isinstance(outcome, BacktestOutcome) else math.nan)
-                for name, ours in claim.figures.items()
-            }
-            self.verifier.require(self.compiled.simulate(claim.run, claim.market and claim.market()), outcome, figures)
+        if not self.compiled:
+            return
+        market = claim.market() if claim.market else self.compiled.prepare(claim.run)
+        try:
+            simulation = self.compiled.simulate(claim.run, market)
+        except CodedError as error:
+            if error.code != "not_compilable" or not self._declined:
+                raise
+            return  # like the trials that it declined, whose figures are Jesse's already
+        figures = {
+            name: (ours, value_of(name, claim.run, outcome) if isinstance(outcome, BacktestOutcome) else math.nan)
+            for name, ours in claim.figures.items()
+        }
+        self.verifier.require(simulation, outcome, figures)
 
     def _verify_sample(self) -> None:
         if sample := self._sample:
@@ -168,8 +190,19 @@ class Evaluator:
             self.verify(Claim(sample[0]), sample[1].result())
 
     def warnings(self) -> list[str]:
+        if self._declined:
+            return [f"{self._declined.total():,} trials ran in Jesse. {_commonest(self._declined)}"]
         if not self.why_jesse:
             return []
         seconds = self.jesse.estimate_seconds(self._run, 100)
         pace = f"Jesse takes about {spoken(seconds)} for every 100 runs over the whole range."
         return [f"The compiled engine was not used. {self.why_jesse} {pace}"]
+
+
+def _commonest(messages: Counter[str]) -> str:
+    """Messages that differ only in their numbers are one reason."""
+    kinds: Counter[str] = Counter()
+    examples: dict[str, str] = {}
+    for message, count in list(messages.items()):
+        kinds[examples.setdefault(_NUMBERS.sub("", message), message)] += count
+    return " ".join(f"{count:,} × {message[:250]}" for message, count in kinds.most_common(3))

@@ -54,7 +54,8 @@ def first_difference(compiled: Simulation | CodedError, jesse: BacktestOutcome |
         return None if all(refusals) else _difference("only one engine refused the run", *refusals)
     ours, theirs = compiled.trades, Trades.from_records(jesse.trades)
     shared = min(len(ours.pnl), len(theirs.pnl))
-    same = np.ones(shared, dtype=bool)
+    assert ours.symbol is not None and theirs.symbol is not None
+    same = ours.symbol[:shared] == theirs.symbol[:shared]
     for name in (*_EXACT, *_CLOSE):
         pair = getattr(ours, name)[:shared], getattr(theirs, name)[:shared]
         same &= np.isclose(*pair, rtol=_TOLERANCE * (name in _CLOSE), atol=0, equal_nan=True)
@@ -85,6 +86,7 @@ def _trade(trades: Trades, index: int) -> dict[str, Any] | None:
     if index >= len(trades.pnl):
         return None
     return {
+        "symbol": None if trades.symbol is None else str(trades.symbol[index]),
         "type": "long" if trades.side[index] > 0 else "short",
         "opened_at": iso_time(trades.opened_at[index]),
         "closed_at": iso_time(trades.closed_at[index]),
