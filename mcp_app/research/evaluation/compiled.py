@@ -11,7 +11,7 @@ from fastcore.engine import Batch, PreparedMarket, Simulation, Simulator, prepar
 from fastcore.errors import CodedError
 from fastcore.progress import Progress
 from fastcore.tree import Program, markets_read
-from jesse_bridge.compiling import compile_strategy
+from jesse_bridge.compiling import compile_routes
 from jesse_bridge.execution.indicator_columns import WorkerColumns
 from mcp_app.research.runs import Run
 
@@ -52,8 +52,9 @@ class CompiledEngine:
         return False
 
     def run_batch(self, run: Run, trials: Sequence[Mapping[str, Any]], objectives: Sequence[str]) -> Batch:
+        """The objectives are net of the run's ``ranking_costs``, if it has any."""
         return simulator_of(run).run_batch(
-            self.prepare(run), trials, objectives, cores=self._cores, progress=self._progress
+            self.prepare(run), trials, objectives, cores=self._cores, progress=self._progress, costs=run.ranking_costs
         )
 
 
@@ -62,7 +63,11 @@ def prepared_without_workers(run: Run) -> PreparedMarket:
     return prepare_routes(run.job.markets, _routes(run), run.job.account, run.job.data_routes)
 
 
-@cached(LRUCache(16), key=lambda run: (run.job.exchange, run.job.routes, run.job.data_routes), lock=threading.Lock())
+@cached(
+    LRUCache(16),
+    key=lambda run: (run.job.exchange, run.job.account, run.job.routes, run.job.data_routes),
+    lock=threading.Lock(),
+)
 def simulator_of(run: Run) -> Simulator:
     """Return what runs the run's strategies, or raise ``not_compilable`` with the reason."""
     return Simulator(program_of(run))
@@ -70,18 +75,14 @@ def simulator_of(run: Run) -> Simulator:
 
 def program_of(run: Run) -> tuple[Program, ...]:
     """Return each route's strategy as a tree, or raise ``not_compilable`` with the reason."""
-    compiled: dict[tuple[str, str], Program] = {}
-    for strategy, route in zip(run.strategies, run.job.routes, strict=True):
-        if (strategy.source, route.timeframe) not in compiled:
-            compilation = compile_strategy(strategy, route.timeframe)
-            if compilation.program is None:
-                blockers = [{"line": blocker.line, "reason": blocker.reason} for blocker in compilation.blockers[:5]]
-                message = f"Line {blockers[0]['line']}: {blockers[0]['reason']} strategy_validate shows a rewrite."
-                raise CodedError("not_compilable", message, compile_blockers=blockers)
-            compiled[strategy.source, route.timeframe] = compilation.program
-    own = [compiled[one.source, route.timeframe] for one, route in zip(run.strategies, run.job.routes, strict=True)]
-    _require_markets(run, own)
-    return run.portfolio.programs(run.strategies[0], own) if run.portfolio else tuple(own)
+    job = run.job
+    compilation = compile_routes(run.strategies, _routes(run), job.exchange, job.data_routes, job.account)
+    if compilation.blockers:
+        blockers = [{"line": blocker.line, "reason": blocker.reason} for blocker in compilation.blockers[:5]]
+        message = f"Line {blockers[0]['line']}: {blockers[0]['reason']} strategy_validate shows a rewrite."
+        raise CodedError("not_compilable", message, compile_blockers=blockers)
+    _require_markets(run, compilation.programs)
+    return run.portfolio.programs(run.strategies[0], compilation.programs) if run.portfolio else compilation.programs
 
 
 def _require_markets(run: Run, programs: Sequence[Program]) -> None:
