@@ -18,6 +18,7 @@ _NARROW = 4  # columns up to which summing block by block beats a matrix product
 _SAMPLED_COLUMNS = 32
 _CELLS_PER_CHUNK = 500_000
 _TABLE_BITS = 12
+_COLUMNS_PER_TRANSFORM = 64
 
 _Geometric = tuple[float, NDArray[np.int32]]
 
@@ -97,6 +98,23 @@ def bootstrap_means(
             if progress:
                 progress.advance(stop - start)
     return means[:, 0] if np.ndim(values) == 1 else means
+
+
+def mean_errors(centred: np.ndarray, block_size: float) -> Floats:
+    """Return the exact bootstrap deviation of each column's mean: its periodogram under the bootstrap's window."""
+    from scipy.fft import rfft
+
+    periods = len(centred)
+    lags = np.arange(periods)
+    window = 2 * (1 - lags / periods) * (1 - 1 / block_size) ** lags
+    window[0] = 1
+    weights = rfft(window).real
+    weights[1 : (periods + 1) // 2] *= 2  # these frequencies stand for their mirror images too
+    variances = []
+    for first in range(0, centred.shape[1], _COLUMNS_PER_TRANSFORM):
+        spectrum = rfft(centred[:, first : first + _COLUMNS_PER_TRANSFORM], axis=0)
+        variances.append(np.einsum("f,fc->c", weights, np.square(np.abs(spectrum), dtype=np.float64)))
+    return np.sqrt(np.concatenate(variances) / periods**3)
 
 
 def chunks(count: int, panel: Floats) -> list[tuple[int, int]]:

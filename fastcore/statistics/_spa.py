@@ -6,13 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastcore.checks import Floats
 from fastcore.errors import InvalidInput
 from fastcore.progress import Progress
-from fastcore.statistics._bootstrap import chosen_block, chunks, resample_weights
+from fastcore.statistics._bootstrap import chosen_block, chunks, mean_errors, resample_weights
 from fastcore.statistics._panels import finite_panel, varies
-
-_COLUMNS_PER_TRANSFORM = 64
 
 
 @dataclass(frozen=True)
@@ -49,7 +46,7 @@ def superior_predictive_ability(
 
     # Centred, and then studentised, single precision is ample and doubles the speed of the product.
     scores = np.subtract(panel, means, out=np.empty(panel.shape, np.float32), casting="same_kind")
-    errors = _standard_errors(scores, block)
+    errors = mean_errors(scores, block)
     scores /= errors.astype(np.float32)
     t_values = means / errors
     statistic = float(t_values.max())
@@ -65,20 +62,3 @@ def superior_predictive_ability(
             progress.advance(stop - start)
     p_value, lower, upper = ((1 + as_good) / (1 + count)).tolist() if statistic > 0 else (1.0, 1.0, 1.0)
     return SuperiorAbility(p_value, lower, upper, statistic, int(columns[t_values.argmax()]), block)
-
-
-def _standard_errors(centred: np.ndarray, block_size: float) -> Floats:
-    """Return the exact bootstrap deviation of each column's mean: its periodogram under the bootstrap's window."""
-    from scipy.fft import rfft
-
-    periods = len(centred)
-    lags = np.arange(periods)
-    window = 2 * (1 - lags / periods) * (1 - 1 / block_size) ** lags
-    window[0] = 1
-    weights = rfft(window).real
-    weights[1 : (periods + 1) // 2] *= 2  # these frequencies stand for their mirror images too
-    variances = []
-    for first in range(0, centred.shape[1], _COLUMNS_PER_TRANSFORM):
-        spectrum = rfft(centred[:, first : first + _COLUMNS_PER_TRANSFORM], axis=0)
-        variances.append(np.einsum("f,fc->c", weights, np.square(np.abs(spectrum), dtype=np.float64)))
-    return np.sqrt(np.concatenate(variances) / periods**3)

@@ -1,94 +1,140 @@
 """What a verdict rests on, as plain numbers."""
 
-import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import ArrayLike
-from scipy.special import log_ndtr, stdtr
+from numpy.typing import NDArray
 
-from fastcore.checks import finite_vector
-from fastcore.statistics import bootstrap_means, moments
-from fastcore.statistics._panels import finite_panel, unit_columns
-
-_DRAWS = 2_000
-_TAIL = 0.05
+from fastcore.verdicts._performance import FEWEST_DAYS, DailyRecord, Decay, Performance
+from fastcore.verdicts._permutation import Permutations
+from fastcore.verdicts._selection import SIGNIFICANCE, Attempts, chance_of_best
 
 
 @dataclass(frozen=True)
-class Performance:
-    """One period of one strategy. Returns that do not vary have NaN for a Sharpe ratio and its error."""
+class Execution:
+    """What stands between a backtest's fills and real ones. Every other figure of the evidence is already net."""
 
-    days: int
-    trades: int
-    total_return: float  # percent, after fees
-    sharpe: float  # annual
-    sharpe_error: float  # its standard error
+    gross_return: float  # percent, as Jesse reports it
+    ambiguous_trades: int = 0  # whose bar hid which of two prices came first
+    ruined: bool = False  # equity reached zero, if only inside a bar
+    bars_show_future: bool = False
+    wary_return: float | None = None  # percent, at the costs that the candles suggest, whatever the run was told
+
+
+@dataclass(frozen=True)
+class OtherFamilies:
+    """The workspace's other ideas. Each that came to nothing raises the bar, and each discovery lowers it again.
+
+    This is online control of false discoveries in the manner of LOND (Javanmard and Montanari, 2018): a run of ideas
+    with no edge gets bars that fall with the square of their place, and so have a finite sum.
+
+    >>> OtherFamilies(elsewhere=9, earlier=9).factor, OtherFamilies(elsewhere=9, earlier=9, supported=9).factor < 4
+    (100.0, True)
+    """
+
+    elsewhere: int = 0  # not supported, and tried only on other markets
+    earlier: float = 0  # not supported, and begun before this one, on any market
+    supported: int = 0
 
     @property
-    def p_value(self) -> float:
-        """The chance of so high a Sharpe ratio from one try with no edge."""
-        return float(stdtr(self.days - 1, -self.sharpe / self.sharpe_error))
-
-
-@dataclass(frozen=True)
-class Attempts:
-    raw: int = 1
-    independent: float = 1.0  # what they are worth once their likeness is allowed for
+    def factor(self) -> float:
+        return (1 + self.elsewhere / (1 + self.supported)) * (1 + self.earlier / (1 + self.supported))
 
 
 @dataclass(frozen=True)
 class HoldoutLook:
+    """A family's one run on the sealed dates."""
+
     number: int  # 1 for the first look at this market
     performance: Performance | None  # None if the run failed there
     look_ahead: str = "clean"
     earlier_trials: int = 0  # that ran on these dates while they were not sealed
     own: bool = True  # False if a relative, not this strategy, used the family's look
+    beyond_market: Performance | None = None
+    seen: bool = False  # a query read these dates before they were sealed
 
     @property
     def bar(self) -> float:
         """The p-value to reach. The bars of all looks add up to 5%, however many there are."""
-        return _TAIL / (self.number * (self.number + 1)) / (1 + self.earlier_trials)
+        return SIGNIFICANCE / (self.number * (self.number + 1)) / (1 + self.earlier_trials)
 
 
 @dataclass(frozen=True)
 class Evidence:
+    """All that ``decide`` weighs. What is left as None was not measured, and its check cannot pass."""
+
     whole: Performance  # in and out of sample together
     in_sample: Performance | None
     out_of_sample: Performance | None
-    look_ahead: str  # clean, found or inconclusive
-    look_ahead_reason: str
-    family: Attempts  # on any market
+    look_ahead: str = "clean"  # or found, or inconclusive
+    look_ahead_reason: str = ""
+    family: Attempts = field(default_factory=Attempts)  # on any market
     others: Attempts | None = None  # other families on this market
-    pairs_scanned: int = 0  # by scans that could have chosen these symbols
+    pairs_scanned: int = 0  # by scans that held two of its symbols
+    pair_choices: float = 1.0  # what those scans are worth as a choice of this pair on these dates
+    other_families: OtherFamilies = field(default_factory=OtherFamilies)
     fewest_trades: int = 10  # out of sample
+    unseen: Performance | None = None  # the days that nobody read before writing it, if others were read
+    beyond_market: Performance | None = None  # on the tested days, as are the next two
+    decay: Decay | None = None
+    permutations: Permutations | None = None
+    execution: Execution | None = None
     holdout: HoldoutLook | None = None
+    recent: Performance | None = None  # the last 30% of the days, unless all of them are out of sample
+    ledger_lost: str = ""  # says when, if trials on the tested days may be missing from the count
 
+    @classmethod
+    def of(
+        cls,
+        record: DailyRecord,
+        split_day: int | None,
+        seen: NDArray[np.bool_] | None = None,
+        later: DailyRecord | None = None,
+        **known: Any,
+    ) -> "Evidence":
+        """Measure a track record.
 
-def performance(returns: ArrayLike, trades: int, annualization: int = 365) -> Performance:
-    """Measure daily returns. Skew, fat tails and serial correlation may widen the error, but never narrow it."""
-    values = finite_vector("returns", returns)
-    total_return, shape = 100 * float(np.prod(1 + values) - 1), moments(values)
-    if len(values) < 3 or math.isnan(shape.sharpe):
-        return Performance(len(values), trades, total_return, math.nan, math.nan)
-    from_shape = 1 - shape.skew * shape.sharpe + (shape.kurtosis - 1) / 4 * shape.sharpe**2
-    from_memory = float(np.var(bootstrap_means(values, _DRAWS, cores=1)) * len(values) / np.var(values))
-    variance = max(1.0, from_shape) * max(1.0, from_memory) / len(values)
-    return Performance(
-        len(values), trades, total_return, shape.sharpe * math.sqrt(annualization), math.sqrt(variance * annualization)
-    )
+        Args:
+            record: The judged days, net of costs.
+            split_day: The first day out of sample; None if there is none.
+            seen: Which days were read before the strategy was written.
+            later: Its days after the judged ones, if the family has run there. Only decay is measured on them.
+            known: The other fields.
 
+        >>> returns = np.random.default_rng(0).normal(0.002, 0.01, 400)
+        >>> record = DailyRecord(np.arange(400), returns, np.ones(400, int), np.zeros((400, 1)))
+        >>> evidence = Evidence.of(record, split_day=280, seen=record.days < 100)
+        >>> evidence.out_of_sample.days, evidence.tested.days, evidence.kind
+        (120, 300, 'unseen')
+        """
+        after = record.days >= (np.inf if split_day is None else split_day)
+        before, since = (record.take(part).performance() if part.any() else None for part in (~after, after))
+        longest = record.then(later) if later else record
+        recent = longest.take(slice(round(0.7 * len(longest)), None)).performance() if before else None
+        evidence = cls(record.performance(), before, since, recent=recent, **known)
+        if seen is not None and seen.any():
+            evidence = replace(evidence, unseen=record.take(~seen).performance())
+            record = record.take(~seen) if evidence.kind == "unseen" else record
+        decay = (record.then(later) if later else record).decay()
+        return replace(evidence, beyond_market=record.beyond_market(), decay=decay)
 
-def independent_trials(returns: ArrayLike) -> float:
-    """Return how many independent trials would set the same 5% hurdle for the best of them as these columns do.
+    @property
+    def kind(self) -> Literal["seen", "unseen"]:
+        """``seen`` if too few days are left to test once those that were read are set aside."""
+        return "seen" if self.unseen and self.unseen.days < FEWEST_DAYS else "unseen"
 
-    ``statistics.effective_trials`` matches the average best instead, which is too kind in the tail when trials are
-    alike. The hurdle is simulated from normal variables with the columns' own correlations.
-    """
-    panel = finite_panel("returns", returns, 1)
-    scores = unit_columns(panel)
-    if (varied := scores.shape[1]) < 2:
-        return 1.0
-    drawn = np.random.default_rng(0).standard_normal((_DRAWS, len(scores)), dtype=np.float32) @ scores
-    hurdle = np.quantile(np.concatenate([drawn.max(axis=1), -drawn.min(axis=1)]), 1 - _TAIL)
-    return float(np.clip(math.log1p(-_TAIL) / log_ndtr(hurdle), 1, varied))
+    @property
+    def tested(self) -> Performance:
+        """The days on which significance is tested."""
+        return self.unseen if self.unseen and self.kind == "unseen" else self.whole
+
+    @property
+    def tries(self) -> float:
+        """The independent tries on its markets, of which it may be the best."""
+        return (self.family.independent + (self.others.independent if self.others else 0)) * self.pair_choices
+
+    @property
+    def p_value(self) -> float:
+        """The chance of so good a result with no skill, once every try and every other idea is allowed for."""
+        return chance_of_best(self.tested.p_value, self.tries * self.other_families.factor)

@@ -11,7 +11,6 @@ from mcp_app.reports.page import html_of
 from mcp_app.reports.picture import png_of
 from mcp_app.reports.source import Body, Source
 from mcp_app.research.demo_market import EXCHANGE
-from mcp_app.research.journal.notebook import Notebook
 from mcp_app.tools.app import App
 from mcp_app.workspace.disk import write_whole
 from mcp_app.workspace.results import SavedResult
@@ -123,9 +122,9 @@ def _trials(source: Source) -> list[Block]:
 def _notes(source: Source) -> list[Block]:
     names = [name for name in (source.result.subject.strategy or "").split(",") if name]
     notes = [
-        (" · ".join([name, note["created_at"][:10], *note["tags"]]), note["text"])
+        (" · ".join([name, note.created_at[:10], *note.tags]), note.text)
         for name in names
-        for note in source.app.service(Notebook).notes(name)
+        for note in source.app.notes.of(name)
     ]
     caption = f"The newest {_MOST_NOTES} of {len(notes):,} notes." * (len(notes) > _MOST_NOTES)
     return [Passages("Journal", notes[:_MOST_NOTES], caption)] if notes else []

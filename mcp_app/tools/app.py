@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from mcp_app.workspace.jobs import Jobs
     from mcp_app.workspace.ledger import Ledger
     from mcp_app.workspace.looks import Looks
+    from mcp_app.workspace.notes import Notes
     from mcp_app.workspace.results import Results
 
 T = TypeVar("T")
@@ -154,6 +155,12 @@ class App:
         from mcp_app.workspace.looks import Looks
 
         return Looks(self.records, self.families, lambda: self.cutoff_ms)
+
+    @_part
+    def notes(self) -> Notes:
+        from mcp_app.workspace.notes import Notes
+
+        return Notes(self.records)
 
     @_part
     def iterations(self) -> Iterations:

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from mcp_app.research.evaluation.evaluator import Engines
     from mcp_app.research.importing.importer import Importer
     from mcp_app.research.search.trials import Searcher
+    from mcp_app.research.verdicts.judging import Judge
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,16 @@ class Call:
         from mcp_app.research.evaluation.evaluator import Engines
 
         return Engines(self.app.settings.limits, self.app.executor, self.app.worker_columns, self.progress)
+
+    @property
+    def judge(self) -> Judge:
+        from mcp_app.research.verdicts.dossiers import Gatherer
+        from mcp_app.research.verdicts.holdout import Holdout
+        from mcp_app.research.verdicts.judging import Judge
+
+        app = self.app
+        holdout = Holdout(app.planner, app.store.view(None), app.executor, self.progress)
+        return Judge(Gatherer(app.planner, app.ledger, app.results, self.engines), self.backtester, holdout, app.looks)
 
     def searcher(self, tool: str) -> Searcher:
         from mcp_app.research.search.trials import Searcher

@@ -56,9 +56,6 @@ class SavedResult:
         """A run's metrics, or a search's out of sample."""
         return next(filter(None, map(self.summary.get, ("metrics", "testing_metrics", "out_of_sample_metrics"))), None)
 
-    def listing(self) -> dict[str, Any]:
-        return self.describe() | ({"metrics": headline(self.main_metrics)} if self.main_metrics else {})
-
     def describe(self) -> dict[str, Any]:
         subject = self.subject
         return {

@@ -58,6 +58,23 @@ CREATE TABLE IF NOT EXISTS downloaded_spans (
 CREATE INDEX IF NOT EXISTS downloaded_spans_by_series ON downloaded_spans (source, exchange, symbol, timeframe);
 """,
     2: """
+CREATE TABLE IF NOT EXISTS sightings (
+    kind TEXT NOT NULL, symbols TEXT NOT NULL, start_ms INTEGER NOT NULL, end_ms INTEGER NOT NULL, key TEXT NOT NULL,
+    created_ms INTEGER NOT NULL, count INTEGER NOT NULL, names TEXT NOT NULL,
+    PRIMARY KEY (kind, symbols, start_ms, end_ms, key)
+);
+INSERT OR IGNORE INTO sightings
+    SELECT kind, symbol, start_ms, end_ms, timeframe, created_ms, commas * (commas + 1) / 2, '[]'
+    FROM (SELECT *, length(symbol) - length(replace(symbol, ',', '')) AS commas FROM results ORDER BY rowid)
+    WHERE kind IN ('pairs_scan', 'pairs_analysis');
+INSERT OR IGNORE INTO sightings
+    SELECT kind, symbol, start_ms, end_ms, id, created_ms, 1, json_extract(inputs, '$.nodes')
+    FROM results WHERE kind = 'walk_forward' AND json_valid(inputs);
+CREATE TABLE IF NOT EXISTS known_code (key TEXT PRIMARY KEY, created_ms INTEGER NOT NULL) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS finalists (
+    discovery TEXT NOT NULL, place INTEGER NOT NULL, code TEXT NOT NULL, trial_key TEXT NOT NULL,
+    training_end_ms INTEGER NOT NULL, PRIMARY KEY (discovery, place)
+);
 """,
 }
 _DESK = {1: "CREATE TABLE IF NOT EXISTS events (id INTEGER PRIMARY KEY, request_id TEXT UNIQUE, body TEXT NOT NULL)"}

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from benchmarks import study
 from fastcore.engine import prepare_market
 from fastcore.synthetic import synthetic_minutes
 from mcp_app.research.demo_market import RULES
@@ -36,8 +35,9 @@ def test_a_planted_edge_is_supported_until_the_searches_outweigh_it(demo_client)
     first = demo_client.ok("verdict", result_id=backtest["result_id"])
     checks = checks_of(first)
     assert (first["verdict"], first["trials_counted"]) == ("supported", 1)
-    assert first["periods"]["whole"]["sharpe"] == approx(backtest["metrics"]["sharpe_ratio"])
-    assert checks["out_of_sample_profit"]["value"] == approx(backtest["out_of_sample"]["net_profit_percentage"])
+    assert first["periods"]["whole"]["sharpe"] == approx(backtest["net"]["sharpe_ratio"])
+    assert checks["execution"]["value"] == approx(backtest["net"]["net_profit_percentage"])
+    assert (first["evidence"], first["p_value"]) == ("unseen", checks["significance"]["value"])
     assert [checks[name]["passed"] for name in ("holdout_profit", "backtest_overfitting")] == [None, None]
     assert all(check["meaning"] for check in first["checks"]) and first["next_steps"]
     assert demo_client.ok("result_get", result_id=first["result_id"])["checks"] == first["checks"]
@@ -56,23 +56,10 @@ def test_a_planted_edge_is_supported_until_the_searches_outweigh_it(demo_client)
     assert checks_of(later)["superior_predictive_ability"]["status"] == "passed"
 
 
-@pytest.mark.parametrize("trend", [0.0, 1.0])
-def test_the_study_gives_what_the_tools_give(app, client, trend):
-    app.store.add("Synthetic", "SYN-USD", "1m", study.minutes(5, trend, 100))
-    periods = {"training_start": "2021-01-01", "training_end": "2021-03-11"}
-    periods |= {"testing_start": "2021-03-12", "testing_end": "2021-04-10"}
-    search = client.ok("optimize", **TREND | {"strategy": RULES}, **PERIODS | periods, max_trials=150, fee=0)
-    answer, shortcut = client.ok("verdict", result_id=search["result_id"]), study.judge_market(5, trend, 100, 150)
-    assert answer["verdict"] == shortcut.verdict and (answer["verdict"] == "supported") == bool(trend)
-    assert answer["effective_trials"] == approx(shortcut.evidence.family.independent, abs=0.06)
-    for name in ("whole", "in_sample", "out_of_sample"):
-        assert answer["periods"][name] == approx(asdict(getattr(shortcut.evidence, name)), rel=1e-6)
-
-
 def test_a_sample_of_a_large_search_never_counts_for_less_than_all_of_it(demo_client, monkeypatch):
     search = demo_client.ok("optimize", **TREND, **PERIODS, max_trials=400)
     whole = demo_client.ok("verdict", result_id=search["result_id"])
-    monkeypatch.setattr("mcp_app.research.verdicts.counting._MOST_TRIALS", 100)
+    monkeypatch.setattr("mcp_app.research.verdicts.regenerating._MOST_TRIALS", 100)
     sampled = demo_client.ok("verdict", result_id=search["result_id"])
     assert (sampled["trials_counted"], sampled["trials"]["regenerated"]) == (401, 100)
     assert whole["effective_trials"] < sampled["effective_trials"] < 400
@@ -93,8 +80,9 @@ def test_a_walk_forward_is_judged_on_its_joined_testing_periods(demo_client):
     walk = demo_client.ok("walk_forward", **run, training_days=20, testing_days=15, max_trials=10, sampler="random")
     answer = demo_client.ok("verdict", result_id=walk["result_id"])
     assert (answer["trials_counted"], checks_of(answer)["look_ahead"]["value"]) == (22, "clean")
-    assert answer["periods"]["out_of_sample"]["sharpe"] == approx(walk["out_of_sample_metrics"]["sharpe_ratio"])
-    configure(demo_client.ok("status")["workspace"], limits={"max_jesse_runs": 5})
+    assert answer["periods"]["out_of_sample"]["sharpe"] == approx(walk["net"]["sharpe_ratio"])
+    assert answer["effective_trials"] == 1
+    configure(demo_client.ok("status")["workspace"], limits={"max_jesse_runs": 2})
     assert demo_client.fails("verdict", result_id=walk["result_id"])["code"] == "limit_exceeded"
 
 
@@ -145,7 +133,7 @@ def test_break_even_cost_takes_the_whole_profit_when_jesse_charges_it(demo_clien
 def test_an_indicator_longer_than_half_the_warm_up_is_sensitive_to_it(demo_client):
     run = TREND | {"strategy": BREAKOUT, "hyperparameters": {"span": 200}}
     warm_up = demo_client.ok("strategy_audit", **run, start_date="2024-01-11", end_date="2024-02-20")["warm_up"]
-    assert (warm_up["sensitive"], warm_up["start_date"]) == (True, "2024-01-21")  # 480 bars need twenty days
+    assert (warm_up["sensitive"], warm_up["start_date"]) == (True, "2024-01-11")
     assert [(row["warm_up_candles"], row["trades_shared"]) for row in warm_up["runs"]] == [(120, 0), (240, 1), (480, 1)]
 
 

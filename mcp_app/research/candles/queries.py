@@ -32,6 +32,7 @@ _RESULTS: dict[str, Any] = {
     **dict.fromkeys(("start_time", "end_time", "created_at"), _TIME),
     **dict.fromkeys(Headline.model_fields, pl.Float64),
     "total_trades": pl.Int64,
+    "verdict": pl.String,
 }
 _TRADES: dict[str, Any] = {
     **dict.fromkeys(("result_id", "strategy", "symbol", "type"), pl.String),
@@ -110,8 +111,9 @@ class SqlViews:
         saved = self.results.newest()[::-1] if wanted else []
         saved = [result for result in saved if view.cutoff_ms is None or result.subject.end_ms <= view.cutoff_ms]
         trades = [self._trades(result) for result in saved if "trades" in wanted and result.kind == "backtest"]
+        verdicts = self.results.verdicts() if wanted else {}
         tables = {
-            "results": _frame([_result(result) for result in saved], _RESULTS),
+            "results": _frame([_result(result) | {"verdict": verdicts.get(result.id)} for result in saved], _RESULTS),
             "trades": pl.concat([_frame([], _TRADES), *trades]),
         }
         return Catalog.of_view(view).with_tables(**{name: tables[name] for name in _LIKE if self.permits(_LIKE[name])})

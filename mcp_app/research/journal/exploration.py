@@ -2,13 +2,12 @@
 
 import re
 from collections import defaultdict
-from typing import Any
 
-from fastcore.candles import symbol_key
+from fastcore.candles import CandleView, symbol_key
 from fastcore.times import TIMEFRAMES
 from jesse_bridge.strategies.catalogue import indicators
-from mcp_app.tools.app import App
-from mcp_app.workspace.ledger import Trial
+from mcp_app.research.journal.models import ExplorationArguments, ExplorationResult, Tried
+from mcp_app.workspace.ledger import Ledger
 
 _USUAL_TIMEFRAMES = ("15m", "1h", "4h", "1D")
 _FAMILY_IDEAS = {
@@ -20,27 +19,29 @@ _FAMILY_IDEAS = {
 _MOST_ROWS = 40
 
 
-def explore(app: App, goal: str | None) -> dict[str, Any]:
-    series = app.candles.series()
+def explore(args: ExplorationArguments, candles: CandleView, ledger: Ledger, fewest_trades: int) -> ExplorationResult:
+    series = candles.series()
     spelled = {symbol_key(one.symbol): one.symbol for one in series}
     categories = {name: indicator.category for name, indicator in indicators().items()}
     families_of: dict[tuple[str, ...], set[str]] = {}
-    groups: dict[str, dict[str, list[tuple[int, Trial | None]]]] = defaultdict(lambda: defaultdict(list))
-    contexts = app.ledger.contexts()
+    groups: dict[str, dict[str, list[tuple[int, float | None]]]] = defaultdict(lambda: defaultdict(list))
+    contexts = ledger.contexts()
     for context in contexts:
         if (nodes := tuple(context.nodes)) not in families_of:
-            code = " ".join(route["source"] for route in app.ledger.recipe(context)["routes"])
+            code = " ".join(route.get("source", "") for route in ledger.recipe(context)["routes"])
             called = re.findall(r"(\w+)\(\s*(?:\w+=)?[\w.]*candles", code)
             families_of[nodes] = {categories[name] for name in called if name in categories} or {"price only"}
-        outcome = context.trial_count, app.ledger.best_trial(context, app.settings.safety.min_trades_warning)
+        best = ledger.best_trial(context, fewest_trades)
         labels = {
             "symbols": [spelled.get(market, market) for market in context.markets],
             "timeframes": [context.timeframe],
             "indicator_families": families_of[nodes],
         }
         for group, names in labels.items():
+            # A portfolio's Sharpe ratio is that of none of its members.
+            sharpe = best.sharpe if best and (group != "symbols" or len(names) == 1) else None
             for name in names:
-                groups[group][name].append(outcome)
+                groups[group][name].append((context.trial_count, sharpe))
 
     finest = min((one.minutes for one in series), default=1)
     possible = {
@@ -49,26 +50,27 @@ def explore(app: App, goal: str | None) -> dict[str, Any]:
         "indicator_families": list(_FAMILY_IDEAS),
     }
     untried = {group: [name for name in names if name not in groups[group]] for group, names in possible.items()}
-    return {
-        "goal": goal,
-        "total_trials": sum(context.trial_count for context in contexts),
-        "tried": {group: _outcomes(groups[group]) for group in possible},
-        "untried": {group: names[:_MOST_ROWS] for group, names in untried.items()},
-        "suggestions": _suggestions(untried, goal or "") if series else ["Get candles with candles_import."],
-        "note": "best_sharpe is the best of those trials on the data that they were tried on, so it is flattered.",
-    }
+    return ExplorationResult(
+        goal=args.goal,
+        total_trials=sum(context.trial_count for context in contexts),
+        tried={group: _outcomes(groups[group]) for group in possible},
+        untried={group: names[:_MOST_ROWS] for group, names in untried.items()},
+        suggestions=_suggestions(untried, args.goal or "") if series else ["Get candles with candles_import."],
+        note="best_sharpe is the best of those trials on the data that they were tried on, so it is flattered. A "
+        "symbol's comes from runs of that symbol alone.",
+    )
 
 
-def _outcomes(group: dict[str, list[tuple[int, Trial | None]]]) -> list[dict[str, Any]]:
-    rows: list[dict[str, Any]] = [
-        {
-            "name": name,
-            "trials": sum(count for count, _ in outcomes),
-            "best_sharpe": max((best.sharpe for _, best in outcomes if best and best.sharpe is not None), default=None),
-        }
+def _outcomes(group: dict[str, list[tuple[int, float | None]]]) -> list[Tried]:
+    rows = [
+        Tried(
+            name=name,
+            trials=sum(count for count, _ in outcomes),
+            best_sharpe=max((sharpe for _, sharpe in outcomes if sharpe is not None), default=None),
+        )
         for name, outcomes in sorted(group.items())
     ]
-    return sorted(rows, key=lambda row: row["trials"], reverse=True)[:_MOST_ROWS]
+    return sorted(rows, key=lambda row: row.trials, reverse=True)[:_MOST_ROWS]
 
 
 def _suggestions(untried: dict[str, list[str]], goal: str) -> list[str]:

@@ -2,17 +2,29 @@
 
 import difflib
 import json
-import time
-from collections.abc import Sequence
+from collections import Counter
+from dataclasses import dataclass
 from typing import Any
 
-from fastcore.times import iso_time
-from jesse_bridge.strategies import Strategy
-from mcp_app.tools.app import App
+from jesse_bridge.strategies import Strategy, StrategyFiles
+from mcp_app.research.journal.models import (
+    JournalArguments,
+    JournalCounts,
+    JournalResult,
+    JournalVerdict,
+    NoteArguments,
+    NoteResult,
+    VersionChange,
+)
+from mcp_app.research.results.reading import listing
 from mcp_app.workspace.encoding import page_of
 from mcp_app.workspace.families import nodes_of
+from mcp_app.workspace.iterations import Iterations
+from mcp_app.workspace.ledger import Ledger
+from mcp_app.workspace.notes import Notes
+from mcp_app.workspace.results import Results
 
-_PART_BYTES = 6000
+_PART_BYTES = 5000
 
 
 def diff_of(before: Strategy, after: Strategy, most: int = 1200) -> str:
@@ -23,75 +35,82 @@ def diff_of(before: Strategy, after: Strategy, most: int = 1200) -> str:
     return text if len(text) <= most else f"{text[:most]}\n… ({len(text) - most} more characters)"
 
 
+@dataclass(frozen=True)
 class Notebook:
-    def __init__(self, app: App) -> None:
-        self._app = app
+    strategies: StrategyFiles
+    notes: Notes
+    results: Results
+    ledger: Ledger
+    iterations: Iterations
 
-    def add(self, name: str, text: str, tags: Sequence[str]) -> dict[str, Any]:
-        self._app.strategies.read(name)
-        now_ms = int(time.time() * 1000)
-        with self._app.records.write() as db:
-            note_id = db.execute(
-                "INSERT INTO journal_notes VALUES (NULL, ?, ?, ?, ?)", (name, now_ms, text, json.dumps(tags))
-            ).lastrowid
-        return {"note_id": note_id, "strategy": name, "created_at": iso_time(now_ms), "tags": tags}
+    def add(self, args: NoteArguments) -> NoteResult:
+        if args.strategy:
+            self.strategies.read(args.strategy)
+        return NoteResult.of(self.notes.add(args.strategy, args.text, args.tags).given() | {"strategy": args.strategy})
 
-    def notes(self, name: str) -> list[dict[str, Any]]:
-        """Newest first."""
-        rows = self._app.records.read("SELECT * FROM journal_notes WHERE strategy = ? ORDER BY id DESC", (name,))
-        return [
-            {"note_id": row["id"], "created_at": iso_time(row["created_ms"])}
-            | {"text": row["text"], "tags": json.loads(row["tags"])}
-            for row in rows
-        ]
+    def read(self, args: JournalArguments) -> JournalResult:
+        """Every list pages by the same offset."""
+        if args.strategy:
+            return self._of_strategy(args.strategy, args.offset, args.limit)
+        counts = self.notes.counts()
+        names = sorted({*self.strategies.names(), *counts})
+        shown = _paged({"journals": names, "notes": self.notes.of(None)}, args.offset, min(args.limit, 150))
+        shown["journals"] = [self._counts(name, counts.get(name, 0)) for name in shown["journals"]]
+        return JournalResult(**shown, total=len(names), offset=args.offset)
 
-    def index(self, offset: int, limit: int) -> dict[str, Any]:
-        app = self._app
-        notes = dict(map(tuple, app.records.read("SELECT strategy, count(*) FROM journal_notes GROUP BY 1")))
-        names, page = page_of(sorted({*app.strategies.names(), *notes}), offset, min(limit, 150))
-        journals = [
-            {"strategy": name, "versions": app.strategies.version_count(name), "runs": app.results.count(name)}
-            | {
-                "notes": notes.get(name, 0),
-                "trials": sum(one.trial_count for one in app.ledger.contexts([f"name:{name}"])),
-            }
-            for name in names
-        ]
-        return {"journals": journals, **page}
+    def _counts(self, name: str, notes: int) -> JournalCounts:
+        counts = JournalCounts(
+            strategy=name,
+            versions=self.strategies.version_count(name),
+            runs=self.results.count(name),
+            notes=notes,
+            trials=sum(context.trial_count for context in self.ledger.contexts([f"name:{name}"])),
+        )
+        judged = self.results.newest(name, "verdict", limit=1)
+        return counts.replace(verdict=judged[0].summary["verdict"]) if judged else counts
 
-    def journal(self, name: str, offset: int, limit: int) -> dict[str, Any]:
-        """Every list is newest first, and pages by the same offset."""
-        app = self._app
-        notes = self.notes(name)
+    def _of_strategy(self, name: str, offset: int, limit: int) -> JournalResult:
+        notes = self.notes.of(name)
         # A journal outlives its strategy's folder.
-        current = app.strategies.read(name) if app.strategies.exists(name) or not notes else None
+        current = self.strategies.read(name) if self.strategies.exists(name) or not notes else None
         nodes = nodes_of(current) if current else [f"name:{name}"]
-        by_market: dict[str, int] = {}
-        for context in app.ledger.contexts(nodes):
-            market = "+".join(context.markets)
-            by_market[market] = by_market.get(market, 0) + context.trial_count
-        parts = {
+        by_market: Counter[str] = Counter()
+        for context in self.ledger.contexts(nodes):
+            by_market["+".join(context.markets)] += context.trial_count
+        verdicts = self.results.verdicts()
+        parts: dict[str, list[Any]] = {
             "versions": self._versions(name),
-            "runs": [result.listing() for result in app.results.newest(name, limit=offset + limit + 1)],
+            "runs": [listing(one, verdicts) for one in self.results.newest(name, limit=offset + limit + 1)],
+            "verdicts": self._verdicts(name),
             "notes": notes,
-            "iterations": app.iterations.of_strategy(name),
+            "iterations": self.iterations.of_strategy(name),
         }
-        pages = {part: page_of(items, offset, limit, _PART_BYTES) for part, items in parts.items()}
-        next_offset = min((page["next_offset"] for _, page in pages.values() if page["next_offset"]), default=None)
-        family = sorted(node.removeprefix("name:") for node in app.families.members(nodes) if node.startswith("name:"))
-        return {
-            "strategy": name,
-            "family": family[:50],
-            "trial_count": sum(by_market.values()),
-            "trials_by_market": by_market,
-            **{part: items[: next_offset - offset] if next_offset else items for part, (items, _) in pages.items()},
-            "totals": {part: len(items) for part, items in parts.items()} | {"runs": app.results.count(name)},
-            "next_offset": next_offset,
-        }
+        family = self.ledger.families.members(nodes)
+        return JournalResult(
+            strategy=name,
+            family=sorted(node.removeprefix("name:") for node in family if node.startswith("name:"))[:50],
+            trial_count=by_market.total(),
+            trials_by_market=by_market,
+            totals={part: len(items) for part, items in parts.items()} | {"runs": self.results.count(name)},
+            **_paged(parts, offset, limit),
+        )
 
-    def _versions(self, name: str) -> list[dict[str, Any]]:
-        versions = self._app.strategies.versions(name)
+    def _verdicts(self, name: str) -> list[JournalVerdict]:
         return [
-            {"version": new.number, "saved_at": new.saved_at, "diff": old and diff_of(old.strategy, new.strategy)}
+            JournalVerdict.of(one.describe() | one.summary | {"result_id": one.id})
+            for one in self.results.newest(name, "verdict")
+        ]
+
+    def _versions(self, name: str) -> list[VersionChange]:
+        versions = self.strategies.versions(name)
+        return [
+            VersionChange(version=new.number, saved_at=new.saved_at, diff=old and diff_of(old.strategy, new.strategy))
             for old, new in zip([None, *versions], versions, strict=False)
         ][::-1]
+
+
+def _paged(parts: dict[str, list[Any]], offset: int, limit: int) -> dict[str, Any]:
+    """The same page of each list, as long as the one that fits least allows, and its ``next_offset``."""
+    pages = [page_of(items, offset, limit, _PART_BYTES)[1] for items in parts.values()]
+    stop = min((page["next_offset"] for page in pages if page["next_offset"]), default=None)
+    return {part: items[offset:stop] for part, items in parts.items()} | {"next_offset": stop}

@@ -35,6 +35,7 @@ from mcp_app.research.pairs.models import (
 from mcp_app.research.pairs.prices import LogPrices, default_lookback, read_prices, reverts_alone, spread_series
 from mcp_app.research.planning import checked_range
 from mcp_app.workspace.results import Results
+from mcp_app.workspace.sightings import Sightings
 
 T = TypeVar("T")
 
@@ -53,7 +54,12 @@ _UNITS = {
 
 
 def analyse(
-    args: AnalysisArguments, view: CandleView, results: Results, default_fee: float, progress: Progress
+    args: AnalysisArguments,
+    view: CandleView,
+    results: Results,
+    sightings: Sightings,
+    default_fee: float,
+    progress: Progress,
 ) -> AnalysisResult:
     start_ms, end_ms, warnings = checked_range(args.start_date, args.end_date, view.cutoff_ms)
     found = [
@@ -132,6 +138,7 @@ def analyse(
         warnings=warnings,
     )
     sections = {"series": spread_series(times, y - test.log_beta * x, rolling)}
+    sightings.add("pairs_analysis", prices.symbols, prices.start_ms, prices.end_ms, key=args.timeframe)
     return summary.replace(result_id=results.save("pairs_analysis", prices.subject(args), summary, sections))
 
 

@@ -16,11 +16,15 @@ from mcp_app.research.pairs.prices import LogPrices, default_lookback, read_pric
 from mcp_app.research.planning import checked_range
 from mcp_app.research.universes import find_universe, listed_symbols
 from mcp_app.workspace.results import Results
+from mcp_app.workspace.sightings import Sightings
 
 _SKIPPED_SHOWN = 10
+_MOST_PUT_FORWARD = 2_000
 
 
-def scan(args: ScanArguments, view: CandleView, results: Results, progress: Progress) -> ScanResult:
+def scan(
+    args: ScanArguments, view: CandleView, results: Results, sightings: Sightings, progress: Progress
+) -> ScanResult:
     start_ms, end_ms, warnings = checked_range(args.start_date, args.end_date, view.cutoff_ms)
     symbols = sorted(map(normalise_symbol, listed_symbols(view, args.symbols or "all", args.exchange)))
     universe = find_universe(view, symbols, args.exchange, args.exchange_type, args.timeframe, start_ms, end_ms)
@@ -59,6 +63,11 @@ def scan(args: ScanArguments, view: CandleView, results: Results, progress: Prog
     sections = {"pairs": table, "skipped": skipped}
     if table:
         sections["series"] = _series(prices, tests, ranking[0])
+    # What it puts forward: the pairs that it shows, and any other that looks cointegrated.
+    leading = table[: max(args.top, int((tests.p_value < 0.05).sum()))][:_MOST_PUT_FORWARD]
+    pairs = [f"{row['symbol1']},{row['symbol2']}" for row in leading]
+    key = f"{args.timeframe} {args.top}"
+    sightings.add("pairs_scan", names, prices.start_ms, prices.end_ms, key=key, count=len(table), names=pairs)
     return summary.replace(result_id=results.save("pairs_scan", prices.subject(args), summary, sections))
 
 

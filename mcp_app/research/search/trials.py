@@ -73,7 +73,7 @@ class Searcher:
     def search(self, evaluator: Evaluator, run: Run, space: Space, args: SearchArguments) -> Searched:
         progress = evaluator.progress
         how = [args.objective, args.optimal_trades, args.sampler, args.max_trials, args.seed, args.constraints]
-        self._keys.append(key := digest(run.hashes, evaluator.engine, how))
+        self._keys.append(key := digest(run.hashes, evaluator.engine, how, run.ranking_costs and run.costs_hash))
         saved = self.checkpoints.load(key)
         unsaved: list[_Batch] = []
         done, saved_at = 0, time.monotonic()

@@ -19,7 +19,7 @@ from mcp_app.research.costs import deciding, net_doubts, net_figures, net_metric
 from mcp_app.research.evaluation.evaluator import Claim, Evaluator
 from mcp_app.research.models import Figures, Headline, Metrics
 from mcp_app.research.planning import Planner
-from mcp_app.research.runs import Run
+from mcp_app.research.runs import Run, digest
 from mcp_app.research.search.joining import Tested, join_periods
 from mcp_app.research.search.models import (
     FoldAverages,
@@ -102,6 +102,10 @@ def walk_forward(args: WalkForwardArguments, planner: Planner, searcher: Searche
     summary, sections = _summarise(
         planner.settings.safety, evaluator, args.seed, search_settings(args, space), whole, walked
     )
+    # What it shows of its testing days is one test, however many trials its folds trained on.
+    how = digest(whole.trial_key, folds, [one.row.best_parameters for one in walked])
+    tested = folds[0].testing_start, folds[-1].testing_end
+    searcher.ledger.sightings.add("walk_forward", whole.symbols, *tested, key=how, names=whole.nodes)
     return searcher.conclude(whole, whole.subject, summary, sections)
 
 

@@ -1,5 +1,1 @@
 """Telling an edge from luck: ``verdict``, ``edge_test``, ``strategy_audit`` and the one look at the holdout."""
-
-from mcp_app.research.verdicts.judging import judge
-
-__all__ = ["judge"]

@@ -23,7 +23,7 @@ def pairs_scan(call: Call, args: ScanArguments) -> ScanResult:
     """
     from mcp_app.research.pairs.scan import scan
 
-    return scan(args, call.app.candles, call.app.results, call.progress)
+    return scan(args, call.app.candles, call.app.results, call.app.ledger.sightings, call.progress)
 
 
 @tool("pairs", read_only=False)
@@ -37,7 +37,7 @@ def pairs_analysis(call: Call, args: AnalysisArguments) -> AnalysisResult:
     from mcp_app.research.pairs.analysis import analyse
 
     app = call.app
-    return analyse(args, app.candles, app.results, app.settings.jesse.default_fee, call.progress)
+    return analyse(args, app.candles, app.results, app.ledger.sightings, app.settings.jesse.default_fee, call.progress)
 
 
 @tool("pairs", read_only=False)

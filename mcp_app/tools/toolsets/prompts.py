@@ -5,10 +5,10 @@ import re
 from pydantic import Field
 
 from mcp_app.research.arguments import StrategyText
+from mcp_app.research.journal.models import LoopArguments
 from mcp_app.tools.call import Call
 from mcp_app.tools.envelope import success
 from mcp_app.tools.registry import prompt
-from mcp_app.tools.toolsets.iteration import LoopArguments
 from mcp_app.workspace.encoding import to_json
 from mcp_app.workspace.models import Arguments
 

@@ -121,7 +121,7 @@ def strategy_write(call: Call, args: WriteArguments) -> dict[str, Any]:
     version = files.write(args.name, strategy, args.overwrite)
     # The file that was replaced may have been written by hand, and so never have been linked to this name.
     relatives += [files.read(args.name, version - 1)] if version > 1 else []
-    call.app.families.link(strategy, *relatives)
+    call.app.ledger.register(strategy, *relatives)
     return {
         "name": args.name,
         "path": str(files.path(args.name)),

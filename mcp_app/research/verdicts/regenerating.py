@@ -1,0 +1,77 @@
+"""Counted trials, run again on the compiled engine to see how alike they are."""
+
+import math
+from dataclasses import dataclass, field, replace
+
+from fastcore.checks import Floats
+from fastcore.errors import Cancelled, CodedError
+from fastcore.times import MINUTE_MS, timeframe_minutes
+from fastcore.verdicts import TrialSample, beyond_market, days_of, holding_returns
+from mcp_app.research.evaluation.evaluator import Engines
+from mcp_app.research.evaluation.returns import is_cheap, trial_returns
+from mcp_app.research.planning import Planner
+from mcp_app.research.verdicts.cases import Case
+from mcp_app.workspace.ledger import Ledger, TrialContext
+
+_MOST_CONTEXTS = 64  # for each of a case's first four markets
+_MOST_TRIALS, _FEWEST_TRIALS = 1_000, 64  # over all contexts, and of any that has as many
+_MOST_BARS = 5 * 10**7  # over all of those trials
+
+
+@dataclass(frozen=True)
+class Regenerated:
+    """Some trials of one context, run again on their own dates."""
+
+    context: TrialContext
+    returns: Floats  # a row for each day and a column for each trial
+    sample: TrialSample  # the same beyond holding the market, since a shared drift would make unlike trials alike
+
+
+@dataclass
+class Regenerator:
+    planner: Planner
+    ledger: Ledger
+    engines: Engines
+    case: Case
+    _found: dict[int, Regenerated | None] = field(default_factory=dict)
+
+    def regenerate(self, contexts: list[TrialContext]) -> list[Regenerated]:
+        """Run a sample of the largest contexts' trials, once. Those that would need Jesse are left out."""
+        cutoff = self.planner.settings.cutoff_ms or math.inf
+        usable = [one for one in contexts if one.end_ms <= cutoff and not one.is_discovery]
+        most = _MOST_CONTEXTS * min(len(self.case.run.market_names), 4)
+        chosen = sorted(usable, key=lambda context: -context.trial_count)[:most]
+        if fresh := [context for context in chosen if context.id not in self._found]:
+            trials, bars = sum(one.trial_count for one in fresh), sum(one.trial_count * _bars(one) for one in fresh)
+            share = min(1.0, _MOST_TRIALS / trials, _MOST_BARS / max(bars, 1))
+            fewest = min(_FEWEST_TRIALS, _MOST_TRIALS // len(fresh) + 1)
+            self.engines.progress.stage("Regenerating the counted trials", share * trials)
+            for one in fresh:
+                self._found[one.id] = self._sample(one, max(fewest, math.ceil(share * one.trial_count)))
+        found = ((context, self._found[context.id]) for context in chosen)
+        return [
+            Regenerated(context, one.returns, replace(one.sample, count=context.trial_count))
+            for context, one in found
+            if one
+        ]
+
+    def _sample(self, context: TrialContext, size: int) -> Regenerated | None:
+        try:
+            recipe = self.ledger.recipe(context)
+            known = (run for run in (self.case.run, *self.case.runs) if run.trial_key == context.key)
+            run = next(known, None) or self.planner.replay(recipe)
+            evaluator = self.engines.choose(run)
+            if run.hashes["data"] != recipe["data_hash"] or not is_cheap(evaluator, run):
+                return None
+            times, returns = trial_returns(evaluator, run, self.ledger.sample(context, size))
+        except Cancelled:
+            raise
+        except CodedError:
+            return None
+        rest = beyond_market(returns, holding_returns(run.traded_markets, times))
+        return Regenerated(context, returns, TrialSample(days_of(times), rest, context.trial_count, context.markets[0]))
+
+
+def _bars(context: TrialContext) -> float:
+    minutes = (context.end_ms - context.start_ms) / MINUTE_MS
+    return len(context.markets) * minutes / timeframe_minutes(context.timeframe)
