@@ -8,64 +8,27 @@ import argparse
 import json
 import multiprocessing
 import os
-import tempfile
 import zlib
 from collections import Counter, defaultdict
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import closing, contextmanager
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 from scipy.stats import binomtest
 
+from benchmarks.lab import open_lab
 from benchmarks.workflows import LIMITS, NO_EDGE, REAL_EDGE
-from fastcore.candles import Batch
-from fastcore.progress import Progress
 from fastcore.threads import available_cores
 from jesse_bridge.execution.pool import LocalPool
-from mcp_app.research.track_records import track_record
-from mcp_app.tools.app import App
-from mcp_app.tools.dispatch import Dispatcher
-from mcp_app.workspace.encoding import plain
-from tests.support.clients import configure
 
 WORKFLOWS = NO_EDGE | REAL_EDGE | LIMITS
 LEAST_POWER = {"sharpe_1": 0.365, "sharpe_2": 0.775, "sharpe_3": 0.945}
 
 
-class Lab:
-    """One workspace, whose tools are called by name."""
-
-    exchange = "Synthetic"
-
-    def __init__(self, app, seed):
-        self.app, self.seed, self._dispatcher = app, seed, Dispatcher(app)
-
-    def __call__(self, tool, **arguments):
-        return self._dispatcher.run(tool, json.loads(json.dumps(arguments, default=plain)), Progress())
-
-    def store(self, candles, timeframe):
-        self.app.store.add_all(Batch(self.exchange, symbol, timeframe, rows) for symbol, rows in candles.items())
-
-    def seal(self, day):
-        configure(self.app.workspace, safety={"holdout_start": day})
-
-    def equity(self, result):
-        return track_record(self.app.results, self.app.results.get(result.result_id)).equity
-
-    def judge(self, result, **options):
-        return self("verdict", result_id=result.result_id, **options)
-
-
-@contextmanager
-def open_lab(executor, seed):
-    with tempfile.TemporaryDirectory() as folder, closing(App(Path(folder), executor=executor)) as app:
-        yield Lab(app, seed)
-
-
-def verdicts_of(name, seed, executor):
-    with open_lab(executor, seed) as lab:
+def verdicts_of(name, seed, workers, in_jesse=False):
+    """Workflows whose names begin with the same word meet the same markets."""
+    with open_lab(workers, seed, in_jesse) as lab:
         return WORKFLOWS[name][1](lab, np.random.default_rng([zlib.crc32(name.split("_")[0].encode()), seed]))
 
 

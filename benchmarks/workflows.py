@@ -201,8 +201,8 @@ def dead_edge(lab, random, sharpe):
 
 
 def best_year(lab, random):
-    run = market(lab, random.normal(0, 0.02, 1550)) | {"strategy": FOLLOW, **FREE}
-    equity = np.log(lab.equity(lab("backtest", **run, **dates(85, 1550))))
+    run = market(lab, random.normal(0, 0.02, 1180)) | {"strategy": FOLLOW, **FREE}
+    equity = np.log(lab.equity(lab("backtest", **run, **dates(85, 1180))))
     first = 85 + int(np.argmax(equity[365:] - equity[:-365]))
     return [lab.judge(lab("backtest", **run, **dates(first, first + 365)))]
 
@@ -278,7 +278,7 @@ NO_EDGE = {
     "martingale": ("A martingale, for 35 days", martingale),
     "martingales": ("The best of 24 martingales", partial(martingale, searched=True)),
     "dead": ("Moves the split and the end, after a Sharpe of 5.7 has died", partial(dead_edge, sharpe=5.7)),
-    "best_year": ("Backtests four years, then only the best one", best_year),
+    "best_year": ("Backtests three years, then only the best one", best_year),
     "rising": ("Stays long in a rising market", partial(rising_market, entry="rsi(14) > 20")),
     "rising_trend": ("Buys the trend in a rising market", partial(rising_market, entry="close > sma(30)")),
     "bounce": ("Trades a 2 bp bid-ask bounce at no fee", partial(bounce, half_spread=2e-4)),

@@ -11,6 +11,7 @@ from fastcore.errors import CodedError
 from fastcore.metrics import daily_returns
 from fastcore.montecarlo import Resampler
 from fastcore.times import timeframe_minutes
+from mcp_app.research.evaluation.compiled import simulator_of
 from mcp_app.research.evaluation.evaluator import Evaluator
 from mcp_app.research.runs import Run
 
@@ -24,7 +25,7 @@ def trial_returns(evaluator: Evaluator, run: Run, trials: Sequence[Mapping[str, 
     """Return the compiled engine's sampling times, and a column of returns for each trial. A failed one is flat."""
     assert evaluator.compiled
     prepared = evaluator.compiled.prepare(run)
-    batch = evaluator.compiled.simulator.run_batch(prepared, trials, returns=True, progress=evaluator.progress)
+    batch = simulator_of(run).run_batch(prepared, trials, returns=True, progress=evaluator.progress)
     assert batch.returns is not None
     return prepared.equity_times, np.nan_to_num(batch.returns.T)
 
@@ -38,8 +39,10 @@ def permuted_run(run: Run, resampler: Resampler, seed: int, index: int) -> Run:
 
 
 def permuted_market(original: PreparedMarket, resampler: Resampler, seed: int, index: int) -> PreparedMarket:
-    (path,) = resampler.permute(seed, index)
-    return original.resampled(path.source, path.scale) if resampler.by_bars else original.with_market(path.build())
+    paths = resampler.permute(seed, index)
+    if resampler.by_bars:
+        return original.resampled([path.source for path in paths], [path.scale for path in paths])
+    return original.with_markets([path.build() for path in paths])
 
 
 def permuted_returns(
@@ -52,7 +55,7 @@ def permuted_returns(
             None if isinstance(one, CodedError) else (one.equity_times, daily_returns(one.equity)) for one in outcomes
         ]
     original = evaluator.compiled.prepare(run)
-    batch = evaluator.compiled.simulator.run_markets(
+    batch = simulator_of(run).run_markets(
         lambda index: permuted_market(original, resampler, seed, which[index]),
         len(which),
         run.job.hyperparameters,
