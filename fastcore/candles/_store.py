@@ -1,5 +1,6 @@
 """The only writer of the cache."""
 
+import shutil
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -12,13 +13,14 @@ from filelock import FileLock, Timeout
 from numpy.typing import ArrayLike
 
 from fastcore.candles._bars import session_dates
-from fastcore.candles._names import checked_name, normalise_symbol
-from fastcore.candles._parts import Key, Part, Parts, split_periods
+from fastcore.candles._names import checked_name, exchange_matches, normalise_symbol, symbol_key
+from fastcore.candles._parts import DamagedFile, Key, Part, Parts, read_unlisted, split_periods
 from fastcore.candles._quality import describe_fault, describe_row, impossible_rows, rows_differ
 from fastcore.candles._series import FUNDING, Summary, closed_by, noun
+from fastcore.candles._upkeep import Reindexed, delete, reindex
 from fastcore.candles._view import CandleView
 from fastcore.checks import Floats, candle_rows
-from fastcore.errors import CodedError, InvalidInput
+from fastcore.errors import CodedError, InvalidInput, NotFound
 from fastcore.market import TIME
 from fastcore.records import Records
 from fastcore.threads import map_chunks
@@ -107,6 +109,62 @@ class CandleStore:
         with self._locked():
             return self._parts.remove_superseded(grace_seconds) + self._parts.remove_orphans()
 
+    def reindex(self) -> Reindexed:
+        """Check every file, and bring the manifest in line with the files, as it must be after it was restored."""
+        with self._locked():
+            found = reindex(self._parts)
+            self._parts.remove_orphans()  # older versions of what is current
+        return found
+
+    def delete(self, exchange: str | None, symbol: str, cutoff_ms: int | None = None) -> list[Key]:
+        """Set aside one market's candles of every timeframe and its funding, and return those series.
+
+        Parameters
+        ----------
+        exchange, symbol
+            The exchange may be left out if only one has the symbol.
+        cutoff_ms
+            Later rows stay, so that nobody can put others in their place.
+        """
+        with self._writing():
+            view = self.view(cutoff_ms)
+            view.check()
+            keys = [one.key for one in view.series(symbol=symbol)]
+            keys += [(*contract, FUNDING) for contract in view.all_funding(symbol=symbol)]
+            keys = _of_one_exchange(keys, exchange, symbol, "cached. candles_available lists what is")
+            latest = {key[2]: closed_by(cutoff_ms, key[2]) for key in keys}
+            stored = self._parts.current(symbol)
+            delete(self._parts, [part for key in keys for part in stored[key] if part.start <= latest[key[2]]], latest)
+        return keys
+
+    def restore(self, exchange: str | None, symbol: str, cutoff_ms: int | None = None) -> list[Added]:
+        """Undo the latest ``delete`` of a market. Rows that were imported since then stay as they are."""
+        deleted = [one for one in self._parts.aside("deleted") if symbol_key(one.part.key[1]) == symbol_key(symbol)]
+        keys = _of_one_exchange([one.part.key for one in deleted], exchange, symbol, "set aside. `prune` removes them")
+        newest = max(one.since for one in deleted if one.part.key in keys)
+        chosen = [one.part for one in deleted if one.part.key in keys and one.since == newest]
+
+        def batch(key: Key) -> Batch:
+            parts = [part for part in chosen if part.key == key]
+            for part in parts:
+                self._parts.move_aside(part.name)  # a kill may have left it in its old place
+            files = [read_unlisted(self._parts.aside_folder / part.name) for part in parts]
+            if not all(files):
+                raise CodedError("execution_failed", f"A deleted file of {key[1]} is damaged. Import it again.")
+            return Batch(*key, np.concatenate([file[1] for file in files if file]), parts[-1].closes)
+
+        added = self.add_all(map(batch, dict.fromkeys(part.key for part in chosen)), "keep", cutoff_ms)
+        self._parts.forget(chosen)
+        return added
+
+    def empty_set_aside(self) -> int:
+        """Remove the deleted and the damaged files for good, and count them."""
+        with self._locked():
+            parts = [one.part for one in (*self._parts.aside("deleted"), *self._parts.aside("damaged"))]
+            self._parts.forget(parts)
+            shutil.rmtree(self._parts.aside_folder, ignore_errors=True)
+        return len(parts)
+
     def _stage(
         self, key: Key, batch: Batch, on_conflict: OnConflict, latest: float, written: list[tuple[Part, Summary]]
     ) -> Added:
@@ -117,14 +175,12 @@ class CandleStore:
         def stage_period(index: int, _: int) -> tuple[int, Floats]:
             start, end, new = periods[index]
             before = stored.get(start)
-            merged, held, conflicts = _merge(self._stored_rows(before, on_conflict), new, key[2], on_conflict, latest)
+            merged, held, conflicts = _merge(self._stored_rows(before), new, key[2], on_conflict, latest)
             closes = before.closes if before and (batch.closes is None or new[0, TIME] > latest) else batch.closes
             if merged is None and before and closes != before.closes:
                 merged = self._parts.load(before)
             if merged is not None and (on_conflict != "error" or not len(conflicts)):
-                part = Part.new(key, start, end, closes)
-                self._parts.write(part, merged)
-                written.append((part, Summary.of(merged, key[2])))
+                written.append((self._parts.write(key, start, end, closes, merged), Summary.of(merged, key[2])))
             return held, conflicts
 
         outcomes = map_chunks(stage_period, len(periods), 1)
@@ -142,14 +198,10 @@ class CandleStore:
         first, last = (int(rows[0, TIME]), int(rows[shown - 1, TIME])) if shown else (None, None)
         return Added(*key, shown - held, held - differing, replaced, differing - replaced, first, last)
 
-    def _stored_rows(self, part: Part | None, on_conflict: OnConflict) -> Floats | None:
+    def _stored_rows(self, part: Part | None) -> Floats | None:
         try:
             return self._parts.load(part) if part else None
-        except CodedError as error:
-            # Replacing is how a lost or damaged file is mended. A passing failure to read must not lose its rows.
-            passing = isinstance(error.__cause__, OSError) and not isinstance(error.__cause__, FileNotFoundError)
-            if on_conflict != "replace" or passing:
-                raise
+        except DamagedFile:
             return None
 
     @contextmanager
@@ -185,6 +237,16 @@ class CandleStore:
                     self._parts.remove_orphans()
                 raise
             unfinished.unlink()
+
+
+def _of_one_exchange(keys: list[Key], exchange: str | None, symbol: str, are: str) -> list[Key]:
+    labels = sorted({key[0] for key in keys if exchange is None or exchange_matches(exchange, key[0])})
+    labels = [label for label in labels if label.lower() == (exchange or "").lower()] or labels
+    if not labels:
+        raise NotFound(f"No candles of {normalise_symbol(symbol)}{f' on {exchange}' if exchange else ''} are {are}.")
+    if len(labels) > 1:
+        raise InvalidInput(f"{normalise_symbol(symbol)} is on {', '.join(labels)}. Pass one of them as exchange.")
+    return [key for key in keys if key[0] == labels[0]]
 
 
 def _possible(key: Key, values: ArrayLike, latest: float) -> Floats:

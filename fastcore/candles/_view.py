@@ -14,8 +14,9 @@ from fastcore.candles._names import (
     import_call,
     normalise_symbol,
     resolve_exchange,
+    symbol_key,
 )
-from fastcore.candles._parts import Part, Parts
+from fastcore.candles._parts import DamagedFile, Part, Parts, mending
 from fastcore.candles._series import FUNDING, Series, Summary, closed_by, join_summaries
 from fastcore.checks import Floats
 from fastcore.errors import CodedError, InvalidInput, did_you_mean
@@ -40,7 +41,34 @@ class CandleView:
             for key, parts in self._parts.current(symbol).items()
             if key[2] != FUNDING and (exchange is None or exchange_matches(exchange, key[0]))
         )
-        return sorted(filter(None, found), key=lambda series: (series.exchange, series.symbol, series.minutes))
+        try:
+            return sorted(filter(None, found), key=lambda series: (series.exchange, series.symbol, series.minutes))
+        except DamagedFile:  # it has been set aside, and must not hide the other series
+            return self.series(exchange, symbol)
+
+    def check(self, thorough: bool = False) -> bool:
+        """Set aside damaged files, and return whether there were any.
+
+        Only files whose size or time has changed are read, unless ``thorough``.
+        """
+        return self._parts.check(thorough)
+
+    def damage(self, symbol: str | None = None) -> list[str]:
+        """Name each damaged file whose dates are not yet back in the cache, and the import that mends it."""
+        notices = []
+        for lost in self._parts.aside("damaged"):
+            key = lost.part.key
+            last = int(min(lost.last, closed_by(self.cutoff_ms, key[2])))
+            if lost.first > last or (symbol is not None and symbol_key(symbol) != symbol_key(key[1])):
+                continue
+            now = [
+                self._parts.summary(part)
+                for part in self._parts.current(key[1]).get(key, ())
+                if part.start == lost.part.start
+            ]
+            if not (now and now[0].first <= lost.first and now[0].last >= last):
+                notices.append(mending(key, lost.first, last))
+        return list(dict.fromkeys(notices))
 
     def find(
         self,
@@ -181,6 +209,7 @@ class CandleView:
             symbols = {series.symbol for series in cached}
             pairs = {name for name in symbols if name.startswith(f"{symbol}-")}
             hint = f" Did you mean '{min(pairs)}'?" if pairs else did_you_mean(symbol, symbols)
+        hint = "".join(f" {notice}" for notice in self.damage(symbol)[:1]) or hint
         label = resolve_exchange(exchange or ((prefer or "Binance") if "-" in symbol else "Yahoo"), kind)
         cause = f"No candles of {symbol}{f' on {exchange}' if exchange else ''} are cached.{hint}"
         return candles_missing(cause, import_call(label, symbol, start_ms, end_ms))

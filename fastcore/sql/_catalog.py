@@ -44,6 +44,7 @@ class Catalog:
     @classmethod
     def of_view(cls, view: CandleView, series: Sequence[Series] | None = None) -> "Catalog":
         """Show what the view shows, of all series or of some, with their holes as ``gaps``, and ``funding``."""
+        view.check()
         funding = view.all_funding()
         if series is None:
             series = view.series()

@@ -20,12 +20,14 @@ if TYPE_CHECKING:
     from jesse_bridge.strategies import StrategyFiles
     from mcp_app.research.candles.queries import SqlViews
     from mcp_app.research.planning import Planner
+    from mcp_app.workspace.deleted_strategies import DeletedStrategies
     from mcp_app.workspace.families import Families
     from mcp_app.workspace.iterations import Iterations
     from mcp_app.workspace.jobs import Jobs
     from mcp_app.workspace.ledger import Ledger
     from mcp_app.workspace.looks import Looks
     from mcp_app.workspace.notes import Notes
+    from mcp_app.workspace.recovery import Losses
     from mcp_app.workspace.results import Results
 
 T = TypeVar("T")
@@ -132,6 +134,12 @@ class App:
         folder = settings.path(settings.jesse.strategies_path)
         return StrategyFiles(folder, self.state_dir, settings.limits.max_strategy_file_size_kb)
 
+    @property
+    def deleted_strategies(self) -> DeletedStrategies:
+        from mcp_app.workspace.deleted_strategies import DeletedStrategies
+
+        return DeletedStrategies(self.strategies, self.state_dir)
+
     @_part
     def results(self) -> Results:
         from mcp_app.workspace.results import Results
@@ -162,6 +170,12 @@ class App:
 
         return Notes(self.records)
 
+    @property
+    def losses(self) -> Losses:
+        from mcp_app.workspace.recovery import Losses
+
+        return Losses(self.records)
+
     @_part
     def iterations(self) -> Iterations:
         from mcp_app.workspace.iterations import Iterations
@@ -172,7 +186,7 @@ class App:
     def jobs(self) -> Jobs:
         from mcp_app.workspace.jobs import Jobs
 
-        return Jobs(self.records, lambda: self.settings)
+        return Jobs(self.records, lambda: self.settings, self.permits)
 
     @_part
     def worker_columns(self) -> WorkerColumns:

@@ -25,6 +25,7 @@ def describe(app: App) -> Status:
             warnings.append(as_coded(error).message)
             return None
 
+    warnings += attempt(lambda: _damage(app)) or []
     report = {
         "versions": attempt(_versions),
         "workspace": str(app.workspace),
@@ -39,7 +40,14 @@ def describe(app: App) -> Status:
         "jobs": attempt(lambda: app.jobs.recent(10)),
     }
     warnings += attempt(lambda: _setup_warnings(app, report["isolation"])) or []
-    return Status(**report, next_step=_next_step(report["cached"]), warnings=warnings)
+    return Status(**report, next_step=_next_step(report["cached"]), warnings=list(dict.fromkeys(warnings)))
+
+
+def _damage(app: App) -> list[str]:
+    app.candles.check()
+    files = app.candles.damage()
+    more = [f"{len(files) - 5} more files are damaged. `jesse-mcp repair` lists all."] * (len(files) > 5)
+    return [*filter(None, [app.losses.warning()]), *files[:5], *more]
 
 
 def _versions() -> dict[str, str]:

@@ -26,6 +26,7 @@ class DownloadedSpans:
                 "INSERT INTO downloaded_spans VALUES (?, ?, ?, ?, ?, ?, ?)", [(*series, *span) for span in spans]
             )
 
-    def clear(self) -> None:
+    def clear(self, symbol: str | None = None) -> None:
+        """Let the services be asked again, for one symbol or for all."""
         with self._records.write() as db:
-            db.execute("DELETE FROM downloaded_spans")
+            db.execute("DELETE FROM downloaded_spans WHERE symbol = coalesce(?, symbol)", (symbol,))

@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from fastcore.errors import CodedError, InvalidInput
+from fastcore.records import is_damage, needs_repair
 from mcp_app.workspace.encoding import plain, shrink
 from mcp_app.workspace.models import Data
 
@@ -30,6 +31,8 @@ def error_fields(error: BaseException) -> dict[str, Any]:
 def as_coded(error: BaseException) -> CodedError:
     if isinstance(error, CodedError):
         return error
+    if is_damage(error):
+        return needs_repair(f"The workspace's records are damaged ({error})")
     if _is_disk_full(error):
         message = "The disk is full, so this call was not saved. What was saved before is intact."
         return CodedError("execution_failed", f"{message} Free some space, or run `jesse-mcp prune`, and repeat it.")

@@ -12,7 +12,7 @@ from typing import Any, Protocol
 
 from filelock import FileLock, Timeout
 
-from fastcore.errors import LimitExceeded, NotFound
+from fastcore.errors import CodedError, LimitExceeded, NotFound
 from fastcore.progress import Progress
 from fastcore.records import Records
 from fastcore.times import iso_time
@@ -48,7 +48,8 @@ class Job:
 
 
 class Jobs:
-    def __init__(self, records: Records, settings: Callable[[], Settings]) -> None:
+    def __init__(self, records: Records, settings: Callable[[], Settings], permits: Callable[[str], bool]) -> None:
+        self._permits = permits
         self._settings = settings
         self._records = records
         self._running: dict[str, Job] = {}
@@ -87,11 +88,14 @@ class Jobs:
         rows = self._select("id = ?", job_id)
         if not rows:
             raise NotFound(f"There is no job '{job_id}'. `status` lists recent jobs, and results_list their results.")
+        if not self._permits(tool := rows[0]["tool"]):
+            message = f"That job needs the permission '{tool}', which only the operator can give."
+            raise CodedError("permission_denied", message, permission=tool)
         return self._describe(rows[0], with_result=True)
 
     def recent(self, count: int) -> list[dict[str, Any]]:
         rows = self._select("true ORDER BY status = 'running' DESC, created_ms DESC LIMIT ?", count)
-        return [self._describe(row, with_result=False) for row in rows]
+        return [self._describe(row, with_result=False) for row in rows if self._permits(row["tool"])]
 
     def cancel(self, job_id: str) -> None:
         self.describe(job_id)

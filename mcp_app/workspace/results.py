@@ -18,6 +18,7 @@ from mcp_app.workspace.settings import Cutoff
 
 D = TypeVar("D", bound=Data)
 
+EVIDENCE = ("verdict", "pairs_scan")  # kinds that later work allows for, and that are never removed
 _HEADLINE = ("net_profit_percentage", "sharpe_ratio", "max_drawdown", "win_rate", "profit_factor", "total_trades")
 
 
@@ -101,6 +102,8 @@ class Results:
     def get(self, result_id: str, kinds: Sequence[str] = ()) -> SavedResult:
         found = self._select("id = ?", [result_id])
         if not found:
+            if self._select("id = ?", [result_id], with_deleted=True):
+                raise NotFound(f"Result '{result_id}' was deleted. Call delete with restore=true to bring it back.")
             raise NotFound(f"There is no result '{result_id[:64]}'. results_list shows the saved ones.")
         if kinds and found[0].kind not in kinds:
             advice = f"Give one of {' or '.join(kinds)}."
@@ -117,8 +120,12 @@ class Results:
     ) -> list[SavedResult]:
         return self._select(_FILTER, [strategy, strategy, kind, kind], offset, limit)
 
+    def evidence(self, kind: str) -> list[SavedResult]:
+        """Every result of a kind that later verdicts allow for, newest first. Deleting one only hides it elsewhere."""
+        return self._select("kind = ?", [kind], with_deleted=True)
+
     def count(self, strategy: str | None = None, kind: str | None = None) -> int:
-        sql = f"SELECT count(*) FROM results WHERE end_ms <= ? AND {_FILTER}"
+        sql = f"SELECT count(*) FROM results WHERE end_ms <= ? AND {_LISTED} AND {_FILTER}"
         return self._records.read(sql, [self._visible_until(), strategy, strategy, kind, kind])[0][0]
 
     def verdicts(self) -> dict[str, str]:
@@ -145,23 +152,45 @@ class Results:
             raise NotFound(f"Result '{result.id}' has no section '{name[:60]}'.{hint}")
         return json.loads(zlib.decompress(rows[0]["body"]))
 
-    def prune(self, before_ms: int, keep: Sequence[str] = ()) -> int:
-        """Delete older results, except those of the kinds in ``keep``. The ledger is not touched."""
-        old = "FROM results WHERE created_ms < ? AND kind NOT IN (SELECT value FROM json_each(?))"
-        values = before_ms, json.dumps(list(keep))
+    def delete(self, result_id: str) -> SavedResult:
+        """Hide a result until it is restored or pruned."""
+        with self._records.write() as db:
+            result = self.get(result_id)
+            db.execute("INSERT INTO deleted_results VALUES (?)", (result.id,))
+        return result
+
+    def restore(self, result_id: str) -> SavedResult:
+        with self._records.write() as db:
+            found = self._select("id = ? AND id IN deleted_results", [result_id], with_deleted=True)
+            if not found:
+                raise NotFound(f"There is no deleted result '{result_id[:64]}'. `prune` removes them for good.")
+            db.execute("DELETE FROM deleted_results WHERE id = ?", (result_id,))
+        return found[0]
+
+    def prune(self, before_ms: int) -> int:
+        """Remove older results and deleted ones, except those that are evidence. The ledger is not touched."""
+        old = "FROM results WHERE (created_ms < ? OR id IN deleted_results)"
+        old += " AND kind NOT IN (SELECT value FROM json_each(?))"
+        values = before_ms, json.dumps(EVIDENCE)
         with self._records.write() as db:
             db.execute(f"DELETE FROM result_sections WHERE result_id IN (SELECT id {old})", values)
-            return db.execute(f"DELETE {old}", values).rowcount
+            count = db.execute(f"DELETE {old}", values).rowcount
+            db.execute("DELETE FROM deleted_results WHERE id NOT IN (SELECT id FROM results)")
+        return count
 
     def _visible_until(self) -> int:
         cutoff = self._cutoff()
         return 2**62 if cutoff is None else cutoff
 
-    def _select(self, condition: str, values: list[Any], offset: int = 0, limit: int = -1) -> list[SavedResult]:
+    def _select(
+        self, condition: str, values: list[Any], offset: int = 0, limit: int = -1, with_deleted: bool = False
+    ) -> list[SavedResult]:
+        condition = condition if with_deleted else f"{condition} AND {_LISTED}"
         sql = f"SELECT * FROM results WHERE end_ms <= ? AND {condition} ORDER BY rowid DESC LIMIT ? OFFSET ?"
         return [_result(row) for row in self._records.read(sql, [self._visible_until(), *values, limit, offset])]
 
 
+_LISTED = "id NOT IN deleted_results"
 _FILTER = "(? IS NULL OR instr(',' || strategy || ',', ',' || ? || ',')) AND (? IS NULL OR kind = ?)"
 
 

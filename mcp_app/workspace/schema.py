@@ -5,7 +5,10 @@ The candle manifest is the one exception. ``fastcore.candles`` makes it, because
 
 from pathlib import Path
 
-from fastcore.records import Records
+from fastcore.records import Records, needs_repair
+
+RECORDS_FILE, DESK_FILE = "records.sqlite", "desk.sqlite"
+REPAIR_MARKER = "repairing"  # while it stands, the manifest may lack files, which a writer would sweep away
 
 _WORKSPACE = {
     1: """
@@ -58,6 +61,8 @@ CREATE TABLE IF NOT EXISTS downloaded_spans (
 CREATE INDEX IF NOT EXISTS downloaded_spans_by_series ON downloaded_spans (source, exchange, symbol, timeframe);
 """,
     2: """
+CREATE TABLE IF NOT EXISTS losses (since_ms INTEGER, found_ms INTEGER NOT NULL);
+CREATE TABLE IF NOT EXISTS deleted_results (id TEXT PRIMARY KEY) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS sightings (
     kind TEXT NOT NULL, symbols TEXT NOT NULL, start_ms INTEGER NOT NULL, end_ms INTEGER NOT NULL, key TEXT NOT NULL,
     created_ms INTEGER NOT NULL, count INTEGER NOT NULL, names TEXT NOT NULL,
@@ -80,9 +85,17 @@ CREATE TABLE IF NOT EXISTS finalists (
 _DESK = {1: "CREATE TABLE IF NOT EXISTS events (id INTEGER PRIMARY KEY, request_id TEXT UNIQUE, body TEXT NOT NULL)"}
 
 
-def open_records(state_dir: Path) -> Records:
-    return Records(state_dir / "records.sqlite", _WORKSPACE)
+def is_in_use(state_dir: Path) -> bool:
+    """Whether candles were stored here, so that there must be records too."""
+    return any((state_dir / "candles").glob("*.parquet"))
+
+
+def open_records(state_dir: Path, repairing: bool = False) -> Records:
+    if not repairing and (state_dir / REPAIR_MARKER).exists():
+        raise needs_repair("A repair of this workspace has not finished")
+    return Records(state_dir / RECORDS_FILE, _WORKSPACE, state_dir / "backups", not repairing and is_in_use(state_dir))
 
 
 def open_desk_records(folder: Path) -> Records:
-    return Records(folder / "desk.sqlite", _DESK)
+    """An arena's desks lie outside the workspace's own folder, and have no backups."""
+    return Records(folder / DESK_FILE, _DESK, folder / "backups" if folder.parent.name == "desks" else None)

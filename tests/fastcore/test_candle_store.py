@@ -237,12 +237,12 @@ def test_a_full_disk_gives_a_clear_error_and_harms_nothing(store, tmp_path, monk
     assert store.add("X", "A-USD", "1m", ROWS).added == 250
 
 
-def test_a_damaged_file_is_named_and_mended_by_replacing(store, tmp_path):
+def test_a_damaged_file_is_named_and_mended_by_importing(store, tmp_path):
     store.add("X", "A-USD", "1m", ROWS)
     (tmp_path / "candles" / files(tmp_path)[0]).write_bytes(b"PAR1 torn")
-    with pytest.raises(CodedError, match=r"damaged.*2024-01-01 to 2024-01-31.*replace"):
+    with pytest.raises(CodedError, match=r"damaged.*2024-01-01 to 2024-01-31.*candles_import"):
         stored(store)
-    store.add("X", "A-USD", "1m", ROWS, on_conflict="replace")
+    store.add("X", "A-USD", "1m", ROWS)
     assert_array_equal(stored(store), ROWS)
 
 

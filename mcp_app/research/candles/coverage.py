@@ -24,11 +24,12 @@ _LISTING_BYTES, _FUNDING_BYTES = 12_000, 8_000
 
 
 def available(args: AvailableArguments, view: CandleView) -> AvailableResult:
+    view.check()
     found = view.series(args.exchange, args.symbol)
     max_gaps = 50 if len(found) == 1 else 10 if len(found) <= 5 else 3
     page, paging = page_of([_describe(one, max_gaps) for one in found], args.offset, args.limit, _LISTING_BYTES)
     series = [_with_splits(entry, one, view) for entry, one in zip(page, found[args.offset :], strict=False)]
-    warnings = []
+    warnings = view.damage(args.symbol)[:5]
     if not found:
         others = " Leave out exchange and symbol to list all." if args.exchange or args.symbol else ""
         warnings.append(f"No such candles are cached. candles_import adds some.{others}")

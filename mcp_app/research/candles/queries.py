@@ -25,6 +25,7 @@ from mcp_app.workspace.settings import Settings
 # Each view of saved results, and the tool whose permission it follows.
 _LIKE = {"results": "results_list", "trades": "result_get"}
 _MOST_FRAME_ROWS, _MOST_FRAME_BYTES = 2_000_000, 400_000_000
+_UNREADABLE = re.compile(r"(?i)parquet|thrift|protocol|zstd|IO Error")
 _EXPORT_SECONDS = 86_400
 _TIME = pl.Datetime("ms")
 _RESULTS: dict[str, Any] = {
@@ -54,6 +55,7 @@ class SqlViews:
         view = self.view(args.end_date)
         answer = self.run(args.sql, view, args.max_rows, PAGE_BYTES, progress)
         warnings = [] if answer.rows and all(answer.rows[0]) else _misspelled_names(view, args.sql)
+        warnings += view.damage()[:5]
         milliseconds = round((time.perf_counter() - began) * 1000)
         return QueryAnswer.of(vars(answer) | {"warnings": warnings, "execution_time_ms": milliseconds})
 
@@ -92,6 +94,8 @@ class SqlViews:
         try:
             return run_query(sql, self._catalog(view, wanted), max_rows, max_bytes, timeout, progress, allow_weak)
         except CodedError as error:
+            if _UNREADABLE.search(error.message) and view.check(thorough=True):
+                return self.run(sql, view, max_rows, max_bytes, progress)
             absent = re.search(r"table with name (results|trades) does not exist", error.message.lower())
             if absent and not self.permits(tool := _LIKE[absent[1]]):
                 message = f"The view {absent[1]} needs the permission '{tool}', which only the operator can give."

@@ -36,6 +36,7 @@ def _download(args: ImportArguments, importer: Importer) -> ImportResult:
     exchange, symbol = driver_name(args.exchange), normalise_symbol(args.symbol)
     *archives, api = funding_sources(exchange, symbol, importer.settings.endpoints, importer.progress)
     warnings: list[str] = []
+    importer.candles.check()
     start, end = wanted_range(args, DEFAULT_DAYS, warnings)
     work = _Download(importer, exchange, symbol, (max(start, 0), end), args.on_conflict == "replace")
     importer.progress.stage(f"Importing the funding of {symbol} from {exchange}")

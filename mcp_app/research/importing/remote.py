@@ -115,6 +115,10 @@ class _Import:
         cutoff = importer.settings.cutoff_ms
         wanted = wanted[0], min(wanted[1], now_ms() - main.step + 1)  # no later candle can have finished
         replace = self.args.on_conflict == "replace"
+        everything = importer.store.view()
+        everything.check()
+        if everything.damage(main.symbol):
+            importer.spans.clear(main.symbol)
         download = Download(
             importer.store,
             importer.spans,

@@ -1,7 +1,14 @@
 """Reading saved results."""
 
 from fastcore.errors import NotFound
-from mcp_app.research.results.models import GetArguments, ListArguments, ResultList, ResultPart
+from mcp_app.research.results.models import (
+    DeleteArguments,
+    Deleted,
+    GetArguments,
+    ListArguments,
+    ResultList,
+    ResultPart,
+)
 from mcp_app.tools.call import Call
 from mcp_app.tools.registry import resource, tool
 
@@ -28,6 +35,21 @@ def result_get(call: Call, args: GetArguments) -> ResultPart:
     from mcp_app.research.results import reading
 
     return reading.get_result(args, call.app.results)
+
+
+@tool("backtests", read_only=False, destructive=True)
+def delete(call: Call, args: DeleteArguments) -> Deleted:
+    """Set aside a strategy, a saved result, or a symbol's candles and funding on one exchange. The same call with
+    restore=true brings it back, until the operator runs `jesse-mcp prune`.
+
+    It only tidies. Trials stay counted, and verdicts still allow for every scan, query and look at the holdout.
+    """
+    from mcp_app.research.results.deleting import Deleter
+    from mcp_app.workspace.downloaded_spans import DownloadedSpans
+
+    app = call.app
+    spans = DownloadedSpans(app.records)
+    return Deleter(app.strategies, app.deleted_strategies, app.results, app.store, spans, app.cutoff_ms).run(args)
 
 
 @resource("results://list", "backtests", like="results_list")
