@@ -120,9 +120,9 @@ class Results:
     ) -> list[SavedResult]:
         return self._select(_FILTER, [strategy, strategy, kind, kind], offset, limit)
 
-    def evidence(self, kind: str) -> list[SavedResult]:
+    def evidence(self, kind: str, limit: int = -1) -> list[SavedResult]:
         """Every result of a kind that later verdicts allow for, newest first. Deleting one only hides it elsewhere."""
-        return self._select("kind = ?", [kind], with_deleted=True)
+        return self._select("kind = ?", [kind], 0, limit, with_deleted=True)
 
     def count(self, strategy: str | None = None, kind: str | None = None) -> int:
         sql = f"SELECT count(*) FROM results WHERE end_ms <= ? AND {_LISTED} AND {_FILTER}"

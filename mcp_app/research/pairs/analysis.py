@@ -165,7 +165,7 @@ def _warnings(symbol1: str, test: Cointegration, y: Floats, bars_of_either: int,
 
 def _failed_scans(results: Results, prices: LogPrices) -> list[str]:
     """A pair taken from the top of a scan has a small p-value for that reason alone."""
-    for scan in results.newest(kind="pairs_scan", limit=_SCANS_RECALLED):
+    for scan in results.evidence("pairs_scan", _SCANS_RECALLED):
         about = scan.subject
         if about.exchange == prices.exchange and about.start_ms < prices.end_ms and about.end_ms > prices.start_ms:
             summary = scan.read(ScanResult)

@@ -176,7 +176,7 @@ class TrialCounter:
                 known.update(dict.fromkeys(members, members))
             return known[nodes[0]]
 
-        latest = {one.summary["judged_result_id"]: one for one in reversed(self.results.newest(kind="verdict"))}
+        latest = {one.summary["judged_result_id"]: one for one in reversed(self.results.evidence("verdict"))}
         supported = [one for one in latest.values() if one.summary["verdict"] == "supported"]
         discoveries = {family_of(one.subject.inputs["nodes"]) for one in supported}
         everyone = {family_of(context.nodes) for context in strangers}
