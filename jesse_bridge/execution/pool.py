@@ -18,6 +18,7 @@ from jesse_bridge.execution.jobs import Reply, Task, WorkerLost
 from jesse_bridge.execution.processes import Child, Zygote
 from jesse_bridge.execution.scheduling import map_in_order
 
+_ATTEMPTS = 4
 _START_SECONDS = 300  # importing Jesse without bytecode, on a busy machine
 _GRACE_SECONDS = 1  # for a child that ran out of time to say at which line
 _FROM_OUTSIDE = (9, signal.SIGTERM, signal.SIGINT)  # 9 is SIGKILL, which Windows does not name
@@ -84,13 +85,12 @@ class LocalPool:
         while not self._free_slots.acquire(timeout=0.05):
             progress.check()
         try:
-            try:
-                return self._attempt(task, progress)
-            except _Killed:
-                return self._attempt(task, progress)  # tasks change nothing, so a second try is safe
-        except _Killed as lost:
-            cause = str(lost) or "The machine may be out of memory: use a shorter range, or fewer runs at once."
-            raise WorkerLost(f"Jesse's worker process ended twice in a row. {cause}") from None
+            for _ in range(_ATTEMPTS):  # tasks change nothing, so another try is safe
+                try:
+                    return self._attempt(task, progress)
+                except _Killed as lost:
+                    cause = str(lost) or "The machine may be out of memory: use a shorter range, or fewer runs at once."
+            raise WorkerLost(f"Jesse's worker process ended {_ATTEMPTS} times in a row. {cause}")
         finally:
             self._free_slots.release()
 

@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from fastcore.errors import Cancelled, CodedError
 from fastcore.progress import Progress
+from jesse_bridge.execution.jobs import WorkerLost
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
@@ -31,7 +32,10 @@ class Scope(Progress):
 def map_in_order(
     call: Callable[[Item, Progress], Answer], items: Iterable[Item], width: int, progress: Progress | None
 ) -> Iterator[Answer | CodedError]:
-    """Yield each item's answer or failure. Cancelling raises; dropping the iterator cancels the calls in flight."""
+    """Yield each item's answer or failure. Dropping the iterator cancels the calls in flight.
+
+    Cancelling raises. So does a lost worker, so that no caller can take it for the item's own failure.
+    """
     scope = Scope(progress)
     remaining = iter(items)
     queue: deque[Future[Answer | CodedError]] = deque()
@@ -39,7 +43,7 @@ def map_in_order(
     def attempt(item: Item) -> Answer | CodedError:
         try:
             return call(item, scope)
-        except Cancelled:
+        except (Cancelled, WorkerLost):
             raise
         except CodedError as error:
             return error

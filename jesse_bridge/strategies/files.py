@@ -18,8 +18,9 @@ from fastcore._system.disk import replace_file
 from fastcore.errors import CodedError, InvalidInput, LimitExceeded, NotFound, did_you_mean
 from fastcore.times import iso_time
 from jesse_bridge.strategies.bundles import INLINE_NAME, Bundle, unpack
+from jesse_bridge.strategies.imports import hidden_imports
 from jesse_bridge.strategies.project import bundled_source, needs_its_name
-from jesse_bridge.strategies.text import Strategy, strategy_from_rules
+from jesse_bridge.strategies.text import Strategy, parse_code, strategy_from_rules
 
 _EXISTING_NAME = re.compile(r"\w[\w-]{0,99}")
 _NEW_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,99}")
@@ -117,17 +118,23 @@ class StrategyFiles:
             message = f"Strategy {name} already exists. Pass overwrite=true (the old version is kept) or another name."
             raise CodedError("already_exists", message)
 
-    def write(self, name: str, strategy: Strategy, overwrite: bool = False) -> int:
-        """Save a strategy and return its version. Saving the same text again makes no new one."""
+    def write(self, name: str, strategy: Strategy, overwrite: bool = False, original: Strategy | None = None) -> int:
+        """Save a strategy and return its version. Saving the same text again makes no new one.
+
+        ``original`` is what it was ported from, which becomes the version before it.
+        """
         self.check_writable(name, overwrite)
         if strategy.rules is not None:
             strategy = self.from_rules(strategy.rules, name)
-        files = _files_of(unpack(strategy.source), name)
+        files = _files_of(unpack(strategy.source), name, unpack(original.source) if original else None)
         self._check_size(files["__init__.py"])
+        _check_name(name, files["__init__.py"])
         with self._lock(name):
             self.check_writable(name, overwrite)
             self._settle(name)
             had_rules = self.exists(name) and self._keep_current(name)[1].rules is not None
+            if original:
+                self._keep(name, original)
             intent = {"code": files["__init__.py"], "rules": strategy.rules, "had_rules": had_rules}
             _write_atomically(self._intent(name), json.dumps(intent))
             for relative, text in files.items():
@@ -167,12 +174,15 @@ class StrategyFiles:
             current = self._current(name)
         except CodedError:  # too large or damaged to run, but still not to be lost
             current = Strategy(name, self.path(name).read_text("utf-8", errors="backslashreplace"))
+        return self._keep(name, current), current
+
+    def _keep(self, name: str, strategy: Strategy) -> int:
         last = max(self._numbers(name), default=0)
-        if last and self._version(name, last).strategy == current:
-            return last, current
-        saved = {"saved_at": iso_time(time.time() * 1000), "source": current.source, "rules": current.rules}
+        if last and self._version(name, last).strategy == strategy:
+            return last
+        saved = {"saved_at": iso_time(time.time() * 1000), "source": strategy.source, "rules": strategy.rules}
         _write_atomically(self._history / name / f"{last + 1}.json", json.dumps(saved))
-        return last + 1, current
+        return last + 1
 
     def _numbers(self, name: str) -> list[int]:
         paths = (self._history / name).glob("[0-9]*.json") if _EXISTING_NAME.fullmatch(name) else ()
@@ -210,13 +220,24 @@ class StrategyFiles:
             )
 
 
-def _files_of(bundle: Bundle, name: str) -> dict[str, str]:
+def _check_name(name: str, code: str) -> None:
+    try:
+        tree = parse_code(code)
+    except CodedError:  # validation says what is wrong with it
+        return
+    for _, reason in hidden_imports(tree):
+        raise CodedError("invalid_strategy", f"{name} was not saved. {reason}")
+
+
+def _files_of(bundle: Bundle, name: str, original: Bundle | None) -> dict[str, str]:
     """The files to put in a strategy's folder. A copy under a new name takes its sibling modules along."""
-    if bundle.name == name:
-        return {"__init__.py": bundle.code}
-    folder = f"strategies/{bundle.name}/"
-    siblings = {path.removeprefix(folder): text for path, text in bundle.modules.items() if path.startswith(folder)}
-    alias = f"\n\n{name} = {bundle.name}\n" if needs_its_name(bundle) else ""
+    folder, is_copy = f"strategies/{bundle.name}/", bundle.name != name
+    siblings = {
+        path.removeprefix(folder): text
+        for path, text in bundle.modules.items()
+        if path.startswith(folder) and (is_copy or (original and original.modules.get(path) != text))
+    }
+    alias = f"\n\n{name} = {bundle.name}\n" if is_copy and needs_its_name(bundle) else ""
     return {**siblings, "__init__.py": bundle.code + alias}
 
 

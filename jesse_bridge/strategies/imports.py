@@ -1,6 +1,7 @@
 """What a strategy imports. The checks give early, friendly messages; the sandbox is what protects."""
 
 import ast
+import builtins
 import re
 import sys
 from collections.abc import Collection, Iterator
@@ -70,6 +71,20 @@ def import_warnings(tree: ast.AST, package: str, own: Collection[str]) -> list[t
         (line, f"'{module}' is imported. {CONFINEMENT} A call that needs them will fail.")
         for line, module in _outside(tree, package, (*_COMPUTING, *own))
     ]
+
+
+def hidden_imports(tree: ast.Module) -> list[tuple[int, str]]:
+    """Return the line and explanation of each class whose name takes the place of something that its code calls."""
+    needed = {*imported_variables(tree, ""), *vars(builtins)}
+    functions = (node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef))
+    needed &= {node.id for function in functions for node in ast.walk(function) if isinstance(node, ast.Name)}
+    return [
+        (node.lineno, f"'{node.name}' cannot name the class, since the code needs that name for what it imports or "
+         "calls. Choose another, such as GoldenCross.")
+        for node in tree.body
+        if isinstance(node, ast.ClassDef) and node.name in needed - set(map(ast.unparse, node.bases))
+        and "Strategy" in map(ast.unparse, node.bases)
+    ]  # fmt: skip
 
 
 def _outside(tree: ast.AST, package: str, listed: Collection[str]) -> list[tuple[int, str]]:

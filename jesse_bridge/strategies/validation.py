@@ -12,7 +12,7 @@ from jesse_bridge.strategies.bundles import package_of, unpack
 from jesse_bridge.strategies.declarations import literal_hyperparameters
 from jesse_bridge.strategies.dry_run import Conditions, DryRun, dry_run
 from jesse_bridge.strategies.hyperparameters import checked_declarations
-from jesse_bridge.strategies.imports import import_warnings
+from jesse_bridge.strategies.imports import hidden_imports, import_warnings
 from jesse_bridge.strategies.lint import Findings, lint
 from jesse_bridge.strategies.text import Strategy, parse_code
 
@@ -55,6 +55,7 @@ def validate(
     findings = lint(tree, report.hyperparameters, account.warm_up_candles, account.exchange_type == "spot")
     bundle = unpack(strategy.source)
     findings.warnings |= dict.fromkeys(import_warnings(tree, package_of(bundle.main_path), bundle.packages))
+    findings.errors |= dict.fromkeys(hidden_imports(tree))
     report.detected_indicators = sorted(findings.indicators)
     report.errors += _lines(findings.errors, strategy)
     if report.class_structure_valid:

@@ -79,11 +79,11 @@ def test_a_worker_ended_from_outside_is_never_the_strategys_failure(executor, ki
     executor.warm_up()
     with ThreadPoolExecutor() as threads:
         call = threads.submit(list, executor.map([running(SPIN)]))
-        for _attempt in range(2):
+        for _attempt in range(4):
             child = spinning_child(executor.zygote_pid)
             child.send_signal(kill)
             eventually(lambda child=child: has_ended(child))
-        (failure,) = call.result(30)
+        failure = call.exception(30)
     assert isinstance(failure, WorkerLost)
     assert (failure.code, failure.detail) == ("execution_failed", {"worker_lost": True})
 

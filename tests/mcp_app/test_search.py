@@ -8,11 +8,10 @@ import numpy as np
 import pytest
 
 from fastcore.engine import Simulator
-from fastcore.errors import CodedError
 from fastcore.times import date_ms
+from jesse_bridge.execution import pool
 from jesse_bridge.strategies.defaults import with_defaults
 from mcp_app.research.demo_market import RULES
-from mcp_app.research.evaluation import jesse as jesse_engine
 from mcp_app.research.models import Headline
 from mcp_app.research.search.walking import judged
 from tests.support.clients import configure
@@ -129,13 +128,14 @@ def test_sets_that_break_a_constraint_are_neither_run_nor_counted(demo_client, a
 
 
 def test_a_trial_whose_worker_is_lost_is_run_again_and_is_not_the_strategys_failure(demo_client, app, monkeypatch):
-    honest, losses = jesse_engine.run_backtests, iter([False, True, True, False, True])
+    honest, losses = pool.LocalPool._attempt, iter([False, True, True, False, True])
 
     def losing(*given):
-        for outcome in honest(*given):
-            yield CodedError("execution_failed", "Killed.", worker_lost=True) if next(losses, False) else outcome
+        if next(losses, False):
+            raise pool._Killed
+        return honest(*given)
 
-    monkeypatch.setattr(jesse_engine, "run_backtests", losing)
+    monkeypatch.setattr(pool.LocalPool, "_attempt", losing)
     assert demo_client.ok("optimize", **SEARCH, engine="jesse", max_trials=4)["trials_failed"] == 0
     losses = itertools.repeat(True)
     assert demo_client.fails("optimize", **SEARCH, engine="jesse", max_trials=4, seed=1)["detail"]["worker_lost"]

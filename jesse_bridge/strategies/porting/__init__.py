@@ -3,37 +3,42 @@
 LibCST is slow to import and its parser is native code, so the rewriting itself runs in a worker.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from fastcore.errors import CodedError
+from fastcore.errors import Cancelled, CodedError
 from fastcore.progress import Progress
-from jesse_bridge.execution.jobs import Executor, Task
-from jesse_bridge.strategies.porting.history import OLD_WORDS
-from jesse_bridge.strategies.text import Strategy
+from jesse_bridge.execution.jobs import Executor, Task, WorkerLost
+from jesse_bridge.strategies.bundles import unpack
+from jesse_bridge.strategies.porting.history import OLD_WORDS, Change
+from jesse_bridge.strategies.text import Strategy, parse_code
 
 __all__ = ["Change", "Port", "looks_old", "port"]
 
 
 @dataclass(frozen=True)
-class Change:
-    line: int  # in the original
-    change: str
-
-
-@dataclass(frozen=True)
 class Port:
-    code: str  # the strategy's own file; as it was, if nothing could be changed
-    changes: tuple[Change, ...]  # what was rewritten, and what is left to the author
+    strategy: Strategy  # as it was, if nothing could be changed
+    changes: tuple[Change, ...] = ()  # what was rewritten, and what is left to the author
 
 
 def looks_old(strategy: Strategy) -> bool:
     """Whether it may use something that today's Jesse accepts but reads differently, or ignores."""
-    return strategy.rules is None and bool(OLD_WORDS.search(strategy.code))
+    bundle = unpack(strategy.source)
+    return any(map(OLD_WORDS.search, (bundle.code, *bundle.modules.values())))
 
 
 def port(strategy: Strategy, executor: Executor, progress: Progress | None = None) -> Port:
-    """Port the strategy's own file. None of its code runs."""
-    match executor.run(Task("port", {"source": strategy.source}, timeout=60), progress).payload:
-        case {"code": str(code), "changes": list(changes)}:
-            return Port(code, tuple(Change(*change) for change in changes))
-    raise CodedError("execution_failed", "The worker's answer is not a port.")
+    """Port the files in a strategy's own folder, and name what its other modules need. None of its code runs."""
+    try:
+        parse_code(strategy.code)
+    except CodedError:  # validation names the line
+        return Port(strategy)
+    if strategy.rules is not None:
+        return Port(strategy)
+    try:
+        answer = executor.run(Task("port", {"source": strategy.source}, timeout=60), progress).payload
+    except CodedError as error:
+        if isinstance(error, Cancelled | WorkerLost) or error.code == "permission_denied":
+            raise
+        return Port(strategy, (Change(1, f"Not ported: the text could not be rewritten. {error.message}", False),))
+    return Port(replace(strategy, source=answer["source"]), tuple(Change(*change) for change in answer["changes"]))

@@ -13,7 +13,7 @@ class Hooks(Rewriter):
         name, parameters = original_node.name.value, updated_node.params
         if self._is_renamed(name):
             new, caution = RENAMED_HOOKS[name]
-            self.note(original_node.name, f"{name}() becomes {new}(). {caution}")
+            self.note(original_node.name, f"{name}() becomes {new}().", caution)
             return updated_node.with_changes(name=cst.Name(new))
         if name in RENAMED_HOOKS and name not in self.read_on_self:
             self.leave_to_author(
@@ -49,8 +49,8 @@ class Hooks(Rewriter):
             lines += [f"    if order.{EXIT_HOOKS[name]}:", f"        self.{name}({argument})"]
             self.note(
                 method.name,
-                f"A new on_close_position() calls {name}(), which Jesse no longer does. As before, liquidate() counts "
-                "as a stop at a loss and as a target at a profit.",
+                f"A new on_close_position() calls {name}(), which Jesse no longer does.",
+                "liquidate() counts as a stop at a loss, and as a target at a profit.",
             )
         dispatcher = cst.parse_statement("\n".join(lines)).with_changes(leading_lines=[cst.EmptyLine(indent=False)])
         return updated_node.with_changes(

@@ -7,6 +7,7 @@ import libcst as cst
 from libcst.metadata import PositionProvider
 
 from jesse_bridge.strategies.imports import imported_variables
+from jesse_bridge.strategies.porting.history import Change
 
 
 class Rewriter(cst.CSTTransformer):
@@ -15,7 +16,7 @@ class Rewriter(cst.CSTTransformer):
     METADATA_DEPENDENCIES = (PositionProvider,)
 
     def __init__(self, tree: ast.Module, exists: Callable[[str], bool]) -> None:
-        self.changes: dict[tuple[int, str], None] = {}  # an ordered set of (line, text)
+        self.changes: set[Change] = set()
         self.exists = exists
         self.variables = imported_variables(tree, "")
         self.scopes: list[cst.ClassDef | cst.FunctionDef] = []
@@ -58,14 +59,14 @@ class Rewriter(cst.CSTTransformer):
     def line_of(self, original: cst.CSTNode) -> int:
         return self.get_metadata(PositionProvider, original).start.line
 
-    def note(self, original: cst.CSTNode, text: str) -> None:
-        self.changes[self.line_of(original), text.strip()] = None
+    def note(self, original: cst.CSTNode, text: str, caution: str = "") -> None:
+        self.changes.add(Change(self.line_of(original), f"{text} {caution}".strip(), is_safe=not caution))
 
     def leave_to_author(self, original: cst.CSTNode, text: str) -> None:
-        self.note(original, f"Not ported: {text}")
+        self.note(original, "Not ported:", text)
 
     def replaced(self, original: cst.BaseExpression, new: str, caution: str = "") -> cst.BaseExpression:
-        self.note(original, f"{brief(text_of(original))} becomes {brief(new)}. {caution}")
+        self.note(original, f"{brief(text_of(original))} becomes {brief(new)}.", caution)
         expression = cst.parse_expression(new)
         return expression.with_changes(lpar=original.lpar, rpar=original.rpar) if original.lpar else expression
 

@@ -1,6 +1,16 @@
 """What Jesse has renamed, reshaped and removed since its first release, from its changelog and its commits."""
 
 import re
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, order=True)
+class Change:
+    line: int  # in the original
+    change: str
+    is_safe: bool = True  # it was made, and the strategy acts as it did in the Jesse that it was written for
+    file: str = ""  # if it is not the strategy's own
+
 
 RENAMED_HOOKS = {  # the new name, and what follows from the change
     "should_cancel": ("should_cancel_entry", "Unported, Jesse ignores it and cancels entries after one bar."),

@@ -19,14 +19,15 @@ from jesse_bridge.strategies.porting.history import (
     REWORKED,
     SINGLETONS,
     TA_LIB_FUNCTIONS,
+    Change,
 )
 from jesse_bridge.strategies.text import parse_code
 
 _Import = cst.Import | cst.ImportFrom
 
 
-def rewrite(code: str, exists: Callable[[str], bool]) -> tuple[str, list[tuple[int, str]]]:
-    """Return the ported code, and the line and text of each change. ``exists`` says what can be imported."""
+def rewrite(code: str, exists: Callable[[str], bool]) -> tuple[str, list[Change]]:
+    """Return the ported code and the changes. ``exists`` says what can be imported."""
     tree, wrapper = parse_code(code), cst.MetadataWrapper(cst.parse_module(code))
     body = _Body(tree, exists)
     ported = parse_code(wrapper.visit(body).code)
@@ -43,7 +44,7 @@ class _Body(Hooks, Calls):
         self, tree: ast.Module, exists: Callable[[str], bool], imports: dict[cst.CSTNode, list[str]] | None = None
     ) -> None:
         super().__init__(tree, exists)
-        self.cautions: dict[tuple[int, str], None] = {}  # worth saying only of a strategy that proves to be old
+        self.cautions: set[Change] = set()  # worth saying only of a strategy that proves to be old
         self._imports = imports or {}
 
     def visit_Import(self, node: cst.Import) -> bool:
@@ -75,7 +76,7 @@ class _Body(Hooks, Calls):
             self.note(original_node, f"{name} is now called {new}.")
             return updated_node.with_changes(attr=cst.Name(new))
         elif meaning == f"numpy.{name}" and name in NUMPY_ALIASES:
-            return self.replaced(original_node, name, "NumPy has removed that alias.")
+            return self.replaced(original_node, name)
         return self.hook_reference(updated_node)
 
     def leave_Call(self, original_node: cst.Call, updated_node: cst.Call) -> cst.BaseExpression:
@@ -83,7 +84,7 @@ class _Body(Hooks, Calls):
         name = meaning.removeprefix("jesse.indicators.")
         if name != meaning and name in REWORKED:
             caution = f"Unchanged here, but Jesse has reworked {name}(), so its values may differ from the old ones."
-            self.cautions[self.line_of(original_node), caution] = None
+            self.cautions.add(Change(self.line_of(original_node), caution, is_safe=False))
         if meaning.startswith("jesse.") and not (meaning in REMOVED_FUNCTIONS or self.exists(_moved(meaning))):
             other = f" Use {TA_LIB_FUNCTIONS[name]} (`pip install TA-Lib`)." if name in TA_LIB_FUNCTIONS else ""
             self.leave_to_author(original_node, f"this Jesse has no {name}.{other}")

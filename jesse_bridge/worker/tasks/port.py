@@ -3,10 +3,14 @@
 import importlib.util
 import pkgutil
 from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import astuple, replace
 from typing import Any
 
 from fastcore.checks import Floats
-from jesse_bridge.strategies.bundles import unpack
+from fastcore.errors import CodedError
+from jesse_bridge.strategies.bundles import Bundle, unpack
+from jesse_bridge.strategies.porting import Change
 from jesse_bridge.strategies.porting.rewriting import rewrite
 
 
@@ -24,9 +28,15 @@ def run(payload: Mapping[str, Any], arrays: Mapping[str, Floats]) -> tuple[dict[
         return True
 
     code, changes = rewrite(bundle.code, exists)
+    modules = dict(bundle.modules)
     for path, text in bundle.modules.items():
-        if any(map(text.__contains__, ("jesse", "self."))) and (found := rewrite(text, exists))[0] != text:
-            changes.append(
-                (1, f"Not ported: {path} needs {len(found[1])} change(s) too. Line {found[1][0][0]}: {found[1][0][1]}")
-            )
-    return {"code": code, "changes": changes}, {}
+        with suppress(CodedError):  # loading names a module's syntax error
+            ported, found = rewrite(text, exists)
+            if path.startswith(f"strategies/{bundle.name}/"):
+                modules[path] = ported
+                changes += (replace(change, file=path) for change in found)
+            elif ported != text:  # other strategies may depend on it
+                elsewhere = "Not ported, since it is outside the strategy's folder:"
+                changes += (Change(each.line, f"{elsewhere} {each.change}", False, path) for each in found)
+    source = code if bundle.code == payload["source"] else Bundle(code, bundle.name, modules).pack()
+    return {"source": source if changes else payload["source"], "changes": list(map(astuple, changes))}, {}

@@ -19,8 +19,6 @@ from mcp_app.workspace.settings import Limits
 
 Outcome = BacktestOutcome | CodedError  # a result, or the reason why there is none
 
-_RERUNS = 2  # of a run whose worker was lost
-
 
 class JesseEngine:
     name = "jesse"
@@ -80,18 +78,11 @@ class JesseEngine:
 
         for outcome in run_backtests(self._executor, noted(), progress, self._cores):
             job = started.popleft()
-            for _ in range(_RERUNS):
-                if _is_lost(outcome):
-                    [outcome] = run_backtests(self._executor, [job], progress)
             if isinstance(outcome, BacktestOutcome):
                 self._seconds_a_day.append(outcome.seconds / _days(job))
-            elif _is_lost(outcome) or outcome.code in ("permission_denied", "invalid_argument", "invalid_strategy"):
+            elif outcome.code in ("permission_denied", "invalid_argument", "invalid_strategy"):
                 raise outcome  # it is not this trial's failure, and no other would fare better
             yield outcome
-
-
-def _is_lost(outcome: Outcome) -> bool:
-    return isinstance(outcome, CodedError) and bool(outcome.detail.get("worker_lost"))
 
 
 def value_of(objective: str, run: Run, outcome: BacktestOutcome) -> float:

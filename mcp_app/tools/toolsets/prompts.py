@@ -78,7 +78,8 @@ class DebugArguments(Arguments):
 @prompt("strategies", like="strategy_read")
 def debug_strategy(call: Call, args: DebugArguments) -> str:
     """Find why a strategy fails or misbehaves, mend it, and confirm the mend."""
-    from mcp_app.tools.toolsets.strategies import ValidateArguments, strategy_validate
+    from mcp_app.research.strategies.models import ValidateArguments
+    from mcp_app.tools.toolsets.strategies import strategy_validate
 
     strategy = call.app.strategies.read(args.strategy_name)
     named = ValidateArguments.model_validate({"name": args.strategy_name})
