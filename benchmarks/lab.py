@@ -44,8 +44,12 @@ class StandIn:
         routes = [(route["symbol"], route["timeframe"]) for route in payload["routes"]]
         run = self.planned[tuple(tuple(route.values()) for route in payload["routes"])]
         markets = [Market(name, arrays[f"candles:{name}"], arrays[f"warmup:{name}"]) for name in payload["symbols"]]
+        try:
+            simulator = simulator_of(run)
+        except CodedError:  # it does not compile
+            return self._workers.run(task, progress)
         prepared = prepare_routes(markets, routes, run.job.account, payload["data_routes"])
-        return _reply(simulator_of(run).run(prepared, payload["hyperparameters"]), routes[0][0])
+        return _reply(simulator.run(prepared, payload["hyperparameters"]), routes[0][0])
 
     def map(self, tasks, progress=None, cores=None):
         for task in tasks:

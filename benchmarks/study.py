@@ -43,6 +43,7 @@ def _row(task):
     best = next((one for one in verdicts if one.verdict == "supported"), verdicts[0])
     unmet = [check.name for check in best.checks if check.required and not check.passed]
     figures = {"p_value": best.p_value, "sharpe": best.periods.whole.sharpe, "tries": best.effective_trials}
+    figures["checks"] = {check.name: check.value for check in best.checks if check.required}
     return {"workflow": name, "seed": seed, "verdict": best.verdict, "unmet": unmet, **figures}
 
 

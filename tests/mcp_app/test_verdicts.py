@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from fastcore.engine import prepare_market
+from fastcore.engine import prepare_routes
 from fastcore.synthetic import synthetic_minutes
 from mcp_app.research.demo_market import RULES
 from tests.support.clients import configure
@@ -168,9 +168,9 @@ def test_edge_test_refuses_what_jesse_would_take_hours_over(demo_client, monkeyp
     error = demo_client.fails("edge_test", **TREND, **MONTH, engine="jesse")
     assert (error["code"], error["detail"]["jesse_runs"]) == ("limit_exceeded", 201 * 100 + 4)
 
-    def faulty(market, timeframe, account, *more):
-        return prepare_market(market, timeframe, type(account)(**asdict(account) | {"fee": 0.002}), *more)
+    def faulty(markets, routes, account, *more):
+        return prepare_routes(markets, routes, type(account)(**asdict(account) | {"fee": 0.002}), *more)
 
-    monkeypatch.setattr("mcp_app.research.evaluation.compiled.prepare_market", faulty)
+    monkeypatch.setattr("mcp_app.research.evaluation.compiled.prepare_routes", faulty)
     error = demo_client.fails("edge_test", **TREND, **MONTH)
     assert (error["code"], error["detail"]["verification"]["matched"]) == ("limit_exceeded", 0)

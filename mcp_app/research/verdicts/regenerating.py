@@ -1,7 +1,11 @@
 """Counted trials, run again on the compiled engine to see how alike they are."""
 
 import math
+import threading
 from dataclasses import dataclass, field, replace
+from typing import Any
+
+from cachetools import LRUCache, cached
 
 from fastcore.checks import Floats
 from fastcore.errors import Cancelled, CodedError
@@ -10,11 +14,13 @@ from fastcore.verdicts import TrialSample, beyond_market, days_of, holding_retur
 from mcp_app.research.evaluation.evaluator import Engines
 from mcp_app.research.evaluation.returns import is_cheap, trial_returns
 from mcp_app.research.planning import Planner
+from mcp_app.research.runs import digest
 from mcp_app.research.verdicts.cases import Case
 from mcp_app.workspace.ledger import Ledger, TrialContext
 
 _MOST_CONTEXTS = 64  # for each of a case's first four markets
 _MOST_TRIALS, _FEWEST_TRIALS = 1_000, 64  # over all contexts, and of any that has as many
+_KEPT_BYTES = 64 * 2**20
 _MOST_BARS = 5 * 10**7  # over all of those trials
 
 
@@ -57,19 +63,30 @@ class Regenerator:
 
     def _sample(self, context: TrialContext, size: int) -> Regenerated | None:
         try:
-            recipe = self.ledger.recipe(context)
-            known = (run for run in (self.case.run, *self.case.runs) if run.trial_key == context.key)
-            run = next(known, None) or self.planner.replay(recipe)
-            evaluator = self.engines.choose(run)
-            if run.hashes["data"] != recipe["data_hash"] or not is_cheap(evaluator, run):
-                return None
-            times, returns = trial_returns(evaluator, run, self.ledger.sample(context, size))
+            return _run_again(self, context, self.ledger.sample(context, size))
         except Cancelled:
             raise
         except CodedError:
             return None
-        rest = beyond_market(returns, holding_returns(run.traded_markets, times))
-        return Regenerated(context, returns, TrialSample(days_of(times), rest, context.trial_count, context.markets[0]))
+
+
+# Each verdict on a market needs much the same trials as the last. A context's key covers its code and candles.
+@cached(
+    LRUCache(_KEPT_BYTES, lambda found: 2 * found.returns.nbytes if found else 1),
+    key=lambda _, context, trials: digest(context.key, trials),
+    lock=threading.Lock(),
+)
+def _run_again(parts: Regenerator, context: TrialContext, trials: list[dict[str, Any]]) -> Regenerated | None:
+    recipe = parts.ledger.recipe(context)
+    known = (run for run in (parts.case.run, *parts.case.runs) if run.trial_key == context.key)
+    run = next(known, None) or parts.planner.replay(recipe)
+    if run.hashes["data"] != recipe["data_hash"]:
+        raise CodedError("candles_missing", "The candles have changed.")
+    if not is_cheap(evaluator := parts.engines.choose(run), run):
+        return None
+    times, returns = trial_returns(evaluator, run, trials)
+    rest = beyond_market(returns, holding_returns(run.traded_markets, times))
+    return Regenerated(context, returns, TrialSample(days_of(times), rest, context.trial_count, context.markets[0]))
 
 
 def _bars(context: TrialContext) -> float:
