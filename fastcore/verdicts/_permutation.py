@@ -17,6 +17,7 @@ from fastcore.verdicts._selection import SIGNIFICANCE, chance_of_best, hurdle
 _FEWEST = 19  # below this, no rank is significant
 _DOUBT = 1.5  # standard errors of a score that was measured on few markets
 _USUAL_BEST, _RARE_BEST = 2.5, 4.0  # standard errors: normal luck passes 1.64 once in twenty, and hardly ever 4
+_WILDER = 1.5  # times the real deviation of returns: a sign of losses that the real market did not bring
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Permutations:
     finished: int  # runs that the exchange's rules let finish
     as_good: int  # of those, with at least the real Sharpe ratio
     score: float  # deviations above their mean: that of its Sharpe ratio or of its profit, whichever is lower
-    ordinary: bool  # whether their Sharpe ratios are no higher than the normal approximation expects
+    ordinary: bool  # their Sharpe ratios are as low as normal luck gives, and their swings like the real ones
     worst_return: float  # percent
 
     @property
@@ -79,7 +80,7 @@ def _is_clear(found: Permutations, tries: float, most: int) -> bool:
     if 1 + found.as_good > SIGNIFICANCE * (1 + most) or found.score + 2 * _DOUBT * found.score_error < hurdle(tries):
         return True
     # The best of many tries can be a rarer kind of luck, which takes more markets to meet.
-    return found.p_value(tries) <= SIGNIFICANCE and found.finished >= _FEWEST * tries
+    return found.p_value(tries) <= SIGNIFICANCE and (found.ordinary or found.finished >= _FEWEST * tries)
 
 
 def _standing(real: Floats, permuted: Floats) -> Permutations:
@@ -92,5 +93,6 @@ def _standing(real: Floats, permuted: Floats) -> Permutations:
     profits = np.where(profits > 0, np.log1p(np.maximum(profits, 0)), profits)
     score = min((one[0] - one[1:].mean()) / max(one[1:].std(ddof=1), 1e-12) for one in (t_values, profits))
     as_good = int(np.count_nonzero(t_values[1:] >= t_values[0] - 1e-9))
-    ordinary = bool(np.quantile(t_values[1:], 1 - SIGNIFICANCE) < _USUAL_BEST and t_values[1:].max() < _RARE_BEST)
+    lucky = np.quantile(t_values[1:], 1 - SIGNIFICANCE) > _USUAL_BEST or t_values[1:].max() > _RARE_BEST
+    ordinary = not (lucky or permuted.std() > _WILDER * real.std())
     return Permutations(len(permuted), as_good, float(score), ordinary, 100 * float(profits[1:].min()))

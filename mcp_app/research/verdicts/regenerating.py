@@ -19,7 +19,7 @@ from mcp_app.research.verdicts.cases import Case
 from mcp_app.workspace.ledger import Ledger, TrialContext
 
 _MOST_CONTEXTS = 64  # for each of a case's first four markets
-_MOST_TRIALS, _FEWEST_TRIALS = 1_000, 64  # over all contexts, and of any that has as many
+_MOST_TRIALS, _FEWEST_TRIALS = 512, 64  # over all contexts, and of any that has as many
 _KEPT_BYTES = 64 * 2**20
 _MOST_BARS = 5 * 10**7  # over all of those trials
 
