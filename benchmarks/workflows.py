@@ -4,6 +4,7 @@ A workflow is given an empty workspace and a seeded generator. It returns the ve
 supported if any of them is.
 """
 
+import calendar
 import json
 from functools import partial
 
@@ -161,6 +162,16 @@ def best_hours(lab, random, table="candles", explored=380, edge=0.0, holdout=Fal
     return [lab.judge(lab("backtest", strategy=rules | {"qty": HALF}, **run), use_holdout=holdout)]
 
 
+def best_weekdays(lab, random):
+    run = market(lab, random.normal(0, 0.02, 800)) | dates(85, 800) | FREE
+    daily = {"long": {"entry": "close > 0", "exit": "bars_held >= 1"}, "qty": HALF}
+    analysis = lab("analyze_results", result_id=lab("backtest", strategy=daily, **run).result_id)
+    groups = analysis.trade_analysis.by_entry_weekday
+    good = [(index - 1) % 7 for index, name in enumerate(calendar.day_name) if name in groups and groups[name].net_profit > 0]
+    daily["long"]["entry"] = " or ".join(f"weekday == {index}" for index in good) or "weekday == 0"
+    return [lab.judge(lab("backtest", strategy=daily, **run))]
+
+
 def basket(lab, random, among, chosen, by="screen"):
     symbols = universe(lab, random.normal(0, 0.03, (among, 400)))
     rules = {side: FOLLOW[side] for side in ("long", "short")}
@@ -270,6 +281,7 @@ NO_EDGE = {
     "sql_holdout": ("The same, and spends a 90-day holdout", partial(best_hours, holdout=True)),
     "sql_trades": ("Queries the best hours from saved trades", partial(best_hours, table="trades")),
     "sql_end_date": ("Queries the first half with `end_date`, and backtests all", partial(best_hours, explored=365)),
+    "weekdays": ("Keeps the weekdays that `analyze_results` shows in profit", best_weekdays),
     "basket": ("Screens 60 symbols, and trades the best 15", partial(basket, among=60, chosen=15)),
     "best_symbol": ("Screens 20 symbols, and trades the best", partial(basket, among=20, chosen=1)),
     "by_symbol": ("Trades 20 symbols, and keeps the best 5", partial(basket, among=20, chosen=5, by="by_symbol")),

@@ -176,8 +176,11 @@ class DailyRecord:
 
     def then(self, later: "DailyRecord") -> "DailyRecord":
         """Trade on with the same money. Where the two overlap, the later takes over."""
-        first, names = self.take(self.days < later.days[0]), ("days", "returns", "trades", "markets")
-        return replace(self, **{name: np.concatenate([getattr(first, name), getattr(later, name)]) for name in names})
+        parts = [self.take(self.days < later.days[0]), later]
+        if self.markets.shape[1] != later.markets.shape[1]:  # a symbol listed or ended in between
+            parts = [replace(part, markets=part.markets.mean(axis=1, keepdims=True)) for part in parts]
+        names = "days", "returns", "trades", "markets"
+        return replace(self, **{name: np.concatenate([getattr(part, name) for part in parts]) for name in names})
 
     def performance(self) -> Performance:
         return performance(self.returns, int(self.trades.sum()), self.annualization)

@@ -10,9 +10,10 @@ from fastcore.candles import symbol_key
 from fastcore.records import Records
 
 # exploration: prices were searched in a way that cannot be counted, such as by SQL.
+# weekdays: a run's profits were shown by weekday, which can shape only a strategy that reads the calendar.
 # pairs_scan: `count` pairs were compared. pairs_analysis: one was.
 # walk_forward: one test, on its joined testing days.
-Kind = Literal["exploration", "pairs_scan", "pairs_analysis", "walk_forward"]
+Kind = Literal["exploration", "weekdays", "pairs_scan", "pairs_analysis", "walk_forward"]
 
 
 @dataclass(frozen=True)

@@ -36,6 +36,7 @@ def unmet(verdict):
         ("bounce_free", "execution"),
         ("sql", "unseen_dates"),
         ("sql_trades", "unseen_dates"),
+        ("weekdays", "unseen_dates"),
         ("best_year", "significance"),
         ("by_symbol", "significance"),
         ("basket", "significance"),

@@ -22,6 +22,7 @@ from mcp_app.research.analysis.slippage import cost_analysis
 from mcp_app.research.analysis.stretches import REGIME_DAYS, REGIME_METHOD, by_regime, by_year
 from mcp_app.research.track_records import KINDS, NO_NET, TrackRecord, track_record
 from mcp_app.workspace.results import Results, SavedResult
+from mcp_app.workspace.sightings import Sightings
 
 _FEWEST_DAYS = 20  # for a 5% tail to hold a day
 _DAYS_SHOWN = 3
@@ -31,7 +32,7 @@ _PARTS = {
 }
 
 
-def analyze(args: AnalyzeArguments, results: Results, candles: CandleView) -> Analysis:
+def analyze(args: AnalyzeArguments, results: Results, candles: CandleView, sightings: Sightings) -> Analysis:
     if (args.result_id is None) == (args.metrics is None) or (args.result_id and (args.trades or args.equity_curve)):
         raise InvalidInput("Give either result_id, or metrics with optional trades and equity_curve.")
     if args.result_id:
@@ -39,6 +40,8 @@ def analyze(args: AnalyzeArguments, results: Results, candles: CandleView) -> An
         record = track_record(results, result)
         positions = record.trades.joined_pnl(timeframe_minutes(result.subject.timeframe))
         analysis = _with_market(_of_record(record, positions), record, result, candles)
+        if args.analysis_type in ("full", "trades"):
+            sightings.add("weekdays", result.subject.symbol.split(","), record.times[0], record.times[-1])
         overfitting = [warning for warning in result.summary["warnings"] if "overfitting" in warning]
         doubts = overfitting * result.summary["overfitting_warning"]
     else:

@@ -1,10 +1,13 @@
 """What a saved result claims, in one form for every kind: a strategy, and the runs that made its returns."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 
-from fastcore.errors import InvalidInput, NotFound
+from fastcore.errors import CodedError, InvalidInput, NotFound
 from fastcore.times import DAY_MS, date_ms, iso_date
+from jesse_bridge.strategies.declarations import literal_hyperparameters
 from mcp_app.research.backtests.running import Backtester
 from mcp_app.research.planning import Planner
 from mcp_app.research.runs import Run
@@ -28,10 +31,14 @@ class Case:
     split_ms: int | None  # the start of what is out of sample
     finalists: Sequence[Finalist] = ()  # if `discover` chose this strategy: itself, then the others of that call
 
-    @property
+    @cached_property
     def held(self) -> bool:
-        """Whether the caller gave parameters, which are then as much a part of the idea as its code."""
-        return bool(self.result.subject.inputs["recipe"]["settings"]["hyperparameters"])
+        """Whether the caller changed parameters, which are then as much a part of the idea as its code."""
+        given, defaults = self.result.subject.inputs["recipe"]["settings"]["hyperparameters"], {}
+        with suppress(CodedError):  # Jesse runs some declarations that cannot be read without it
+            declared = (entry for one in self.run.distinct_strategies for entry in literal_hyperparameters(one) or ())
+            defaults = {entry["name"]: entry.get("default") for entry in declared}
+        return any(defaults.get(name) != value for name, value in given.items())
 
     @property
     def split_day(self) -> int | None:

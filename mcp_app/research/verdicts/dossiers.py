@@ -132,7 +132,10 @@ class Gatherer:
         if last_ms - end_ms < FEWEST_DAYS * DAY_MS:
             return None
         last_ms = min(last_ms, end_ms + self.planner.settings.limits.max_backtest_days * DAY_MS)
-        later = self.planner.replay(run.recipe, (iso_date(end_ms), iso_date(last_ms - 1)))
+        try:
+            later = self.planner.replay(run.recipe, (iso_date(end_ms), iso_date(last_ms - 1)))
+        except CodedError:  # those candles were deleted, or lack this timeframe
+            return None
         [outcome] = evaluator.jesse.backtest([later.job])
         return measure([later], [outcome]).net if isinstance(outcome, BacktestOutcome) else None
 

@@ -1,6 +1,7 @@
 """What could have shaped a strategy without being a trial of it: queries of prices, and scans for pairs."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,6 +18,8 @@ from mcp_app.workspace.ledger import Ledger, TrialContext
 from mcp_app.workspace.sightings import Sighting
 
 Span = Sighting | TrialContext | Run
+
+_READS_WEEKDAYS = re.compile(r"week_?day|day_?of_?week|%[aAuw]\b|% *7\b", re.IGNORECASE)
 
 
 def covered(days: Ints, spans: Sequence[Span]) -> NDArray[np.bool_]:
@@ -77,8 +80,10 @@ class Exposure:
         case = self.case
         parameters = (case.run.job.hyperparameters or {}) if case.held else None
         written_ms = min(self.ledger.written_ms(case.run.strategies, parameters), case.result.created_ms)
-        markets = set(case.run.market_names)
-        return [one for one in self._explorations if one.markets & markets and one.created_ms <= written_ms]
+        markets, looks = set(case.run.market_names), self._explorations
+        if any(_READS_WEEKDAYS.search(one.code) for one in case.run.distinct_strategies):
+            looks = looks + self.ledger.sightings.of("weekdays")
+        return [one for one in looks if one.markets & markets and one.created_ms <= written_ms]
 
     @cached_property
     def _first_run_ms(self) -> float:

@@ -15,7 +15,7 @@ def analyze_results(call: Call, args: AnalyzeArguments) -> Analysis:
     """
     from mcp_app.research.analysis.analyzing import analyze
 
-    return analyze(args, call.app.results, call.app.candles)
+    return analyze(args, call.app.results, call.app.candles, call.app.ledger.sightings)
 
 
 @tool("backtests", read_only=True)
