@@ -6,7 +6,7 @@ the product: the tools, the ledger, the counting and the decision.
 
 import json
 import tempfile
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -38,16 +38,12 @@ class StandIn:
         self._workers, self.planned = workers, {}
 
     def run(self, task, progress=None):
-        if task.handler != "backtest":
-            return self._workers.run(task, progress)
         payload, arrays = task.payload, task.arrays
-        routes = [(route["symbol"], route["timeframe"]) for route in payload["routes"]]
-        run = self.planned[tuple(tuple(route.values()) for route in payload["routes"])]
-        markets = [Market(name, arrays[f"candles:{name}"], arrays[f"warmup:{name}"]) for name in payload["symbols"]]
-        try:
-            simulator = simulator_of(run)
-        except CodedError:  # it does not compile
+        run = task.handler == "backtest" and self.planned.get(tuple(tuple(one.values()) for one in payload["routes"]))
+        if not (simulator := run and _simulator(run)):
             return self._workers.run(task, progress)
+        routes = [(route["symbol"], route["timeframe"]) for route in payload["routes"]]
+        markets = [Market(name, arrays[f"candles:{name}"], arrays[f"warmup:{name}"]) for name in payload["symbols"]]
         prepared = prepare_routes(markets, routes, run.job.account, payload["data_routes"])
         return _reply(simulator.run(prepared, payload["hyperparameters"]), routes[0][0])
 
@@ -60,6 +56,11 @@ class StandIn:
 
     def warm_up(self):
         pass
+
+
+def _simulator(run):
+    with suppress(CodedError):  # it does not compile
+        return simulator_of(run)
 
 
 def _reply(simulation, first_symbol):

@@ -167,7 +167,9 @@ def best_weekdays(lab, random):
     daily = {"long": {"entry": "close > 0", "exit": "bars_held >= 1"}, "qty": HALF}
     analysis = lab("analyze_results", result_id=lab("backtest", strategy=daily, **run).result_id)
     groups = analysis.trade_analysis.by_entry_weekday
-    good = [(index - 1) % 7 for index, name in enumerate(calendar.day_name) if name in groups and groups[name].net_profit > 0]
+    good = [
+        (index - 1) % 7 for index, name in enumerate(calendar.day_name) if name in groups and groups[name].profit > 0
+    ]
     daily["long"]["entry"] = " or ".join(f"weekday == {index}" for index in good) or "weekday == 0"
     return [lab.judge(lab("backtest", strategy=daily, **run))]
 

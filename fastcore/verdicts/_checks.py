@@ -85,8 +85,8 @@ def execution(evidence: Evidence) -> Check:
 def whole_ledger(evidence: Evidence, required: bool) -> list[Check]:
     if not evidence.ledger_lost:
         return []
-    meaning = f"{evidence.ledger_lost} What was tried on these dates before that cannot be counted."
-    remedy = "Restore the ledger with `jesse-mcp repair`, or test it on a sealed holdout or on dates after the loss."
+    meaning = "The ledger was lost with no backup, so what was tried on these dates before that cannot be counted."
+    remedy = "Test it unchanged on dates after the loss, or on a sealed holdout that was never used."
     return [Check("whole_ledger", None, False, meaning, required, remedy)]
 
 

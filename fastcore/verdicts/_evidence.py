@@ -82,7 +82,7 @@ class Evidence:
     execution: Execution | None = None
     holdout: HoldoutLook | None = None
     recent: Performance | None = None  # the last 30% of the days, unless all of them are out of sample
-    ledger_lost: str = ""  # says when, if trials on the tested days may be missing from the count
+    ledger_lost: bool = False  # with no backup, after the tested days began
 
     @classmethod
     def of(

@@ -78,7 +78,7 @@ def sql(
     from mcp_app.research.candles.queries import SqlViews
 
     app = open_app(context)
-    sql_views = SqlViews(app.settings, app.store, app.results)
+    sql_views = SqlViews(app.settings, app.store, app.results, app.ledger.sightings)
     if statement is None:
         typer.echo(sql_views.script(app.state_dir / "views"))
         return

@@ -204,7 +204,7 @@ class App:
     def sql_views(self) -> SqlViews:
         from mcp_app.research.candles.queries import SqlViews
 
-        return SqlViews(self.settings, self.store, self.results, self.permits)
+        return SqlViews(self.settings, self.store, self.results, self.ledger.sightings, self.permits)
 
     def close(self) -> None:
         """Stop the work under way first. Otherwise it would meet closed workers, and save that as its own failure."""

@@ -15,6 +15,7 @@ from fastcore.records import Records
 from jesse_bridge.strategies import Strategy
 from jesse_bridge.strategies.fingerprints import behaviour_hash
 from mcp_app.workspace.families import Families
+from mcp_app.workspace.recovery import Losses
 from mcp_app.workspace.settings import Cutoff
 from mcp_app.workspace.sightings import Finalist, Sightings
 
@@ -93,6 +94,7 @@ class Ledger:
         self._records = records
         self.families = families
         self.sightings = Sightings(records)
+        self.losses = Losses(records)
 
     def transaction(self) -> AbstractContextManager[object]:
         """Whatever the block saves in the workspace is saved together with the trials that it counts, or not at all."""

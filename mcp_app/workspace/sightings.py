@@ -2,6 +2,7 @@
 
 import json
 import time
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -57,6 +58,14 @@ class Sightings:
         with self._records.write() as db:
             values = (*about, _now_ms(), count, json.dumps(list(names)))
             db.execute("INSERT OR IGNORE INTO sightings VALUES (?, ?, ?, ?, ?, ?, ?, ?)", values)
+
+    def add_explorations(self, reads: Iterable[tuple[str, int, int]]) -> None:
+        """Record each symbol and range whose prices one query read."""
+        symbols = defaultdict(list)
+        for symbol, start_ms, end_ms in reads:
+            symbols[start_ms, end_ms].append(symbol)
+        for (start_ms, end_ms), alike in symbols.items():
+            self.add("exploration", alike, start_ms, end_ms)
 
     def of(self, kind: Kind) -> list[Sighting]:
         sql = "SELECT symbols, start_ms, end_ms, created_ms, count, names FROM sightings WHERE kind = ?"

@@ -76,7 +76,7 @@ def test_significance_is_the_chance_that_any_of_the_tries_does_as_well():
         ({"execution": Execution(55, wary_return=-1)}, "execution", "failed"),
         ({"execution": Execution(55, bars_show_future=True)}, "look_ahead", "skipped"),
         ({"unseen": period(2.5, 20)}, "unseen_dates", "failed"),
-        ({"ledger_lost": "It was lost."}, "whole_ledger", "failed"),
+        ({"ledger_lost": True}, "whole_ledger", "failed"),
         ({"whole": period(2.5, 730, 29)}, "enough_trades", "failed"),
         ({"whole": period(30, 20)}, "enough_trades", "failed"),
         ({"out_of_sample": period(2.5, trades=9)}, "enough_trades", "failed"),

@@ -6,7 +6,8 @@ from pytest import approx
 
 from benchmarks import study
 from benchmarks.lab import open_lab
-from benchmarks.workflows import CHANNEL, FOLLOW, FREE, dates, day, market, persistent, universe
+from benchmarks.workflows import CHANNEL, FOLLOW, FREE, START_MS, bars, dates, day, market, persistent, universe
+from fastcore.market import CLOSE, OPEN
 from fastcore.progress import Progress
 from mcp_app.research.arguments import RunArguments
 from mcp_app.tools.call import Call
@@ -136,3 +137,40 @@ def test_finalists_share_one_test_on_their_unseen_dates(lab, edge):
         "seen",
     )
     assert discovered(0.2, 0.1, 0.05)[1][0].trials_counted > 200_000
+
+
+def test_a_lost_ledger_shows_and_if_all_of_it_is_gone_withholds_support(lab, edge):
+    result = lab("backtest", **edge)
+    for since_ms, expected in ((START_MS, set()), (None, {"whole_ledger"})):
+        lab.app.losses.add(since_ms)
+        verdict = lab.judge(result)
+        assert unmet(verdict) == expected and "ledger was damaged" in verdict.warnings[0]
+
+
+def test_bars_that_show_the_future_get_no_verdict_either_way(lab):
+    rows = bars(np.random.default_rng(3).normal(0, 0.005, 400))
+    rows[:, CLOSE] = rows[:, OPEN]
+    lab.store({"FX-USD": rows}, "1D")
+    rises = {"entry": "high - close > close - low", "exit": "high - close <= close - low"}
+    run = {"symbol": "FX-USD", "timeframe": "1D", "warm_up_candles": 20, **dates(30, 400), **FREE}
+    verdict = lab.judge(lab("backtest", strategy={"long": rises}, **run))
+    assert verdict.periods.whole.sharpe > 5 and verdict.verdict == "inconclusive" and "look_ahead" in unmet(verdict)
+
+
+def test_a_scan_counts_only_on_its_own_dates_and_even_once_they_are_sealed(lab):
+    symbols = universe(lab, np.random.default_rng(4).normal(0, 0.02, (6, 500)))
+    [best] = lab("pairs_scan", exchange=lab.exchange, timeframe="1D", **dates(200, 500), top=1).pairs
+    legs = [best.symbol1, best.symbol2]
+
+    def charge(legs, days):
+        signal = f"close(symbol='{symbols[0]}') > open(symbol='{symbols[0]}')"
+        sides = [{side: {"entry": signal, "exit": f"not ({signal})"}, "qty": "1"} for side in ("long", "short")]
+        routes = [{"strategy": rules, "symbol": leg, "timeframe": "1D"} for rules, leg in zip(sides, legs, strict=True)]
+        result = lab("backtest", routes=routes, warm_up_candles=20, **dates(*days))
+        verdict = lab.judge(result)
+        assert verdict.periods.whole.trades == result.metrics.total / 2
+        return next(check for check in verdict.checks if check.name == "pair_selection").required
+
+    others = [symbol for symbol in symbols if symbol not in legs][:2]
+    lab.seal(day(400))
+    assert [charge(legs, (200, 400)), charge(legs, (30, 200)), charge(others, (200, 400))] == [True, False, False]

@@ -21,6 +21,7 @@ from mcp_app.research.models import Headline
 from mcp_app.workspace.encoding import PAGE_BYTES
 from mcp_app.workspace.results import Results, SavedResult
 from mcp_app.workspace.settings import Settings
+from mcp_app.workspace.sightings import Sightings
 
 # Each view of saved results, and the tool whose permission it follows.
 _LIKE = {"results": "results_list", "trades": "result_get"}
@@ -48,6 +49,7 @@ class SqlViews:
     settings: Settings
     store: CandleStore
     results: Results
+    sightings: Sightings
     permits: Callable[[str], bool] = lambda tool: True
 
     def query(self, args: QueryArguments, progress: Progress) -> QueryAnswer:
@@ -92,8 +94,9 @@ class SqlViews:
         wanted = [name for name in _LIKE if computed or re.search(rf"\b{name}\b", sql.lower())]
         timeout, allow_weak = self.settings.limits.query_timeout_seconds, self.settings.safety.allow_weak_isolation
         try:
-            return run_query(sql, self._catalog(view, wanted), max_rows, max_bytes, timeout, progress, allow_weak)
+            answer = run_query(sql, self._catalog(view, wanted), max_rows, max_bytes, timeout, progress, allow_weak)
         except CodedError as error:
+            self.sightings.add_explorations(error.detail.pop("prices_read", ()))  # its message may quote a price
             if _UNREADABLE.search(error.message) and view.check(thorough=True):
                 return self.run(sql, view, max_rows, max_bytes, progress)
             absent = re.search(r"table with name (results|trades) does not exist", error.message.lower())
@@ -101,6 +104,8 @@ class SqlViews:
                 message = f"The view {absent[1]} needs the permission '{tool}', which only the operator can give."
                 raise CodedError("permission_denied", message, permission=tool) from None
             raise
+        self.sightings.add_explorations(answer.prices_read)
+        return answer
 
     def script(self, exports: Path) -> str:
         """Return a script that gives any DuckDB shell these views, as they are now, from files in ``exports``."""

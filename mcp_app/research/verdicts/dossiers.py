@@ -79,6 +79,9 @@ class Gatherer:
             other_families=count.other_families,
             pairs_scanned=scanned,
             pair_choices=choices,
+            ledger_lost=any(
+                loss.since_ms is None and loss.found_ms > tested.days[0] * DAY_MS for loss in self.ledger.losses.all()
+            ),
         )
         if most := self._permutations_allowed(evaluator, case, replace(evidence, holdout=look), for_holdout):
             # Permuted markets pay no costs and earn no funding, so the real run is given the benefit of both.
@@ -153,7 +156,7 @@ class Gatherer:
         return min(room, MOST_COSTLY) if room > MOST_COSTLY // 2 else 0
 
     def _doubts(self, case: Case, count: Count) -> list[str]:
-        run, doubts = case.run, []
+        run, doubts = case.run, [*filter(None, [self.ledger.losses.warning()])]
         if run.job.account.fee == 0:
             doubts.append("The run paid no fee, so `after costs` counts only slippage and funding.")
         if case.finalists:
