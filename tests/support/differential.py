@@ -46,11 +46,9 @@ class Case:
             return error
 
 
-def random_case(seed, real_minutes=None):
-    """Without ``real_minutes``, which must be gapless, the cases that would use them are synthetic too."""
-    random = Random(seed)
+def random_account(random):
     spot = random.random() < 0.3
-    account = Account(
+    return Account(
         starting_balance=random.choice([10_000.0, 123_456.78]),
         fee=random.choice([0.0, 0.0004, 0.001]),
         exchange_type="spot" if spot else "futures",
@@ -58,6 +56,12 @@ def random_case(seed, real_minutes=None):
         leverage_mode=random.choice(["cross", "isolated"]),
         warm_up_candles=random.choice([60, 100, 240]),
     )
+
+
+def random_case(seed, real_minutes=None):
+    """Without ``real_minutes``, which must be gapless, the cases that would use them are synthetic too."""
+    random = Random(seed)
+    account = random_account(random)
     shape = random.choice(["real", "real", "smooth", "jumpy", "jumpy", "hourly", "weekdays"])
     timeframe, higher, lower = {"hourly": ("1h", "4h", None), "weekdays": ("1D", "1W", None)}.get(
         shape, random.choice(TIMEFRAME_SETS)
@@ -75,13 +79,13 @@ def random_case(seed, real_minutes=None):
     longest = max(TIMEFRAMES[name] for name in (timeframe, *data_timeframes))
     warm = longest * (account.warm_up_candles + (40 if shape == "weekdays" and longest == 1440 else 0) * 3)
     traded = -(-random.randint(150, 450) * TIMEFRAMES[timeframe] // longest) * longest
-    rows = _rows(random, shape, (warm + traded) * MINUTE_MS, longest * MINUTE_MS, real_minutes)
+    rows = random_rows(random, shape, (warm + traded) * MINUTE_MS, longest * MINUTE_MS, real_minutes)
     start = rows[0, 0] // (longest * MINUTE_MS) * longest * MINUTE_MS + warm * MINUTE_MS
     market = Market("BTC-USD", rows[rows[:, 0] >= start], rows[rows[:, 0] < start])
     return Case(program, market, timeframe, account, data_timeframes)
 
 
-def _rows(random, shape, span, boundary, real_minutes):
+def random_rows(random, shape, span, boundary, real_minutes):
     row_ms = {"hourly": 3_600_000, "weekdays": DAY_MS}.get(shape, MINUTE_MS)
     count = span // row_ms
     if shape == "real" and real_minutes is not None:
@@ -115,6 +119,7 @@ def difference(ours, jesse):
             ~np.isclose(getattr(ours.trades, name)[:shared], getattr(theirs, name)[:shared], tolerance, 0)
         )
     ]
+    wrong += [(index, "symbol") for index in np.flatnonzero(ours.trades.symbol[:shared] != theirs.symbol[:shared])]
     if wrong:
         index, name = min(wrong)
         return f"trade {index}: {name} {getattr(ours.trades, name)[index]}, Jesse {getattr(theirs, name)[index]}"
