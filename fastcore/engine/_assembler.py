@@ -15,10 +15,11 @@ from fastcore.engine._failures import RAISED, not_compilable
 from fastcore.engine._gates import find_gates
 from fastcore.engine._memory import encode
 from fastcore.engine._simplify import TAKES_NONE
-from fastcore.engine._state import LEVEL_KINDS, UNSET
+from fastcore.engine._state import LEVEL_KINDS, LEVERAGE_REGISTER, UNSET
 from fastcore.engine._strategy import NO_HOOK, RETURNS_TRUE
 from fastcore.errors import InvalidInput
 from fastcore.tree import (
+    DAILY_BALANCES,
     FILL_HOOKS,
     HOOKS,
     PROPERTIES,
@@ -79,7 +80,8 @@ class Assembly:
         self.arrays: dict[str, int] = {}
         self.routes_read: set[int] = set()
         self._optional, self._shared, self._failures = optional, shared, failures
-        self.register_of: dict[Any, int] = {}
+        self.reads_balances = False
+        self.register_of: dict[Any, int] = {"leverage": LEVERAGE_REGISTER}
         self._code: list[list[int]] = []
         self._exits: list[list[list[int]]] = []  # the jumps that leave each enclosing loop
         self._temporaries = 0
@@ -230,6 +232,9 @@ class Assembly:
                 self._emit(op.READ, target, _PROPERTY_CODES[name], op.OWN_ROUTE if route is None else route)
             case State(name) if _is_shared(expr):
                 self._emit(op.READ_SHARED, target, self._shared_slot(name))
+            case Load(array, index) if array == DAILY_BALANCES:
+                self.reads_balances = True
+                self._emit(op.READ_BALANCE, target, 0, self._number(index))
             case Load(array, index):
                 self._emit(op.LOAD, target, self._array(array), self._number(index))
             case OrderValue(kind, field, level):

@@ -26,7 +26,7 @@ class BlankRun:
 
 
 def timed_run(
-    schedule: Schedule, markets: Sequence[Steps], routes: Sequence[tuple[str, str]], account: Account
+    schedule: Schedule, markets: Sequence[Steps], routes: Sequence[tuple[str, str]], account: Account, equity_route: int
 ) -> BlankRun:
     """Fill in all but the prices, so that resampled markets can share the work."""
     by_symbol, numbers = {one.symbol: one for one in markets}, {symbol: i for i, (symbol, _) in enumerate(routes)}
@@ -39,6 +39,7 @@ def timed_run(
     wallet["fee"], wallet["leverage"] = account.fee, 1 if spot else account.leverage
     wallet["spot"], wallet["isolated"] = spot, not spot and account.leverage_mode == "isolated"
     wallet["sparse"], wallet["route_count"] = schedule.sparse, len(routes)
+    wallet["annualization"], wallet["equity_route"] = account.annualization, equity_route
     orders = {"matching_order": np.array(matching, np.int64), "deciding_order": np.array(deciding, np.int64)}
     held = [point(wallet[0], ends=schedule.ends, sample_steps=schedule.sample_steps, **orders)]
 

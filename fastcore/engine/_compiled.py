@@ -9,9 +9,10 @@ from fastcore.engine._assembler import Assembly
 from fastcore.engine._columns import parameter_names
 from fastcore.engine._failures import ENDLESS, FAILURES, RAISED, not_compilable
 from fastcore.engine._simplify import optional_values, simplify
+from fastcore.engine._state import LEVERAGE_REGISTER
 from fastcore.errors import CodedError, InvalidInput, did_you_mean
 from fastcore.times import iso_time
-from fastcore.tree import SHARED, Expr, Fail, Param, Program, State, Value
+from fastcore.tree import SHARED, Const, Expr, Fail, Param, Program, State, Value
 
 _PLAIN = frozenset((int, float, str, bool, type(None)))
 
@@ -23,6 +24,7 @@ class CompiledStrategy:
         self.assembly, self.defaults, held = assembly, program.defaults, assembly.register_of
         self.columns = [(expr, parameter_names(expr)) for expr in assembly.columns]
         self.inputs: list[tuple[int, Expr]] = [(at, key) for key, at in held.items() if isinstance(key, Param)]
+        self.inputs.append((LEVERAGE_REGISTER, program.leverage or Const(None)))
         self.inputs += [(held[State(name)], first) for name, first in program.state.items() if State(name) in held]
 
 
@@ -30,7 +32,7 @@ class Compiled:
     """One program for each route, or one for all. Equal programs are assembled once."""
 
     def __init__(self, programs: Sequence[Program]) -> None:
-        keys = [(*program.hooks.items(), *program.state.items(), program.parameters) for program in programs]
+        keys = [(*one.hooks.items(), *one.state.items(), one.parameters, one.leverage) for one in programs]
         distinct = dict(zip(keys, programs, strict=True))
         self._failures: list[Fail] = []
         shared: dict[str, int] = {}

@@ -7,8 +7,8 @@ from fastcore.checks import Floats, Ints
 from fastcore.engine._exchange import equity, submit
 from fastcore.engine._failures import WAITING
 from fastcore.engine._jit import codes, inlined, kernel
-from fastcore.engine._memory import Span, ints, point
-from fastcore.engine._state import BUY, MARKET, SELL, STOP_LOSS, TAKE_PROFIT, Route, Wallet, route_at
+from fastcore.engine._memory import NONE, Span, floats, ints, point
+from fastcore.engine._state import BUY, LEVERAGE_REGISTER, MARKET, SELL, STOP_LOSS, TAKE_PROFIT, Route, Wallet, route_at
 from fastcore.engine._stepping import advance
 from fastcore.engine._strategy import (
     ENTERS,
@@ -61,6 +61,8 @@ def link_trials_nb(
             point(route.wallet, np.int64(wallets.ctypes.data) + trial * wallets.itemsize, wallets.itemsize)
             route.strategy.registers.address += first_register
             route.strategy.columns.address += np.int64(columns.ctypes.data) + trial * columns.strides[0]
+            own = floats(route.strategy.registers)[LEVERAGE_REGISTER]
+            route.leverage = wallet.leverage if own == NONE else own
         equities[trial, 0] = wallet.balance
 
 

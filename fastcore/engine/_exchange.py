@@ -12,6 +12,7 @@ from fastcore.engine._state import (
     MAX_ORDERS,
     STOP,
     TRADE_COLUMNS,
+    UNSET,
     Route,
     Wallet,
     fill_at,
@@ -35,9 +36,14 @@ def position_pnl(route: Route) -> float:
 
 
 @inlined
+def _position_leverage(route: Route) -> float:
+    return 1.0 if wallet_at(route.wallet, 0).spot else route.leverage
+
+
+@inlined
 def position_cost(route: Route) -> float:
     position = route.position
-    return position.entry_price * abs(position.qty) / wallet_at(route.wallet, 0).leverage if position.qty else np.nan
+    return position.entry_price * abs(position.qty) / _position_leverage(route) if position.qty else np.nan
 
 
 @inlined
@@ -46,8 +52,8 @@ def liquidation_price(route: Route) -> float:
     if not wallet.isolated or position.qty == 0:
         return np.nan
     if position.qty > 0:
-        return position.entry_price * (1 - 1 / wallet.leverage + _MAINTENANCE_MARGIN)
-    return position.entry_price * (1 + 1 / wallet.leverage - _MAINTENANCE_MARGIN)
+        return position.entry_price * (1 - 1 / route.leverage + _MAINTENANCE_MARGIN)
+    return position.entry_price * (1 + 1 / route.leverage - _MAINTENANCE_MARGIN)
 
 
 @kernel
@@ -85,7 +91,7 @@ def portfolio_value(route: Route) -> float:
     for number in range(wallet.route_count):
         other = route_at(wallet.routes, number)
         held += abs(other.cursor.price * other.position.qty) if wallet.spot else position_pnl(other)
-    return (_waiting_purchases(route) + held if wallet.spot else held * wallet.leverage) + wallet.balance
+    return (_waiting_purchases(route) + held if wallet.spot else held) * route.leverage + wallet.balance
 
 
 @kernel
@@ -94,9 +100,9 @@ def equity(wallet: Wallet) -> float:
     for number in range(wallet.route_count):
         route = route_at(wallet.routes, number)
         total += position_pnl(route)
-        if wallet.spot and wallet.route_count > 1 and _waiting_purchases(route):
+        if wallet.spot and wallet.equity_route == UNSET and _waiting_purchases(route):
             fail(wallet, SPOT_EQUITY)
-    return portfolio_value(route_at(wallet.routes, 0)) if wallet.spot else total
+    return portfolio_value(route_at(wallet.routes, max(wallet.equity_route, 0))) if wallet.spot else total
 
 
 @kernel
@@ -243,7 +249,7 @@ def _close_trade(route: Route, price: float) -> float:
     is_long = position.previous_qty > 0
     qty = position.bought if is_long else position.sold
     pnl = qty * (sold_at - bought_at) - position.fees
-    trade = wallet.last_trade
+    trade, wallet.last_trade_leverage = wallet.last_trade, _position_leverage(route)
     trade[0], trade[1] = 1.0 if is_long else -1.0, qty
     trade[2], trade[3] = (bought_at, sold_at) if is_long else (sold_at, bought_at)
     trade[4], trade[5], trade[6], trade[7] = position.opened_at, wallet.time, position.fees, pnl

@@ -19,7 +19,7 @@ FAILURES = (
     "an exit was set between the entry order and its fill. Set it in on_open_position",
     "None was used as a number",
     "a quantity or a whole number was computed from NaN, infinity or a risk of zero",
-    "an order or a trade was read before it existed",
+    "an order, a trade or a daily balance was read before it existed",
     "a number of bars is negative or not whole",
     "a loop does not end",
     "an order would flip the position",

@@ -11,11 +11,12 @@ from fastcore.engine._failures import (
     MISSING,
     NONE_USED,
     NOT_FINITE,
+    STOPPED,
     TOO_MANY_ORDERS,
     fail,
 )
 from fastcore.engine._jit import codes, inlined, kernel
-from fastcore.engine._memory import NONE, floats, ints, span_at
+from fastcore.engine._memory import NONE, floats, ints, octets, span_at
 from fastcore.engine._moments import NOT_LOOKED_UP, find_answer
 from fastcore.engine._properties import read_property
 from fastcore.engine._state import AT_CLOSE, MOMENT_KEY, STOP_LOSS, TAKE_PROFIT, UNSET, Route, route_at, wallet_at
@@ -23,8 +24,8 @@ from fastcore.tree import ARRAY_ROOM, MAX_LEVELS
 
 (
     COLUMN, LIVE_COLUMN, PRICE, READ, MOVE, JUMP, JUMP_IF, JUMP_UNLESS, RETURN, NOT_NONE, CLEAR_LEVELS, ADD_LEVEL,
-    READ_LEVEL, LIQUIDATE, REPEAT, BARS_BACK, EARLIER, READ_SHARED, WRITE_SHARED, LOAD, STORE, RAISE,
-) = codes(len(OPERATIONS) + 22)[len(OPERATIONS) :]  # fmt: skip
+    READ_LEVEL, LIQUIDATE, REPEAT, BARS_BACK, EARLIER, READ_SHARED, WRITE_SHARED, LOAD, STORE, READ_BALANCE, RAISE,
+) = codes(len(OPERATIONS) + 23)[len(OPERATIONS) :]  # fmt: skip
 OWN_ROUTE = -1
 
 _MAX_TURNS = 50_000_000  # of all loops, in one call of a hook
@@ -104,6 +105,8 @@ def interpret(route: Route, start: int) -> bool:
             at, turns = target, turns + 1
             if turns > _MAX_TURNS:
                 fail(wallet, ENDLESS)
+            if octets(wallet.cancelled)[0]:
+                fail(wallet, STOPPED)
             if wallet.error:
                 return False
         elif operation == BARS_BACK:
@@ -124,6 +127,11 @@ def interpret(route: Route, start: int) -> bool:
                 registers[target] = cells[cell]
             else:
                 cells[cell] = registers[target]
+        elif operation == READ_BALANCE:
+            if not 0 <= registers[b] <= wallet.samples:
+                fail(wallet, MISSING)
+                return False
+            registers[target] = floats(wallet.equity)[int(registers[b])]
         elif operation == LIQUIDATE:
             if route.position.qty != 0:
                 kind = TAKE_PROFIT if position_pnl(route) > 0 else STOP_LOSS

@@ -122,7 +122,7 @@ def liquidate_within(route: Route, low: float, high: float) -> None:
     if low <= liquidation_price(route) <= high:
         order, position = route.book.filled, route.position
         order.qty, order.type, order.level_kind, order.reduce_only = -position.qty, MARKET, BUY, 1
-        order.price = position.entry_price * (1 - np.sign(position.qty) / wallet_at(route.wallet, 0).leverage)
+        order.price = position.entry_price * (1 - np.sign(position.qty) / route.leverage)
         complete_fill(route)
 
 

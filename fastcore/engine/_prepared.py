@@ -12,6 +12,7 @@ from fastcore.checks import Floats, Ints
 from fastcore.costs import Costs, Repricer
 from fastcore.engine._blank import BlankRun, priced_run, timed_run
 from fastcore.engine._columns import ColumnProvider, Columns
+from fastcore.engine._state import UNSET
 from fastcore.engine._steps import Schedule, Steps, cut_markets, is_resampling_nb, rearrange_nb
 from fastcore.errors import InvalidInput, LimitExceeded
 from fastcore.indicators import indicator_columns
@@ -46,6 +47,7 @@ def prepare_routes(
     account: Account | None = None,
     data_routes: Iterable[tuple[str, str]] = (),
     columns: ColumnProvider = indicator_columns,
+    equity_route: int | None = None,
 ) -> "PreparedMarket":
     """Prepare markets that are traded from one wallet. Do not change their arrays afterwards.
 
@@ -63,6 +65,9 @@ def prepare_routes(
         Other symbols and timeframes. They can change Jesse's results even if they are never read.
     columns
         Computes indicators.
+    equity_route
+        On spot, Jesse's equity counts the waiting purchases of one route, which it takes from a set. Unless this says
+        which, a run of several routes is declined if a purchase is waiting when equity is sampled.
 
     Examples
     --------
@@ -79,9 +84,12 @@ def prepare_routes(
         raise InvalidInput("A run needs at least one route, and each symbol can have one route and one market.")
     if unknown := [symbol for symbol, _ in (*traded, *read) if symbol not in symbols]:
         raise InvalidInput(f"There is a route for {unknown[0]!r}, but no market. Pass a market for each symbol.")
+    if equity_route is not None and equity_route not in range(len(traded)):
+        raise InvalidInput(f"equity_route must be the position of a route, not {equity_route}.")
     timeframes = tuple(dict.fromkeys(name for _, name in (*traded, *read)))
     schedule, steps = cut_markets(markets, [TIMEFRAMES[name] for name in timeframes])
-    return PreparedMarket(tuple(markets), account or Account(), timeframes, columns, schedule, steps, traded)
+    account, chosen = account or Account(), 0 if len(traded) == 1 else equity_route
+    return PreparedMarket(tuple(markets), account, timeframes, columns, schedule, steps, traded, chosen)
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -98,6 +106,7 @@ class PreparedMarket:
     _schedule: Schedule
     _steps: tuple[Steps, ...]
     routes: tuple[tuple[str, str], ...] = ()  # symbol and timeframe
+    _equity_route: int | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         # What is cached holds addresses, which mean nothing in another process.
@@ -146,7 +155,7 @@ class PreparedMarket:
     def with_markets(self, markets: Sequence[Market]) -> "PreparedMarket":
         """Prepare other candles of the same symbols with the same settings."""
         data_routes = [(self.routes[0][0], name) for name in self._timeframes]
-        return prepare_routes(markets, self.routes, self.account, data_routes, self._provider)
+        return prepare_routes(markets, self.routes, self.account, data_routes, self._provider, self._equity_route)
 
     def resampled(self, source: ArrayLike, scale: ArrayLike) -> "PreparedMarket":
         """Return the market whose bar ``b`` has the minutes of bar ``source[b]``, with prices times ``scale[b]``.
@@ -189,7 +198,8 @@ class PreparedMarket:
 
     @cached_property
     def _timed_run(self) -> BlankRun:
-        return timed_run(self._schedule, self._steps, self.routes, self.account)
+        equity_route = UNSET if self._equity_route is None else self._equity_route
+        return timed_run(self._schedule, self._steps, self.routes, self.account, equity_route)
 
     @cached_property
     def _blank_run(self) -> BlankRun:

@@ -30,7 +30,7 @@ from fastcore.tree import PROPERTIES
     _PNL, _PNL_PERCENTAGE, _TOTAL_COST, _ENTRY_PRICE, _EXIT_PRICE, _OPENED_AT, _CLOSED_AT, _LIQUIDATION_PRICE,
     _INCREASED, _REDUCED, _TRADES_COUNT, _AVERAGE_ENTRY, _AVERAGE_STOP, _AVERAGE_TARGET, _HAS_LONG, _HAS_SHORT,
     _ORDER_PRICE, _ORDER_QTY, _ORDER_SIDE, _ORDER_TYPE, _ORDER_IS_STOP, _ORDER_IS_TARGET, _TRADE_TYPE,
-    *_, _TRADE_PNL_PERCENTAGE, _OPEN_POSITIONS,
+    *_, _TRADE_PNL_PERCENTAGE, _OPEN_POSITIONS, _DAYS, _ANNUALIZATION,
 ) = codes(len(PROPERTIES))  # fmt: skip
 assert len(TRADE_COLUMNS) == _TRADE_PNL_PERCENTAGE - _TRADE_TYPE, "a property has no case here"
 
@@ -94,7 +94,7 @@ def read_property(route: Route, name: int) -> float:
     if name == _TIMEFRAME: return route.timeframe
     if name == _EXCHANGE_TYPE: return _SPOT if wallet.spot else _FUTURES
     if name == _FEE_RATE: return wallet.fee
-    if name == _LEVERAGE: return wallet.leverage
+    if name == _LEVERAGE: return route.leverage
     if name == _STARTING_BALANCE: return wallet.starting_balance
     if name == _BALANCE: return wallet.balance
     if name == _AVAILABLE_MARGIN: return available_margin(wallet)
@@ -130,9 +130,11 @@ def read_property(route: Route, name: int) -> float:
     if name == _ORDER_IS_STOP: return 1.0 if order.level_kind == STOP_LOSS else 0.0
     if name == _ORDER_IS_TARGET: return 1.0 if order.level_kind == TAKE_PROFIT else 0.0
     if name == _OPEN_POSITIONS: return _open_positions(wallet)
+    if name == _DAYS: return wallet.samples + 1.0
+    if name == _ANNUALIZATION: return wallet.annualization
     if not wallet.closed_trades: fail(wallet, MISSING)
     trade = wallet.last_trade
     if name == _TRADE_TYPE: return _LONG if trade[0] > 0 else _SHORT
-    if name == _TRADE_PNL_PERCENTAGE: return trade[7] / (trade[2] * trade[1] / wallet.leverage) * 100
+    if name == _TRADE_PNL_PERCENTAGE: return trade[7] / (trade[2] * trade[1] / wallet.last_trade_leverage) * 100
     return trade[name - _TRADE_TYPE]
     # fmt: on

@@ -1,6 +1,7 @@
 """Rewrites a program in the engine's few operations, and finds the values that may be None."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -52,7 +53,7 @@ def simplify(program: Program) -> Program:
         return node
 
     hooks = {name: map_children(block, simple) for name, block in program.hooks.items()}
-    return Program(hooks, program.parameters, program.state)
+    return replace(program, hooks=hooks)
 
 
 def _after_fees(size: Expr, fee_rate: Expr) -> Expr:

@@ -19,6 +19,7 @@ LEVEL_KINDS = ("buy", "sell", "stop_loss", "take_profit")
 BUY, SELL, STOP_LOSS, TAKE_PROFIT = codes(len(LEVEL_KINDS))
 SUBMITTED = 4  # levels[kind] is what the strategy last set, and levels[kind + SUBMITTED] what was acted on
 UNSET = -1
+LEVERAGE_REGISTER = 0  # holds the strategy's own leverage, or None
 MARKET, LIMIT, STOP = codes(3)  # as in fastcore.fills
 TRADE_COLUMNS = ("side", "qty", "entry_price", "exit_price", "opened_at", "closed_at", "fee", "pnl")
 # Where a route stands in its bar: at the close, at the end of an earlier step, or in a minute that fills an order.
@@ -67,7 +68,7 @@ STRATEGY = _record(
 ROUTE = _record(
     (SPAN, "wallet"),
     ("i8", "number"),
-    ("f8", "timeframe"),
+    ("f8", "timeframe leverage"),
     (FEED, "feed"),
     (STRATEGY, "strategy"),
     (CURSOR, "cursor"),
@@ -84,12 +85,12 @@ _SOURCES = b"".join((Path(__file__).parents[1] / f"{name}.py").read_bytes() for 
 _CHECKSUM = zlib.crc32(_SOURCES + repr((FILL, BOUNDS_CHECKED)).encode())
 
 WALLET = _record(
-    ("f8", "time balance open_pl error_time"),
+    ("f8", "time balance open_pl error_time last_trade_leverage"),
     ("i8", "step samples error order_serial market_orders closed_trades open_trades"),
     (("f8", len(TRADE_COLUMNS)), "last_trade"),
     # What follows is not saved with a paused run: the account, the schedule, working memory and what is recorded.
-    ("f8", "fee leverage starting_balance"),
-    ("i8", "spot isolated sparse route_count"),
+    ("f8", "fee leverage starting_balance annualization"),
+    ("i8", "spot isolated sparse route_count equity_route"),
     (SPAN, "routes matching_order deciding_order ends sample_steps"),
     (SPAN, "shared gate_slots gate_scratch cancelled"),
     (SPAN, "equity pnls trades fills requests"),

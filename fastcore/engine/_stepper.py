@@ -98,8 +98,8 @@ class Stepper:
         self._values = simulator._compiled.complete(parameters)
         self._session = session = Session(simulator._compiled, market)
         assembly = session.strategies[0].assembly
-        if len(market.routes) > 1 or assembly.arrays:
-            raise not_compilable("a run with several routes, or one that keeps lists, cannot be paused")
+        if len(market.routes) > 1 or assembly.arrays or assembly.reads_balances:
+            raise not_compilable("a run with several routes, or one that uses lists, cannot be paused")
         self._trials = trials = session.load([self._values], _FILL_ROOM, _STEPS_AT_ONCE + 1)
         if trials.errors:
             raise trials.errors[0]

@@ -14,6 +14,7 @@ from fastcore.tree._inspect import (
 from fastcore.tree._nodes import (
     ANCHOR,
     ARRAY_ROOM,
+    DAILY_BALANCES,
     SHARED,
     Apply,
     Assign,
@@ -61,6 +62,7 @@ __all__ = [
     "ANCHOR",
     "ANCHOR_TIMEFRAMES",
     "ARRAY_ROOM",
+    "DAILY_BALANCES",
     "COMPARISONS",
     "FILL_HOOKS",
     "HOOKS",

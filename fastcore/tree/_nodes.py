@@ -15,6 +15,7 @@ OrderKind = Literal["buy", "sell", "stop_loss", "take_profit"]
 ANCHOR = "anchor"
 SHARED = "shared."  # begins the name of a variable or an array that all routes of a run have in common
 ARRAY_ROOM = 2**20
+DAILY_BALANCES = "self.daily_balances"  # an array that the run fills: the starting balance, then each sample of equity
 
 
 class _Interned(type):
@@ -290,6 +291,8 @@ class Program:
     state: Mapping[str, Expr] = field(default_factory=dict)  # first values, constant
     names: Mapping[str, Expr] = field(default_factory=dict)  # the author's names for expressions, for writers
     constraints: tuple[str, ...] = ()  # conditions on the parameters, for ``fastcore.rules.parse_constraints``
+    # Constant: the strategy's own ``leverage``. Jesse values its position by this, and its orders by the account's.
+    leverage: Expr | None = None
 
     @property
     def defaults(self) -> dict[str, Value]:

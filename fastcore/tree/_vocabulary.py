@@ -82,6 +82,8 @@ PROPERTIES = {
     "trade_pnl": "self.trades[-1].pnl",
     "trade_pnl_percentage": "self.trades[-1].pnl_percentage",
     "open_positions": "sum(bool(route.strategy.is_open or route.strategy.entry_orders) for route in self.routes)",
+    "days": "len(self.daily_balances)",
+    "annualization": "jh.get_config('env.metrics.annualization', 365)",
 }
 
 ANCHOR_TIMEFRAMES = {

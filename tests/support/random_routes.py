@@ -33,6 +33,7 @@ from fastcore.tree import (
     markets_read,
 )
 from jesse_bridge.execution.jobs import BacktestJob, Route
+from jesse_bridge.execution.symbols import first_position
 from jesse_bridge.strategies import Strategy
 from jesse_bridge.writers import rules_source
 from jesse_bridge.writers.portfolio_source import write_portfolio_source
@@ -66,7 +67,8 @@ class RoutesCase:
         return BacktestJob("Test", self.account, routes, self.markets, self.data_routes, parameters)
 
     def prepared(self):
-        return prepare_routes(self.markets, self.routes, self.account, self.data_routes)
+        first = first_position(tuple(dict(self.routes))) if self.account.exchange_type == "spot" else None
+        return prepare_routes(self.markets, self.routes, self.account, self.data_routes, equity_route=first)
 
     def simulate(self):
         programs = [share_wallet(program, self.allotment) if self.allotment else program for program in self.programs]

@@ -13,6 +13,7 @@ from fastcore.progress import Progress
 from fastcore.tree import Program, markets_read
 from jesse_bridge.compiling import compile_routes
 from jesse_bridge.execution.indicator_columns import WorkerColumns
+from jesse_bridge.execution.symbols import first_position
 from mcp_app.research.runs import Run
 
 
@@ -32,7 +33,7 @@ class CompiledEngine:
     def prepare(self, run: Run) -> PreparedMarket:
         """Prepare the run's markets. Raises ``not_compilable`` if it could not equal Jesse."""
         job = run.job
-        return self._prepared(job.markets, _routes(run), job.account, job.data_routes, self._columns)
+        return self._prepared(job.markets, _routes(run), job.account, job.data_routes, self._columns, _first(run))
 
     def simulate(self, run: Run, market: PreparedMarket | None = None) -> Simulation | CodedError:
         """Run once with the run's own parameters. A refusal that Jesse would also make is returned."""
@@ -60,7 +61,7 @@ class CompiledEngine:
 
 def prepared_without_workers(run: Run) -> PreparedMarket:
     """A strategy with an indicator that has no kernel raises ``not_compilable`` on this market."""
-    return prepare_routes(run.job.markets, _routes(run), run.job.account, run.job.data_routes)
+    return prepare_routes(run.job.markets, _routes(run), run.job.account, run.job.data_routes, equity_route=_first(run))
 
 
 @cached(
@@ -98,3 +99,10 @@ def _require_markets(run: Run, programs: Sequence[Program]) -> None:
 
 def _routes(run: Run) -> tuple[tuple[str, str], ...]:
     return tuple((route.symbol, route.timeframe) for route in run.job.routes)
+
+
+def _first(run: Run) -> int | None:
+    """Return the route by which Jesse values a spot wallet that has several."""
+    if run.job.account.exchange_type != "spot" or len(run.job.routes) == 1:
+        return None
+    return first_position(tuple(run.symbols), tuple(market.symbol for market in run.job.markets))
