@@ -10,6 +10,7 @@ from fastcore.engine import _columns, _prepared, _steps
 from fastcore.errors import CodedError
 from jesse_bridge.execution.backtests import run_backtests
 from tests.support.differential import difference, random_case
+from tests.support.random_routes import random_routes_case
 from tests.support.real_data import FOLDER, real_rows
 
 SEEDS = range(int(os.environ.get("DIFFERENTIAL_CASES", "50")))
@@ -35,6 +36,16 @@ def mismatches(case_of, outcomes):
 
 def test_the_engines_agree_on_every_case(case_of, outcomes):
     assert dict(mismatches(case_of, outcomes)) == {}
+
+
+def test_the_engines_agree_on_two_to_eight_routes(executor):
+    cases = [random_routes_case(seed) for seed in SEEDS[: len(SEEDS) * 3 // 5]]
+    outcomes = dict(enumerate(run_backtests(executor, (case.job() for case in cases))))
+    assert dict(mismatches(cases.__getitem__, outcomes)) == {}
+    traded = [cases[seed] for seed, outcome in outcomes.items() if not isinstance(outcome, CodedError)]
+    assert {len(case.routes) for case in traded} >= {2, 3, 4, 8}
+    assert {case.account.exchange_type for case in traded} == {"spot", "futures"}
+    assert any(len({timeframe for _, timeframe in case.routes}) > 1 for case in traded)
 
 
 def test_the_cases_reach_every_feature(case_of, outcomes):
