@@ -7,7 +7,8 @@ import typer
 
 from fastcore.errors import InvalidInput, NotFound
 from mcp_app.cli.common import open_app
-from mcp_app.workspace.disk import write_whole
+from mcp_app.reports.models import ReportArguments
+from mcp_app.tools.toolsets.reports import archive_of
 
 _FORMATS = ("html", "png")
 
@@ -31,12 +32,10 @@ def report(
     if not found:
         raise NotFound("There is no saved result yet. Make one with `jesse-mcp backtest`, or see `jesse-mcp demo`.")
 
-    from mcp_app.reports.building import document_of, render, save
+    from mcp_app.reports.building import write_report
 
-    content = render(document_of(app, found[0]), chosen)
-    if output:
-        write_whole(output.resolve(), content)
-    typer.echo(output.resolve() if output else save(app, found[0], chosen, content))
+    asked = ReportArguments.model_validate({"result_id": found[0].id, "format": chosen})
+    typer.echo(write_report(asked, archive_of(app), output and output.resolve()).path)
 
 
 def _format_of(asked: str | None, output: Path | None) -> str:

@@ -7,11 +7,11 @@ from fastcore.errors import InvalidInput
 from mcp_app.reports import formats
 from mcp_app.reports.document import Block, Document, Facts, Log, Passages
 from mcp_app.reports.kinds import backtests, common, pairs, scenarios, searches, verdicts
+from mcp_app.reports.models import ReportArguments, ReportResult
 from mcp_app.reports.page import html_of
 from mcp_app.reports.picture import png_of
-from mcp_app.reports.source import Body, Source
+from mcp_app.reports.source import Archive, Body, Source
 from mcp_app.research.demo_market import EXCHANGE
-from mcp_app.tools.app import App
 from mcp_app.workspace.disk import write_whole
 from mcp_app.workspace.results import SavedResult
 
@@ -30,34 +30,46 @@ KINDS: dict[str, tuple[str, Callable[[Source], Body]]] = {
 }
 _SYNTHETIC = "Synthetic market: these candles are made up, and say nothing about real markets."
 _ENGINES = {"jesse": "Jesse", "compiled": "Compiled"}
-_MOST_NOTES, _MOST_NAMES = 20, 4
+_MOST_NOTES = 20
 
 
 def render(document: Document, file_format: str) -> bytes:
     return html_of(document) if file_format == "html" else png_of(document)
 
 
-def save(app: App, result: SavedResult, file_format: str, content: bytes) -> Path:
-    path = app.state_dir.resolve() / "reports" / f"{result.id}.{file_format}"
-    path.parent.mkdir(exist_ok=True)
+def write_report(args: ReportArguments, archive: Archive, path: Path | None = None) -> ReportResult:
+    """Write a result's report, by default into the archive's folder."""
+    result = archive.results.get(args.result_id)
+    document = document_of(archive, result)
+    content = render(document, args.format)
+    if path is None:
+        archive.folder.mkdir(exist_ok=True)
+        path = archive.folder / f"{result.id}.{args.format}"
     write_whole(path, content)
-    return path
+    return ReportResult(
+        result_id=result.id,
+        kind=result.kind,
+        format=args.format,
+        path=str(path),
+        images=[content] * (args.format == "png"),
+        warnings=list(document.warnings[:10]),
+    )
 
 
-def document_of(app: App, result: SavedResult) -> Document:
+def document_of(archive: Archive, result: SavedResult) -> Document:
     if result.kind not in KINDS:
         raise InvalidInput(f"A result of {result.kind} has no report. Read it with result_get.")
-    (kind, build), source, about = KINDS[result.kind], Source(app, result), result.describe()
+    (kind, build), source, about = KINDS[result.kind], Source(archive, result), result.describe()
     body = build(source)
     blocks = [*body.blocks, *_assumptions(source), *_trials(source), *_notes(source), *_logs(source)]
     hashes = "".join(f" · {name} {value[:12]}" for name, value in result.subject.inputs.get("hashes", {}).items())
     return Document(
         kind,
-        body.title or _some(about["strategy"] or "Unnamed strategy"),
+        body.title or formats.some_names(about["strategy"] or "Unnamed strategy"),
         [
-            _some(result.subject.symbol),
-            _some(about["exchange"]),
-            _some(about["timeframe"]),
+            formats.some_names(result.subject.symbol),
+            formats.some_names(about["exchange"]),
+            formats.some_names(about["timeframe"]),
             f"{about['start_date']} to {about['end_date']}",
         ],
         _SYNTHETIC if EXCHANGE.lower() in about["exchange"].lower() else "",
@@ -69,11 +81,6 @@ def document_of(app: App, result: SavedResult) -> Document:
     )
 
 
-def _some(joined: str) -> str:
-    names = joined.split(",")
-    return ", ".join(names[:_MOST_NAMES]) + (f" and {len(names) - _MOST_NAMES} more" * (len(names) > _MOST_NAMES))
-
-
 def _own_warnings(source: Source) -> list[str]:
     return [one for one in source.summary.get("warnings", ()) if not (source.verdict and "call verdict" in one)]
 
@@ -83,7 +90,7 @@ def _verdict_doubts(source: Source) -> list[str]:
     if not (verdict := source.verdict):
         return []
     doubts, counted = [], verdict.summary["trials"]["family"]
-    if not verdict.summary["holdout"] and source.app.looks.of_family(verdict.subject.inputs["nodes"]):
+    if not verdict.summary["holdout"] and source.archive.looks.of_family(verdict.subject.inputs["nodes"]):
         doubts.append("This verdict is older than the family's look at the holdout, which may overturn it. Ask again.")
     if (since := (source.trials or {}).get("family", 0) - counted) > 0:
         doubts.append(f"The verdict does not allow for {formats.counted(since, 'later trial')} of this family.")
@@ -124,7 +131,7 @@ def _notes(source: Source) -> list[Block]:
     notes = [
         (" · ".join([name, note.created_at[:10], *note.tags]), note.text)
         for name in names
-        for note in source.app.notes.of(name)
+        for note in source.archive.notes.of(name)
     ]
     caption = f"The newest {_MOST_NOTES} of {len(notes):,} notes." * (len(notes) > _MOST_NOTES)
     return [Passages("Journal", notes[:_MOST_NOTES], caption)] if notes else []

@@ -2,6 +2,7 @@
 
 import io
 import math
+import textwrap
 import threading
 import warnings
 from collections.abc import Iterator
@@ -25,7 +26,8 @@ from mcp_app.reports.document import Chart
 INK, MUTED, RULE, WASH = "#17202c", "#5b6676", "#e2e6ec", "#f4f6f9"
 BLUE, GREY, GREEN, RED, AMBER = "#1f5fd0", "#98a2b1", "#0f7b5f", "#c2362f", "#9a6200"
 TONES = {"good": GREEN, "bad": RED, "unsure": AMBER, "plain": INK}
-SERIES = (BLUE, "#e07b00", GREEN, "#a23fb5", "#00a0b8", RED, "#7a5c2e", "#e566a4")
+ORANGE = "#e07b00"
+SERIES = (BLUE, ORANGE, GREEN, "#a23fb5", "#00a0b8", RED, "#7a5c2e", "#e566a4")
 
 
 _STYLE = {
@@ -94,9 +96,10 @@ def place(figure: Figure, chart: Chart, x: float, top: float, width: float) -> N
         where = {"loc": "upper left", "bbox_to_anchor": corner, "bbox_transform": figure.transFigure}
         ax.legend(ncols=columns, frameon=False, labelcolor=MUTED, **where, **spacing)
     longest = max((text_width(tick.get_text()) for tick in ax.get_yticklabels()), default=0)
-    left = max(52, longest + 12 + 20 * bool(ax.get_ylabel()))
+    left = max(52 if longest else 4, longest + 12 * bool(longest) + 20 * bool(ax.get_ylabel()))
     right = 70 if ax.child_axes else 24
-    below, above = 27 + 20 * bool(ax.get_xlabel()), 10 + (19 * math.ceil(len(names) / columns) if names else 0)
+    stacks = np.array_split([19 + 14 * name.count("\n") for name in names], columns or 1)  # as the legend fills them
+    below, above = 27 + 20 * bool(ax.get_xlabel()), 10 + max(stack.sum() for stack in stacks)
     ax.set_position(fractions(left, below, width - left - right, chart.height - below - above))
 
 
@@ -108,7 +111,17 @@ def _tick(axis: Axis, value: float, _: Any) -> str:
 
 def text_width(text: str, size: float = 12) -> float:
     font = FontProperties(family="DejaVu Sans", size=size)
-    return text_to_path.get_text_width_height_descent(text, font, ismath=False)[0]
+    return max(text_to_path.get_text_width_height_descent(line, font, ismath=False)[0] for line in text.split("\n"))
+
+
+def wrapped(text: str, width: float, size: float = 12) -> str:
+    """Break users' text into lines of this width, so that none of it is cut."""
+    whole = lines = formats.label(text, 130)
+    letters = len(whole)
+    while letters > 2 and (needed := text_width(lines, size)) > width:
+        letters = min(letters - 1, math.ceil(letters * 1.1 * width / needed))
+        lines = "\n".join(textwrap.wrap(whole, letters, break_on_hyphens=False))
+    return lines
 
 
 def fitted(text: str, width: float, size: float = 12) -> str:

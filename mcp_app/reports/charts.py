@@ -1,6 +1,6 @@
 """Charts that know nothing of results: lines in time, bars, histograms and fans."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,9 @@ from mcp_app.reports import canvas, formats
 from mcp_app.reports.canvas import BLUE, GREEN, GREY, INK, MUTED, RED, SERIES, days
 from mcp_app.reports.document import Chart
 
+_NAME_BESIDE, _NAME_ABOVE = 140, 290  # the widths that a name may take on a phone
+_TALLEST_RANKING = 600
+
 
 def finite(values: Any) -> np.ndarray:
     """Floats, with NaN for whatever cannot be drawn."""
@@ -21,7 +24,7 @@ def finite(values: Any) -> np.ndarray:
 
 def legend_name(name: str) -> str:
     """Matplotlib leaves a label that starts with an underscore out of the legend."""
-    return f" {formats.label(name)}" if name.startswith("_") else formats.label(name)
+    return " " * name.startswith("_") + canvas.wrapped(name, _NAME_ABOVE)
 
 
 def lines(
@@ -44,25 +47,54 @@ def lines(
         if in_percent:
             canvas.percent_axis(ax.yaxis)
 
-    return Chart(title, draw, caption, 310 + 19 * (len(curves) // 2))
+    more_lines = sum(legend_name(name).count("\n") for name in curves)
+    return Chart(title, draw, caption, 270 + 19 * (len(curves) // 2) + 14 * more_lines)
 
 
-def ranking(title: str, values: Sequence[tuple[str, Any]], caption: str = "", *, in_percent: bool = False) -> Chart:
-    """A bar across for each name, in the order given."""
+def ranking(
+    title: str,
+    values: Sequence[tuple[str, Any]],
+    caption: str = "",
+    *,
+    show: Callable[[Any], str] = formats.number,
+    which: str = "the best",
+    both_ends: bool = False,
+    half: bool = True,
+) -> Chart:
+    """A bar across for each name, in the order given. If they do not all fit, the title says ``which`` are shown.
+
+    No name is cut: if one is long, each stands above its bar.
+    """
+    names = [canvas.wrapped(name, _NAME_ABOVE) for name, _ in values]
+    above = max(map(canvas.text_width, names), default=0) > _NAME_BESIDE
+    row = 36 + 14 * max(name.count("\n") for name in names) if above else 26 if len(names) <= 16 else 17
+    kept, most = np.arange(len(names)), _TALLEST_RANKING // row
+    if len(names) > most:
+        kept = np.r_[kept[: most // 2], kept[-(most // 2) :]] if both_ends else kept[:most]
+    lengths = finite([value for _, value in values])[kept]
+    drawn, places = np.nan_to_num(lengths), np.arange(len(kept))
 
     def draw(ax: Axes) -> None:
-        lengths = finite([value for _, value in values])
-        bars = ax.barh(range(len(values)), np.nan_to_num(lengths), 0.62, color=np.where(lengths < 0, RED, BLUE))
-        ax.bar_label(bars, list(map(formats.percent if in_percent else formats.number, lengths)), padding=4, size=11)
-        ax.set_yticks(range(len(values)), [canvas.fitted(name, 0.3 * canvas.width_of(ax)) for name, _ in values])
-        low, high = min(0, *np.nan_to_num(lengths)), max(0, *np.nan_to_num(lengths))
-        room = ((high - low) or 1) * (0.8 if canvas.width_of(ax) < 400 else 0.3)
-        ax.set(xlim=(low - room * (low < 0), high + room), ylim=(len(values) - 0.4, -0.6), xticks=[])
-        ax.axvline(0, color=GREY, lw=1)
+        bars = ax.barh(places, drawn, min(16 / row, 0.7) * (0.75 if above else 1), color=np.where(drawn < 0, RED, BLUE))
+        labels = list(map(show, lengths.tolist()))
+        ax.bar_label(bars, labels, padding=4, size=11)
+        if above:
+            for place, index in enumerate(kept):
+                ax.text(0, place - 8 / row, names[index], transform=ax.get_yaxis_transform(), va="bottom", color=MUTED)
+        ax.set_yticks([] if above else places, [] if above else [names[index] for index in kept])
+        low, high = drawn.min(initial=0), drawn.max(initial=0)
+        inner = canvas.width_of(ax) - 40 - (0 if above else max(40, *map(canvas.text_width, names)))
+        part = min(0.45, (8 + max(canvas.text_width(label, 11) for label in labels)) / inner)  # that a label takes
+        room = ((high - low) or 1) * part / (1 - part * (1 + (low < 0)))
+        top = (10 - row) / row if above else -0.6
+        ax.set(xlim=(low - room * (low < 0), high + room), ylim=(len(kept) - 1 + 12 / row, top), xticks=[])
+        if not above:
+            ax.axvline(0, color=GREY, lw=1)
         ax.spines["bottom"].set_visible(False)
         ax.grid(False)
 
-    return Chart(title, draw, caption, 44 + 26 * len(values), half=True)
+    title += formats.some_of("the best and worst" if both_ends else which, len(kept), len(names))
+    return Chart(title, draw, caption, 44 + row * len(kept), half=half)
 
 
 def before_and_after(title: str, axis: str, training: Sequence[Any], testing: Sequence[Any], caption: str) -> Chart:

@@ -1,8 +1,8 @@
 """A report's content, which ``page`` and ``picture`` both lay out. Every string in it is plain text."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Any, Literal
 
 from matplotlib.axes import Axes
 
@@ -36,6 +36,16 @@ class Chart:
     height: int = 260
     half: bool = False  # shares a row with a neighbour that is half too
     in_picture: bool = True
+
+
+@dataclass(frozen=True)
+class PriceChart:
+    """Zoomable in a page, which holds at most one. A picture, or a page without scripts, shows the ``still``."""
+
+    title: str
+    markets: Sequence[Mapping[str, Any]]
+    still: Chart
+    caption: str = ""
 
 
 @dataclass(frozen=True)
@@ -96,7 +106,7 @@ class Log:
     lines: Sequence[str]
 
 
-Block = Chart | Table | Checks | Facts | Passages | Log
+Block = Chart | PriceChart | Table | Checks | Facts | Passages | Log
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,17 @@ def counted(value: int, noun: str) -> str:
     return f"{value:,} {noun}{'s' * (value != 1)}"
 
 
+def some_of(which: str, shown: int, total: int) -> str:
+    """What a title adds when something is left out, such as " (the best 8 of 32)"."""
+    return f" ({which} {shown:,} of {total:,})" if shown < total else ""
+
+
+def some_names(joined: str, most: int = 4) -> str:
+    """The first few of the names that commas join."""
+    names = joined.split(",")
+    return ", ".join(names[:most]) + f" and {len(names) - most} more" * (len(names) > most)
+
+
 def amount(value: Any, digits: int = 2, sign: str = "") -> str:
     """Short enough for a phone's column, however large."""
     if not known(value) or abs(value) < 1000:

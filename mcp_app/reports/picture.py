@@ -10,20 +10,21 @@ from PIL import Image
 
 from mcp_app.reports import canvas, formats
 from mcp_app.reports.canvas import AMBER, INK, MUTED, TONES
-from mcp_app.reports.document import Chart, Checks, Document, KeyFigure, in_rows
+from mcp_app.reports.document import Chart, Checks, Document, KeyFigure, PriceChart, in_rows
 
 _WIDTH, _MARGIN, _GAP = 1080, 28, 28
 _INNER = _WIDTH - 2 * _MARGIN
 _TALLEST = 1568  # models shrink a longer image, and its text with it
-_FOOT = 190  # kept free for the warnings
+_FOOT, _WARNING = 56, 38  # kept free for saying what is left out, and for each warning
 _MOST_WARNINGS = 4
 
 
 def png_of(document: Document) -> bytes:
-    sheet = _Sheet()
+    sheet = _Sheet(_TALLEST - _FOOT - _WARNING * len(document.warnings[:_MOST_WARNINGS]))
     sheet.heading(document)
     sheet.figures(document.figures)
-    for row in in_rows([one for one in document.blocks if getattr(one, "in_picture", isinstance(one, Checks))]):
+    blocks = [one.still if isinstance(one, PriceChart) else one for one in document.blocks]
+    for row in in_rows([one for one in blocks if getattr(one, "in_picture", isinstance(one, Checks))]):
         if isinstance(row[0], Checks):
             sheet.checks(row[0])
         else:
@@ -32,14 +33,15 @@ def png_of(document: Document) -> bytes:
         sheet.paragraph(f"! {warning}", 12, AMBER, most_lines=2)
     more = len(document.warnings[_MOST_WARNINGS:])
     if rest := [formats.counted(more, "more warning")] * bool(more) + sheet.left_out:
-        sheet.paragraph(f"Only in the HTML report: {'; '.join(rest)}.", 12, MUTED, most_lines=1)
+        sheet.paragraph(f"Only in the HTML report: {'; '.join(rest)}.", 12, MUTED, most_lines=2)
     return sheet.png()
 
 
 class _Sheet:
     """Filled from the top down, and drawn once its height is known."""
 
-    def __init__(self) -> None:
+    def __init__(self, room: int) -> None:
+        self._room = room  # down to which charts may reach
         self.left_out: list[str] = []
         self._top: float = _MARGIN
         self._strokes: list[Callable[[Figure], Any]] = []
@@ -47,23 +49,25 @@ class _Sheet:
     def heading(self, document: Document) -> None:
         if document.notice:
             self.paragraph(document.notice, 13, AMBER, bold=True)
-        self.paragraph(f"{document.kind}: {document.title}", 24, bold=True, most_lines=1)
-        self.paragraph("  ·  ".join(document.about), 13, MUTED, most_lines=1)
+        self.paragraph(f"{document.kind}: {document.title}", 24, bold=True, most_lines=2)
+        self.paragraph("  ·  ".join(document.about), 13, MUTED, most_lines=2)
         if finding := document.finding:
             self._top += 8
-            self.paragraph(finding.title, 17, TONES[finding.tone], bold=True, most_lines=1)
+            self.paragraph(finding.title, 17, TONES[finding.tone], bold=True, most_lines=2)
             self.paragraph(finding.text, 13)
         self._top += 14
 
     def figures(self, figures: Sequence[KeyFigure]) -> None:
-        for index, figure in enumerate(figures):
-            width = _INNER / len(figures)
+        width = _INNER / max(len(figures), 1)
+        notes = [canvas.wrapped(figure.note, width - 10, 11).split("\n") for figure in figures]
+        for index, (figure, note) in enumerate(zip(figures, notes, strict=True)):
             x = _MARGIN + index * width
-            self._text(canvas.fitted(figure.label, width - 10), x, 0, 12, MUTED)
+            self._text(canvas.fitted(figure.label, width - 4), x, 0, 12, MUTED)
             size = min(23, (width - 14) / (0.7 * max(1, len(figure.value))))
             self._text(figure.value, x, 19, size, TONES[figure.tone], bold=True)
-            self._text(canvas.fitted(figure.note, width - 10, 11), x, 48, 11, MUTED)
-        self._top += 86 * bool(figures)
+            for line, text in enumerate(note):
+                self._text(text, x, 48 + 14 * line, 11, MUTED)
+        self._top += max((66 + 14 * len(note) for note in notes), default=0)
 
     def checks(self, block: Checks) -> None:
         self.paragraph(block.title, 15, bold=True)
@@ -77,7 +81,7 @@ class _Sheet:
 
     def charts(self, row: Sequence[Chart]) -> None:
         height, width = 24 + max(chart.height for chart in row), (_INNER + _GAP) / len(row) - _GAP
-        if self._top + height > _TALLEST - _FOOT:
+        if self._top + height > self._room:
             self.left_out += [chart.title for chart in row]
             return
         for index, chart in enumerate(row):
@@ -86,7 +90,8 @@ class _Sheet:
 
     def paragraph(self, text: str, size: int, colour: str = INK, *, bold: bool = False, most_lines: int = 3) -> None:
         letters = int(_INNER / (size * (0.66 if bold else 0.56)))
-        for line in textwrap.wrap(formats.label(text, letters * most_lines - 20 * (most_lines - 1)), letters):
+        whole = formats.label(text, 2 * letters * most_lines)
+        for line in textwrap.wrap(whole, letters, max_lines=most_lines, placeholder=" …", break_on_hyphens=False):
             self._text(line, _MARGIN, 0, size, colour, bold)
             self._top += 1.4 * size
         self._top += 4
@@ -101,7 +106,8 @@ class _Sheet:
         return saved.getvalue()
 
     def _chart(self, chart: Chart, x: float, top: float, width: float) -> None:
-        self._text(formats.label(chart.title, int(width / 10)), x, 0, 15, bold=True)
+        title = formats.label(chart.title, 130)
+        self._text(title, x, 0, min(15, 15 * width / (1.16 * canvas.text_width(title, 15) or 1)), bold=True)
         self._strokes.append(lambda figure: canvas.place(figure, chart, x, top, width))
 
     def _text(self, text: str, x: float, down: float, size: float, colour: str = INK, bold: bool = False) -> None:

@@ -3,15 +3,43 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
-from fastcore.candles import symbol_key
+import numpy as np
+
+from fastcore.candles import CandleView, Series, symbol_key
+from fastcore.checks import Floats
 from fastcore.errors import CodedError
+from mcp_app.reports.charts import finite
 from mcp_app.reports.document import Block, Finding, KeyFigure
-from mcp_app.reports.trading import History, Prices
+from mcp_app.reports.trading import History
+from mcp_app.research.analysis.holding import held_growth, traded_series
+from mcp_app.research.planning import Planner
 from mcp_app.research.runs import Run
-from mcp_app.tools.app import App
-from mcp_app.workspace.results import SavedResult
+from mcp_app.research.track_records import KINDS, Period, TrackRecord, track_record
+from mcp_app.workspace.ledger import Ledger
+from mcp_app.workspace.looks import Looks
+from mcp_app.workspace.notes import Notes
+from mcp_app.workspace.results import Results, SavedResult
+
+_NO_CANDLES = "A traded symbol has no cached candles now, so buy and hold and the regimes are left out."
+
+
+@dataclass(frozen=True)
+class Archive:
+    """The parts of a workspace that reports read, and the folder that they are written to."""
+
+    results: Results
+    planner: Planner
+    ledger: Ledger
+    looks: Looks
+    notes: Notes
+    folder: Path
+
+    @property
+    def candles(self) -> CandleView:
+        return self.planner.candles
 
 
 @dataclass(frozen=True)
@@ -27,9 +55,10 @@ class Body:
 
 @dataclass
 class Source:
-    app: App
+    archive: Archive
     result: SavedResult
     warnings: list[str] = field(default_factory=list)  # about what could not be read
+    _held: dict[float, Floats | None] = field(default_factory=dict)  # by the first time, since each reads every candle
 
     @property
     def summary(self) -> dict[str, Any]:
@@ -40,26 +69,27 @@ class Source:
         return self.result.subject.inputs.get("recipe")
 
     def section(self, name: str, default: Any = None) -> Any:
-        results = self.app.results
+        results = self.archive.results
         return results.section(self.result, name) if name in results.sections(self.result) else default
 
     def related(self, result_id: str | None) -> "Source | None":
         """Another result, unless it has been pruned or sealed."""
         try:
-            return Source(self.app, self.app.results.get(result_id)) if result_id else None
+            return Source(self.archive, self.archive.results.get(result_id)) if result_id else None
         except CodedError:
             return None
 
     @cached_property
     def members(self) -> dict[str, "Source"]:
         """A batch's runs, by name."""
-        return {row["name"]: run for row in self.section("results", ()) if (run := self.related(row["result_id"]))}
+        rows = self.section("results") if self.result.kind == "backtest_batch" else ()
+        return {row["name"]: run for row in rows if (run := self.related(row["result_id"]))}
 
     @cached_property
     def run(self) -> Run | None:
         """The run, planned again from today's candles."""
         try:
-            run = self.app.planner.replay(self.recipe) if self.recipe else None
+            run = self.archive.planner.replay(self.recipe) if self.recipe else None
         except CodedError as error:
             self.warnings.append(f"This run could not be repeated today. {error.message}")
             return None
@@ -67,29 +97,33 @@ class Source:
             self.warnings.append("The candles have changed since this run. Prices and buy and hold show today's.")
         return run
 
-    @cached_property
-    def prices(self) -> dict[str, Prices]:
-        """Every traded symbol's prices over the result's own dates, or nothing if one has no candles."""
-        about, view, found = self.result.subject, self.app.candles, {}
-        recipe = about.inputs["recipe"]
-        for route in recipe["routes"]:
-            symbol, dates = route["symbol"], (about.start_ms, about.end_ms)
-            try:
-                series = view.find(
-                    about.exchange, symbol, recipe["settings"]["exchange_type"], route["timeframe"], *dates
-                )
-                candles = view.read(series, *dates)
-            except CodedError:
-                candles = None
-            if candles is None or not len(candles):
-                self.warnings.append(f"{symbol} has no cached candles now, so prices and buy and hold are left out.")
-                return {}
-            found[symbol] = Prices.of(candles, series.minutes)
-        return found
+    @property
+    def traded(self) -> list[tuple[Series, str]]:
+        """Each traded symbol's series and timeframe, or nothing if one is no longer cached."""
+        try:
+            return list(traded_series(self.archive.candles, self.result.subject))
+        except CodedError:
+            return []
 
-    def history(self, prefix: str = "", split_ms: float | None = None) -> History:
-        times, equity = (self.section(prefix + name) for name in ("equity_times", "equity_curve"))
-        return History.of(times, equity, self.prices, split_ms)
+    def record(self, period: Period | None = None) -> TrackRecord:
+        return track_record(self.archive.results, self.result, period)
+
+    def held(self, times: Floats) -> Floats | None:
+        """The growth of buy and hold, from 1."""
+        if times[0] not in self._held:
+            self._held[times[0]] = held = held_growth(self.archive.candles, self.result.subject, times)
+            self.warnings += [_NO_CANDLES] * (held is None)
+        return self._held[times[0]]
+
+    def history(self, record: TrackRecord | None = None, split_ms: float | None = None) -> History:
+        """Of ``record``, or else of this result: its track record, or the one curve that it keeps."""
+        if record or self.result.kind in KINDS:
+            record = record or self.record()
+            times, equity, net = record.times, record.equity, record.after_costs.equity if record.after_costs else None
+        else:
+            times, equity, net = np.array(self.section("equity_times"), float), self.section("equity_curve"), None
+        held = self.held(times)
+        return History(times, finite(equity), None if held is None else held * equity[0], split_ms, net)
 
     @cached_property
     def trials(self) -> dict[str, int] | None:
@@ -97,12 +131,14 @@ class Source:
         runs = [self, *self.members.values()]
         if not (nodes := [node for run in runs for node in run.result.subject.inputs.get("nodes", ())]):
             return None
-        return self.app.ledger.counts_of(nodes, [symbol_key(name) for name in self.result.subject.symbol.split(",")])
+        return self.archive.ledger.counts_of(
+            nodes, [symbol_key(name) for name in self.result.subject.symbol.split(",")]
+        )
 
     @cached_property
     def verdict(self) -> SavedResult | None:
         """This result if it is a verdict, or else the newest verdict on it."""
         if self.result.kind == "verdict":
             return self.result
-        verdicts = self.app.results.newest(kind="verdict")
+        verdicts = self.archive.results.newest(kind="verdict")
         return next((one for one in verdicts if one.summary["judged_result_id"] == self.result.id), None)

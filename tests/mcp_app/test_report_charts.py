@@ -10,7 +10,8 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from fastcore.times import DAY_MS, date_ms
 from mcp_app.reports import canvas, charts, formats
 from mcp_app.reports.landscape import best_in_cells, landscape_charts
-from mcp_app.reports.trading import History, Prices, drawdown_of, history_charts, monthly_returns
+from mcp_app.reports.trading import History, drawdown_of, history_charts, monthly_returns
+from mcp_app.research.analysis.holding import growth
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning", "error::DeprecationWarning")
 
@@ -53,11 +54,11 @@ def test_drawdown_counts_the_starting_balance_as_a_peak():
 
 def test_buy_and_hold_uses_only_daily_bars_that_have_closed():
     candles = np.array([[START + day * DAY_MS, 10 + day, 11 + day, 0, 0, 0] for day in range(3)], float)
-    assert Prices.of(candles, 1440).growth(START + DAY_MS * np.arange(4.0)).tolist() == [1, 1.1, 1.2, 1.3]
+    assert growth(candles, 1440, START + DAY_MS * np.arange(4.0)).tolist() == [1, 1.1, 1.2, 1.3]
 
 
 def test_a_testing_account_compounds_onto_the_training_one():
-    training, testing = History.of([0, 1], [100, 150], {}), History.of([5, 6], [100, 90], {})
+    training, testing = History(*np.array([[0, 1], [100, 150]])), History(*np.array([[5, 6], [100, 90]]))
     joined = training.then(testing)
     assert (joined.equity.tolist(), joined.split_ms) == ([100, 150, 150, 135], 5)
 
@@ -105,6 +106,23 @@ def test_long_names_options_and_undefined_values_fit(width):
         charts.lines("", {name: walk(30, seed=seed) for seed, name in enumerate(names)}),
     ]
     assert [layout_faults(chart, width) for chart in drawn] == [[]] * 6
+
+
+@pytest.mark.parametrize("width", [340, 490])
+@pytest.mark.parametrize(
+    ("name", "count", "title"),
+    [
+        ("RENDER-USDT", 32, "Sharpe"),
+        ("RENDER-USDT", 64, "Sharpe (the best 35 of 64)"),
+        ("1000SHIB-USDT, slow trend, 4h", 32, "Sharpe (the best 16 of 32)"),
+    ],
+)
+def test_a_ranking_cuts_no_name_and_says_what_it_leaves_out(name, count, title, width):
+    chart = charts.ranking("Sharpe", [(f"{name} {index}", 2 - index / 10) for index in range(count)])
+    with canvas.drawing(width, chart.height) as figure:
+        canvas.place(figure, chart, 0, 0, width)
+        texts = [one.get_text() for one in (*figure.axes[0].get_yticklabels(), *figure.axes[0].texts)]
+    assert chart.title == title and f"{name} 15" in texts and layout_faults(chart, width) == []
 
 
 def test_an_undefined_figure_is_a_dash_and_a_small_risk_is_not_zero():

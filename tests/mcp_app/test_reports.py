@@ -16,10 +16,12 @@ import pytest
 from PIL import Image
 
 from fastcore.synthetic import synthetic_minutes
+from fastcore.times import date_ms
 from mcp_app.reports.building import KINDS, document_of, render
 from mcp_app.reports.source import Source
 from mcp_app.research.demo_market import RULES
 from mcp_app.tools.app import App
+from mcp_app.tools.toolsets.reports import archive_of
 from tests.support.browser import NARROW, WIDE, visit
 from tests.support.clients import COMMAND, configure, environment, memory_client, stdio_client
 
@@ -53,8 +55,20 @@ class {LONG_NAME}(Strategy):
 """
 # What each page must say, beyond its kind.
 EXPECTED = {
-    "backtest": ["Equity", "Drawdown", "Monthly returns", "Trades on SYN-USD", "Out of sample", "Not judged yet"],
-    "routes": ["Trades on SYNA-USD", "Trades on SYNB-USD", "Routes", "Futures, 2× cross"],
+    "backtest": [
+        "Equity",
+        "Drawdown",
+        "Monthly returns",
+        "Trades on SYN-USD",
+        "Out of sample",
+        "Not judged yet",
+        "Gross against net",
+        "Return against slippage",
+        "By regime",
+        "By year",
+        "Slippage paid",
+    ],
+    "routes": ["Trades on price", "Profit by symbol", "By symbol", "Futures, 2× cross"],
     "idle": ["No trades", "Equity", "Log (2 lines)"],
     "backtest_batch": ["Sharpe, out of sample", "Run “lost” failed", "Assumptions"],
     "optimize": ["Verdict: ", "Parameter landscape", "Sharpe by fast", "Testing return"],
@@ -115,7 +129,7 @@ def on_a_phone(pages, chromium, node_tools):
 
 
 def document(app, answer):
-    return document_of(app, app.results.get(answer["result_id"]))
+    return document_of(archive_of(app), app.results.get(answer["result_id"]))
 
 
 def figures(app, answer):
@@ -156,6 +170,22 @@ def test_pages_fit_wider_windows(pages, chromium, node_tools, width):
     assert [seen.faults for seen in visit(chromium, node_tools, tables, width)] == [[]] * len(tables)
 
 
+def test_the_price_chart_holds_the_real_candles_and_trades_and_zooms(lab, answers, pages, on_a_phone):
+    app, seen = lab[0], on_a_phone["backtest"].price_chart
+    bars = app.candles.bars(
+        app.candles.find("Synthetic", "SYN-USD"), "1h", date_ms("2024-01-11"), date_ms("2024-03-11")
+    )
+    [market] = json.loads(re.search(r'id="price-data">(.*?)</script>', pages["backtest"].read_text())[1])
+    closes = np.cumsum([row[1] for row in market["rows"]]) / 10 ** market["decimals"]
+    assert closes == pytest.approx(bars[:, 2], rel=1e-4)
+    trades = app.results.section(app.results.get(answers["backtest"]["result_id"]), "trades")
+    assert [closes[one[0]] for one in market["trades"]] == pytest.approx(
+        [one["entry_price"] for one in trades], rel=1e-4
+    )
+    assert seen["readout"].startswith(f"Trade 1: {trades[0]['type']} from {trades[0]['entry_price']:.7g}")
+    assert seen["views"] == 4, "the first view, a trade, the whole run and a turn of the wheel must all differ"
+
+
 def test_names_notes_and_logs_stay_text(on_a_phone):
     idle, batch = on_a_phone["idle"], on_a_phone["backtest_batch"]
     assert idle.title == f"Backtest: {LONG_NAME}"
@@ -163,7 +193,7 @@ def test_names_notes_and_logs_stay_text(on_a_phone):
     assert "<b>tag</b>" in idle.text and "<i>$x^$" in idle.text
     assert not {"script", "b", "i"} & {*idle.tags, *batch.tags}
     assert RUN_NAMES[0] in batch.text and RUN_NAMES[1] in batch.text
-    assert {RUN_NAMES[1], "<img src=x onerror=aler…", " _under score"} <= set(batch.chart_texts)
+    assert {RUN_NAMES[0], RUN_NAMES[1], " _under score"} <= set(batch.chart_texts)
 
 
 def test_the_policy_stops_markup_that_got_into_a_page_and_the_browser_check_notices(
@@ -182,9 +212,9 @@ def test_the_policy_stops_markup_that_got_into_a_page_and_the_browser_check_noti
 @pytest.mark.parametrize("key", EXPECTED)
 def test_a_picture_is_an_image_block_of_modest_size(lab, answers, key):
     text, image = lab[1].raw("report", result_id=answers[key]["result_id"], format="png").content
-    assert json.loads(text.text)["data"]["format"] == "png"
     assert (image.type, image.mimeType) == ("image", "image/png")
     content = base64.b64decode(image.data)
+    assert Path(json.loads(text.text)["data"]["path"]).read_bytes() == content
     picture = Image.open(io.BytesIO(content))
     assert len(content) < 200_000 and max(picture.size) <= 1568
     red, _, blue = np.array(picture.convert("RGB"), int).T
@@ -194,8 +224,8 @@ def test_a_picture_is_an_image_block_of_modest_size(lab, answers, key):
 @pytest.mark.parametrize("key", ["backtest", "routes"])
 def test_the_drawn_buy_and_hold_ends_where_the_backtest_says(lab, answers, key):
     app, answer = lab[0], answers[key]
-    history = Source(app, app.results.get(answer["result_id"])).history()
-    assert history.held_return == pytest.approx(answer["buy_and_hold"]["total_return"])
+    history = Source(archive_of(app), app.results.get(answer["result_id"])).history()
+    assert 100 * (history.held[-1] / history.held[0] - 1) == pytest.approx(answer["buy_and_hold"]["total_return"])
     assert history.equity[-1] == pytest.approx(answer["metrics"]["finishing_balance"])
 
 

@@ -26,6 +26,26 @@ async function inspect() {
   };
 }
 
+async function useChart(page) {
+  const chart = page.locator("#price-chart");
+  if (!(await chart.count())) return null;
+  const views = new Set();
+  const look = async () => {
+    await page.evaluate(() => new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done))));
+    views.add(await chart.locator("canvas").first().evaluate((canvas) => canvas.toDataURL()));
+  };
+  await look();
+  await page.click("#price-next");
+  await look();
+  const readout = await page.textContent("#price-readout");
+  await page.click("#price-all");
+  await look();
+  await chart.hover();
+  await page.mouse.wheel(0, -300);
+  await look();
+  return { views: views.size, readout };
+}
+
 const answers = [];
 try {
   for (const { url, width, screenshot } of visits) {
@@ -39,7 +59,7 @@ try {
     page.on("dialog", (dialog) => complaints.push(`dialog: ${dialog.message()}`) && dialog.dismiss());
     await page.goto(url);
     if (screenshot) await page.screenshot({ path: screenshot, fullPage: true });
-    answers.push({ ...(await page.evaluate(inspect)), requests, complaints });
+    answers.push({ ...(await page.evaluate(inspect)), price_chart: await useChart(page), requests, complaints });
     await page.close();
   }
 } finally {

@@ -21,11 +21,12 @@ class Seen:
     overflowing: list[str]  # elements whose content is wider than they are
     requests: list[str]  # for anything outside the page; each was stopped
     complaints: list[str]  # console messages, among them the policy's refusals, script errors and dialogs
+    price_chart: dict | None  # how many different ``views`` its controls gave, and its ``readout`` of the first trade
 
     @property
     def faults(self):
-        """Empty for a page that is whole, inert and as narrow as its window."""
-        active = sorted({"script", "iframe", "object", "embed", "form"} & set(self.tags))
+        """Empty for a page that is whole, as narrow as its window, and inert but for its price chart."""
+        active = sorted({"iframe", "object", "embed", "form", *["script"] * (not self.price_chart)} & set(self.tags))
         return [*self.requests, *self.complaints, *self.overflowing, *active, *["broken image"] * self.broken_images]
 
 

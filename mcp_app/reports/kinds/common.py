@@ -4,10 +4,11 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from mcp_app.reports.document import Facts, Finding, KeyFigure, Table, Tone
-from mcp_app.reports.formats import amount, change, count, known, number, percent, precise, share, tone_of, words
+from mcp_app.reports.formats import amount, change, count, number, percent, precise, share, words
 from mcp_app.reports.source import Source
+from mcp_app.workspace.models import Data
 
-Metrics = Mapping[str, Any]
+Metrics = Data | Mapping[str, Any]
 
 METRICS: dict[str, tuple[str, Callable[[Any], str]]] = {
     "net_profit_percentage": ("Return", change),
@@ -33,7 +34,7 @@ _VERDICT_TONES: dict[str, Tone] = {"supported": "good", "rejected": "bad"}
 
 
 def brief(metrics: Metrics | None) -> list[str]:
-    return [METRICS[name][1]((metrics or {}).get(name)) for name in BRIEF]
+    return [METRICS[name][1](dict(metrics or {}).get(name)) for name in BRIEF]
 
 
 def account_of(settings: Mapping[str, Any]) -> dict[str, str]:
@@ -46,7 +47,7 @@ def account_of(settings: Mapping[str, Any]) -> dict[str, str]:
 
 
 def metrics_table(periods: Mapping[str, Metrics | None], caption: str = "") -> Table | Facts:
-    columns = {name: metrics for name, metrics in periods.items() if metrics}
+    columns = {name: dict(metrics) for name, metrics in periods.items() if metrics}
     rows = [
         [title, *(show(metrics.get(name)) for metrics in columns.values())]
         for name, (title, show) in METRICS.items()
@@ -55,30 +56,6 @@ def metrics_table(periods: Mapping[str, Metrics | None], caption: str = "") -> T
     if len(columns) == 1:
         return Facts(f"Metrics, {next(iter(columns)).lower()}", [(title, value) for title, value in rows], caption)
     return Table("Metrics", ["", *columns], rows, f"{caption} A dash is undefined.")
-
-
-def run_figures(metrics: Metrics, held_return: float | None, period: str = "") -> list[KeyFigure]:
-    """Return, Sharpe, drawdown and trades. ``period`` says which part of the run they are of."""
-
-    def named(name: str) -> str:
-        return f"{period} {name}" if period else name[0].upper() + name[1:]
-
-    def note(form: str, value: Any, show: Callable[[Any], str]) -> str:
-        return form.format(show(value)) if known(value) else ""
-
-    profit, intrabar = metrics["net_profit_percentage"], metrics.get("max_drawdown_intrabar")
-    return [
-        KeyFigure(named("return"), change(profit), note("Buy and hold {}", held_return, change), tone_of(profit)),
-        KeyFigure(
-            named("Sharpe"), number(metrics["sharpe_ratio"]), note("Sortino {}", metrics["sortino_ratio"], number)
-        ),
-        KeyFigure(named("drawdown"), percent(metrics["max_drawdown"]), note("Intraday {}", intrabar, percent)),
-        KeyFigure(
-            named("trades"),
-            count(metrics["total_trades"]),
-            note("{} won", metrics["win_rate"] if metrics["total_trades"] else None, share),
-        ),
-    ]
 
 
 def trials_figure(source: Source) -> KeyFigure:
