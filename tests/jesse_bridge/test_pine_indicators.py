@@ -35,8 +35,8 @@ def plotted(name, arguments, timeframe, window):
     keep = tuple(Assign(State(f"o{n}"), Indicator(name, bound, output, timeframe)) for n, output in enumerate(outputs))
     program = Program({"before": keep}, state={step.target.name: Const(0) for step in keep})
     code = write_pine(program, name, Account(warm_up_candles=window)).code
-    values = re.findall(r"state\.o\dKept := (.*)", code)
-    return code[: code.index("// ---- The position")] + "".join(f'plot({v}, "{n}")\n' for n, v in enumerate(values))
+    values = re.findall(r"o\dKept := (.*)", code)
+    return code[: code.index("// ---- Orders")] + "".join(f'plot({v}, "{n}")\n' for n, v in enumerate(values))
 
 
 @pytest.fixture(scope="module")

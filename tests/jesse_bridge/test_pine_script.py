@@ -18,18 +18,22 @@ from fastcore.tree import (
     If,
     Indicator,
     Lag,
+    Load,
     Local,
     Param,
     Parameter,
     Program,
     Property,
+    Rank,
     Return,
     State,
+    Store,
     While,
     Window,
     apply,
 )
 from jesse_bridge.writers.pine import write_pine
+from mcp_app.research.demo_market import RULES
 from tests.support.indicators import ticked_bars
 from tests.support.pine import run_pine
 
@@ -120,6 +124,21 @@ CASES = {
         program(Assign(OUT, Window("sum", Candle("volume", "anchor"), Const(2), "anchor"))),
         lambda i: BARS[i - i % 4 - 4 : i + 1, 5].sum(),
     ),
+    "an array that grows": (
+        program(
+            Store("closes", State("n"), CLOSE),
+            Assign(OUT, Load("closes", apply("floordiv", State("n"), Const(2)))),
+            Assign(State("n"), apply("add", State("n"), ONE)),
+            n=Const(0),
+        ),
+        lambda i: CLOSES[20 + (i - 20) // 2],
+    ),
+    "a covariance": (
+        program(Assign(OUT, Window("cov", CLOSE, Const(6), other=Candle("volume")))),
+        lambda i: np.cov(CLOSES[i - 5 : i + 1], BARS[i - 5 : i + 1, 5], ddof=0)[0, 1],
+    ),
+    "a rank among no others": (program(Assign(OUT, Rank(CLOSE))), lambda i: 1),
+    "nothing equals NaN": (program(out("eq", State("unset"), np.nan), unset=Const(np.nan)), lambda i: 0),
     "options of mixed kinds": (
         program(
             Assign(OUT, Choose(apply("eq", Param("cap"), Const(None)), CLOSE, Param("cap"))),
@@ -134,14 +153,16 @@ CASES = {
 def runs(node_tools):
     scripts = [write_pine(case, name, Account(warm_up_candles=20)).code for name, (case, _) in CASES.items()]
     return dict(
-        zip(CASES, run_pine(node_tools, [f'{code}plot(state.outKept, "out")\n' for code in scripts], BARS), strict=True)
+        zip(CASES, run_pine(node_tools, [f'{code}plot(outKept, "out")\n' for code in scripts], BARS), strict=True)
     )
 
 
 @pytest.mark.parametrize("name", CASES)
 def test_pine_computes_what_python_would(name, runs):
     assert "error" not in runs[name], runs[name]
-    assert runs[name]["plots"]["out"][20:] == pytest.approx([float(CASES[name][1](i)) for i in range(20, len(BARS))])
+    assert runs[name]["plots"]["out"][20:] == pytest.approx(
+        [float(CASES[name][1](i)) for i in range(20, len(BARS))], abs=1e-6
+    )
 
 
 def test_an_authors_text_stays_text(node_tools):
@@ -155,7 +176,7 @@ def test_an_authors_text_stays_text(node_tools):
     )
     code = write_pine(case, odd, Account(warm_up_candles=0)).code
     assert "close_all()" not in re.sub(r'"(\\.|[^"\\\n])*"', "", code)
-    assert run_pine(node_tools, [f'{code}plot(state.outKept, "out")\n'], BARS)[0]["plots"]["out"][-1] == 3
+    assert run_pine(node_tools, [f'{code}plot(outKept, "out")\n'], BARS)[0]["plots"]["out"][-1] == 3
 
 
 @pytest.mark.parametrize(
@@ -184,6 +205,8 @@ def differences(**long):
     [
         ({"stop_loss": "0.9 * entry_price"}, "path inside a bar"),
         ({"price": "low", "stop_loss": "0.9 * entry_price"}, "waiting entry"),
+        ({"exit": "rank(close) > 1"}, "always 1"),
+        ({"exit": "funding_rate > 0"}, "no funding_rate"),
         ({"exit": "adx() > 30"}, "adx: TradingView starts"),
         ({"exit": "sma(250) > close"}, "can reach the 240 bars"),
         ({"exit": "sar(timeframe='4h') > close"}, "last closed bar"),
@@ -193,3 +216,28 @@ def differences(**long):
 def test_a_difference_is_listed_only_where_it_applies(rules, phrase):
     assert phrase in differences(entry="close > sma(20)", **rules)
     assert phrase not in differences(entry="close > sma(20)")
+
+
+CROSS = {"entry": "crossed_above(ema(9), ema(21))", "exit": "crossed_below(ema(9), ema(21))"}
+
+
+@pytest.mark.parametrize("rules", [RULES, {"long": CROSS}])
+def test_an_ema_cross_is_short_and_reads_all_that_it_declares(rules):
+    code = write_pine(parse_rules(rules), "Cross", Account(), with_webhook=True).code
+    assert len(code.splitlines()) < 60
+    declared = re.findall(r"(?m)^ *(?:var )?(?:float|int|bool) (\w+) =|^(\w+)\(.*=>", code)
+    assert len(declared) > 6 and all(len(re.findall(rf"\b{a or b}\b", code)) > 1 for a, b in declared)
+    assert ("strategy.short" in code, "strategy.exit" in code) == ("short" in rules,) * 2
+
+
+def test_a_test_for_none_is_na_and_no_comparison_names_na():
+    tests = [apply(name, State("x"), Const(value)) for name in ("eq", "ne", "lt") for value in (None, np.nan)]
+    code = write_pine(program(*(Assign(OUT, test) for test in tests), x=Const(1.5)), "x", Account()).code
+    assert "na(xKept)" in code and not re.search(r"(==|!=|<) (float\()?na\b", code)
+
+
+def test_rank_compares_the_chart_with_each_symbol():
+    script = write_pine(
+        parse_rules({"long": {"entry": "rank(roc(5)) < 2"}}), "x", Account(), symbols=["A-USD", "B-USD"]
+    )
+    assert script.code.count("request.security(") == script.code.count("> rocSeries ? 1 : 0") == 2

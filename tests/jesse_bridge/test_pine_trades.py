@@ -103,7 +103,7 @@ def minutes():
 @pytest.fixture(scope="module")
 def in_pine(node_tools, minutes):
     scripts = {name: exported(name).code for name in (*EXACT, *SET_EXITS_INSIDE_A_BAR)}
-    scripts["wider stop"] = scripts["bracket"].replace("- 2 * atr", "- 3 * atr")
+    scripts["wider stop"] = scripts["bracket"].replace("- 2 * vol", "- 3 * vol")
     started = [starting_at(code, minutes[WARM_UP, 0]) for code in scripts.values()]
     runs = dict(zip(scripts, run_pine(node_tools, started, hourly(minutes)[560:]), strict=True))
 

@@ -117,7 +117,6 @@ def test_pine_requests_other_symbols_and_says_how_they_differ():
     assert any("last closed bar" in difference for difference in script.differences)
 
 
-@pytest.mark.parametrize(("entry", "cause"), [("rank(close) < 3", "one symbol"), ("atr(3, of=volume) > 1", "of=")])
-def test_what_pine_cannot_say_is_named(entry, cause):
-    with pytest.raises(CodedError, match=cause):
-        write_pine(parse_rules({"long": {"entry": entry}}), "Refused", Account())
+def test_what_pine_cannot_say_is_named():
+    with pytest.raises(CodedError, match="of="):
+        write_pine(parse_rules({"long": {"entry": "atr(3, of=volume) > 1"}}), "Refused", Account())

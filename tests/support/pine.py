@@ -38,7 +38,7 @@ def hourly(minutes):
 def pine_positions(trades):
     """(entry bar, side, exit bar, quantity) of each position. Pine lists every partial fill as a trade."""
     positions = []
-    for trade in sorted(trades, key=lambda trade: (trade["entry_time"], int(trade["entry_id"].split()[1]))):
+    for trade in sorted(trades, key=lambda trade: (trade["entry_time"], int(trade["entry_id"].partition(" ")[2] or 0))):
         opened, closed = trade["entry_time"] // HOUR_MS, trade.get("exit_time", np.inf) / HOUR_MS
         last = positions[-1] if positions else None
         if last and (opened == last[0] or opened < last[2]) and (trade["size"] > 0) == (last[1] == "long"):

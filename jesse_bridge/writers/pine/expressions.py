@@ -4,7 +4,7 @@ import dataclasses
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -19,6 +19,7 @@ from jesse_bridge.writers.pine.frames import Frame, NotFormable, Series, request
 from jesse_bridge.writers.pine.indicators import Call, outputs_of
 from jesse_bridge.writers.pine.properties import property_code
 from jesse_bridge.writers.pine.sheet import MAX_EXPRESSION, Sheet, grouped, literal, no_pine_form
+from jesse_bridge.writers.pine.tidying import rewritten
 from jesse_bridge.writers.pine.values import CHOICE, Code
 
 _SOURCES = ("open", "close", "high", "low", "volume", "hl2", "hlc3", "ohlc4")
@@ -30,12 +31,21 @@ def pine_timeframe(name: str) -> str:
 
 
 class Expressions:
-    def __init__(self, program: Program, parameters: Mapping[str, Value], account: Account, sheet: Sheet) -> None:
+    def __init__(
+        self,
+        program: Program,
+        parameters: Mapping[str, Value],
+        account: Account,
+        sheet: Sheet,
+        ranked: Sequence[str] = (),
+    ) -> None:
         self.sheet = sheet
+        self._ranked = ranked
+        self.arrays: dict[str, str] = {}
         self.variables: dict[Node, Code] = {}  # parameters, state and locals
         self.timeframes: dict[str, None] = {}  # the Pine text of each higher timeframe
         self.symbols: dict[str, str] = {}  # the input that holds each other symbol's ticker
-        self.symbol_inputs: list[str] = []
+        self.inputs: list[str] = []  # beyond the parameters
         self.remembering: set[str] = set()
         self.looks_back_freely = False
         self._program = program
@@ -51,7 +61,9 @@ class Expressions:
 
     def test(self, expr: Expr) -> Code:
         match expr:
-            case tree.Apply("and" | "or" as name, operands) if stage(expr) == "run" or self._uses[expr] < 2:
+            case tree.Apply("and" | "or" as name, operands) if not _cross_of(expr) and (
+                stage(expr) == "run" or self._uses[expr] < 2
+            ):
                 return self._bounded(values.operation(name, [self.test(operand) for operand in operands]))
             case Const(value):
                 return values.constant(bool(value))
@@ -63,6 +75,8 @@ class Expressions:
             is_shared = self._uses[expr] > 1 and len(code.text) > _WORTH_A_NAME
             if stage(expr) != "run" and code.kind not in ("none", "mark") and (is_shared or expr in self._author_names):
                 code = Code(self.sheet.keep(code.text, self._author_names.get(expr, "shared"), code.kind), code.kind)
+                if expr in self._author_names:
+                    self.sheet.rename(code.text, self._author_names[expr])
             self._written[expr] = code
         return self._written[expr]
 
@@ -75,16 +89,28 @@ class Expressions:
         match expr:
             case Const(value):
                 return values.constant(value)
+            case tree.Property() if expr in self.variables:
+                return self.variables[expr]
             case tree.Param() | tree.State() | tree.Local():
                 return self.variables.get(expr, values.constant(None))
             case tree.Apply("not", (operand,)):
                 return values.negated(self.test(operand))
             case tree.Apply("bool", (operand,)):
                 return self.test(operand)
+            case tree.Apply() if cross := _cross_of(expr):
+                name, *pair = cross
+                first, second = (values.number(self.write(one)).text for one in pair)
+                return Code(self.sheet.keep(f"ta.{name}({first}, {second})", name, "bool"), "bool")
             case tree.Apply(name, operands):
                 return values.operation(name, [self.write(operand) for operand in operands])
             case tree.Choose(test, then, otherwise):
                 return values.choice(self.test(test), self.write(then), self.write(otherwise))
+            case tree.Property(_, int()):
+                raise no_pine_form("Another route's position", "A Pine strategy trades one symbol.")
+            case tree.Load(array, index):
+                return Code(f"array.get({self.array(array)}, {values.whole(self.write(index))})")
+            case Candle("funding_rate", _, back):
+                return self._earlier(self._funding_rate(), back)
             case tree.Property(name):
                 return property_code(name, self._account, self.sheet)
             case tree.OrderValue(kind, "count"):
@@ -97,16 +123,42 @@ class Expressions:
                 return self._market(expr)
             case tree.OnSymbol(of, symbol):
                 return self._on_symbol(of, symbol)
-            case tree.Rank():
-                remedy = "A Pine strategy trades one symbol, so it has no others to rank. Run a rotation in Jesse."
-                raise no_pine_form("rank()", remedy)
+            case tree.Rank(of):
+                return self._rank(of)
         raise no_pine_form(type(expr).__name__, "Rewrite that part of the strategy.")
+
+    def array(self, name: str) -> str:
+        """The Pine array that holds one of the tree's."""
+        if name not in self.arrays:
+            self.arrays[name] = self.sheet.name(name, "Array")
+            self.sheet.note("A list that the strategy keeps is a Pine array, which holds at most 100,000 values.")
+        return self.arrays[name]
+
+    def _funding_rate(self) -> Code:
+        line = 'float fundingSource = input.source(close, "Funding rate, in percent")'
+        self.inputs += [line] * (line not in self.inputs)
+        self.sheet.note(
+            "Pine has no funding_rate. Add an indicator that plots the last rate paid, in percent, and choose it in "
+            "the Funding rate input. Until then the rate is na, and a comparison with it is false."
+        )
+        return Code(self.sheet.keep("fundingSource == close ? na : fundingSource / 100", "funding_rate"))
+
+    def _rank(self, expr: Expr) -> Code:
+        own = self.sheet.keep(values.number(self.write(expr)).text, "ranked")
+        ahead = [f"({self._on_symbol(expr, symbol).text} > {own} ? 1 : 0)" for symbol in self._ranked]
+        self.sheet.note(
+            "rank() counts the symbols in the inputs that are ahead of the chart's, so ties share a place. The script "
+            "trades only the chart's symbol, from an account of its own: add it to a chart of each."
+            if ahead
+            else "rank() is always 1, as in a backtest of one symbol. Export with symbols to rank it among them."
+        )
+        return Code(self.sheet.keep(f"na({own}) ? na : {' + '.join(['1', *ahead])}", "rank"))
 
     def _on_symbol(self, expr: Expr, symbol: str) -> Code:
         ticker = symbol.replace("-", "") if re.fullmatch(r"[^-]+-[^-]{3,}", symbol) else symbol
         if symbol not in self.symbols:
             name = self.symbols[symbol] = self.sheet.name(symbol.lower(), "Input")
-            self.symbol_inputs.append(f"string {name} = input.symbol({literal(ticker)}, {literal(symbol)})")
+            self.inputs.append(f"string {name} = input.symbol({literal(ticker)}, {literal(symbol)})")
             self.sheet.note(f"{symbol} is read from TradingView's {ticker}. Choose its exchange in the inputs.")
         frames = {node.timeframe for node in walk(expr) if isinstance(node, Candle | Indicator | Window)}
         if frames != {None} and len(frames) > 1:
@@ -196,6 +248,10 @@ class Expressions:
     def _window(self, node: Window, frame: Frame) -> Series:
         series, length = self._series(node.of, frame), values.whole(self.write(node.length))
         steps = {"max": frame.highest, "min": frame.lowest, "sum": frame.total, "mean": frame.sma, "std": frame.stdev}
+        if node.other is not None:
+            other = self._series(node.other, frame)
+            means = (frame.sma(one, length) for one in (Series.of("{} * {}", series, other), series, other))
+            return Series.of("{} - {} * {}", *means)
         if node.function in steps:
             return steps[node.function](series, length)
         start = {"median": "ta.median(", "argmax": "placeOfHighest(", "argmin": "placeOfHighest(-"}[node.function]
@@ -265,16 +321,19 @@ class Expressions:
         return pick(numbers)
 
 
-def rewritten(root: Any, change: Callable[[Node], Node | None]) -> Any:
-    """Replace the nodes for which ``change`` gives another, visiting each shared node once."""
-    done: dict[Node, Node] = {}
+def _cross_of(expr: Expr) -> tuple[str, Expr, Expr] | None:
+    """Return the name and the operands of Pine's own function, if the expression is a cross on the chart's bars."""
 
-    def visit(node: Node) -> Node:
-        if node not in done:
-            done[node] = change(node) or tree.map_children(node, visit)
-        return done[node]
+    def is_before(earlier: Expr, now: Expr) -> bool:
+        if isinstance(now, Candle | Indicator) and not now.timeframe and now.back is Const(0):
+            return earlier in (Lag(now, Const(1)), dataclasses.replace(now, back=Const(1)))
+        return earlier is Lag(now, Const(1)) or (earlier is now and stage(now) == "constant")
 
-    return visit(root) if isinstance(root, Node) else tree.map_children(root, visit)
+    match expr:
+        case tree.Apply("and", (tree.Apply(test, now), tree.Apply(earlier_test, earlier))) if stage(expr) == "market":
+            name = {("gt", "le"): "crossover", ("lt", "ge"): "crossunder"}.get((test, earlier_test))
+            return (name, now[0], now[1]) if name and all(map(is_before, earlier, now)) else None
+    return None
 
 
 def _on_own_bars(expr: Expr) -> Any:

@@ -80,11 +80,15 @@ _ROUGH = {
 }
 
 
+def note_if_rough(name: str, sheet: Sheet) -> None:
+    if name in _ROUGH:
+        sheet.note(_ROUGH[name])
+
+
 def property_code(name: str, account: Account, sheet: Sheet) -> Code:
     if name == "exchange_type":
         return constant(account.exchange_type)
-    if name in _ROUGH:
-        sheet.note(_ROUGH[name])
+    note_if_rough(name, sheet)
     for kind, texts in _TEXTS.items():
         if name in texts:
             text = _ON_SPOT[name] if account.exchange_type == "spot" and name in _ON_SPOT else texts[name]

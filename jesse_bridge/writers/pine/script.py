@@ -1,10 +1,10 @@
 """Puts a whole script together, and says where TradingView will differ from Jesse."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, reduce
-from importlib.resources import files
+from typing import Any
 
 import jinja2
 
@@ -12,13 +12,19 @@ from fastcore import tree
 from fastcore.market import Account
 from fastcore.times import TIMEFRAMES
 from fastcore.tree import Parameter, Program, Value, walk
-from jesse_bridge.writers.pine import values
+from jesse_bridge.writers.pine import direct, values
 from jesse_bridge.writers.pine.expressions import Expressions, pine_timeframe
-from jesse_bridge.writers.pine.hooks import PRICE, Hooks, at_fill_price, function_name
-from jesse_bridge.writers.pine.sheet import IDENTIFIER, Sheet, literal, no_pine_form
+from jesse_bridge.writers.pine.hooks import Hooks, at_fill_price, function_name
+from jesse_bridge.writers.pine.properties import note_if_rough
+from jesse_bridge.writers.pine.sheet import IDENTIFIER, TEXT, Sheet, literal, no_pine_form
+from jesse_bridge.writers.pine.tidying import PRICE, tidied
 from jesse_bridge.writers.pine.values import Code
 
 _MAX_REQUESTS = 40
+_OPTIONAL = (
+    "FEE_RATE", "LEVERAGE", "orderPrice", "orderQty", "orderKind", "orderStyle", "increases", "reductions", "trades",
+    "lastTradeIndex", "index",
+)  # fmt: skip
 _WEBHOOK = (
     '{"ticker": "{{ticker}}", "exchange": "{{exchange}}", "action": "{{strategy.order.action}}", '
     '"contracts": {{strategy.order.contracts}}, "price": {{strategy.order.price}}, '
@@ -48,54 +54,106 @@ def write_pine(
     account: Account,
     parameters: Mapping[str, Value] | None = None,
     with_webhook: bool = False,
+    symbols: Sequence[str] = (),
 ) -> PineScript:
-    """``parameters`` become the inputs' defaults. A construct with no Pine form raises ``invalid_strategy``."""
+    """Return a strategy's script. A construct with no Pine form raises ``invalid_strategy``.
+
+    Parameters
+    ----------
+    program, title, account
+        The strategy, its name on the chart, and the settings that it was tested with.
+    parameters
+        The inputs' defaults, where they are not the program's.
+    with_webhook
+        Whether fills send a JSON message.
+    symbols
+        Those among which ``rank`` places the chart's.
+
+    Examples
+    --------
+    >>> from fastcore.rules import parse_rules
+    >>> program = parse_rules({"long": {"entry": "crossed_above(sma(9), sma(21))", "exit": "sma(9) < sma(21)"}})
+    >>> "ta.crossover(smaSeries, smaSeries2)" in write_pine(program, "Cross", Account()).code
+    True
+    """
     try:
-        return _write(program, title, account, {**program.defaults, **(parameters or {})}, with_webhook)
+        chosen = {**program.defaults, **(parameters or {})}
+        return _write(tidied(program, account.warm_up_candles), title, account, chosen, with_webhook, symbols)
     except RecursionError:
         raise no_pine_form("Logic nested this deeply", "Shorten its loop, or use a slice's max, min or mean.") from None
 
 
 def _write(
-    program: Program, title: str, account: Account, chosen: Mapping[str, Value], with_webhook: bool
+    program: Program,
+    title: str,
+    account: Account,
+    chosen: Mapping[str, Value],
+    with_webhook: bool,
+    symbols: Sequence[str],
 ) -> PineScript:
     orders, sheet = _orders_of(program), Sheet()
-    program = at_fill_price(program)
-    expressions = Expressions(program, chosen, account, sheet)
+    sections = direct.sections_of(program, account.exchange_type)
+    written = sections or at_fill_price(program)
+    expressions = Expressions(written, chosen, account, sheet, symbols)
     inputs = [line for p in program.parameters for line in _input(p, chosen[p.name], expressions)]
-    hooks = Hooks(program, expressions)
-    functions = [hooks.function(name) for name in tree.HOOKS if name in program.hooks]
-    state = hooks.state()
-    series = sheet.lines_for("\n".join([*functions, *(first for _, _, first in state), *expressions.timeframes]))
+    parts: dict[str, Any]
+    if sections:
+        expressions.variables |= direct.variables()
+        parts = {"direct": (lines := direct.body(sections, Hooks(sections, expressions), with_webhook))}
+        for node in walk(sections):
+            if isinstance(node, tree.Property):
+                note_if_rough(node.name, sheet)
+    else:
+        parts = _book_parts(written, Hooks(written, expressions, "state."), orders)
+        lines = [*parts["functions"], *(first for _, _, first in parts["state"])]
+    series = sheet.lines_for("\n".join([*lines, *expressions.timeframes]))
     if (requests := sum("request.security(" in line for line in series)) > _MAX_REQUESTS:
         remedy = f"TradingView allows {_MAX_REQUESTS}, so read fewer bars or indicators there."
         raise no_pine_form(f"Reading {requests} values from higher timeframes and other symbols", remedy)
     code = _template().render(
+        parts,
         title=literal(title),
         account=account,
         fee=f"{account.fee:.12f}".rstrip("0").ljust(3, "0"),
         fee_percent=f"{account.fee * 100:.10f}".rstrip("0").rstrip("."),
         webhook=with_webhook and _WEBHOOK,
-        inputs=[*inputs, *expressions.symbol_inputs],
+        inputs=[*inputs, *expressions.inputs],
         series=series,
-        state=state,
-        functions=functions,
-        call={name: f"{function_name(name)}()" for name in program.hooks},
-        orders=orders,
+        arrays=expressions.arrays.values(),
         timeframes=list(expressions.timeframes),
         looks_back_freely=expressions.looks_back_freely,
-        keeps_trades=any(re.search(r"\b(last|open)Trade\.", function) for function in functions),
         seconds={name: 60 * minutes for name, minutes in TIMEFRAMES.items()},
         anchors={60 * TIMEFRAMES[name]: pine_timeframe(anchor) for name, anchor in tree.ANCHOR_TIMEFRAMES.items()},
     )
-    differences = _differences(program, account, orders, expressions, with_webhook)
-    return PineScript(_without_unused_functions(code), (*differences, *sheet.differences))
+    code = sheet.finished(_without_unread_values(_without_unused_functions(code)))
+    differences = _differences(program, account, orders, expressions, with_webhook, bool(sections), "FEE_RATE" in code)
+    return PineScript(code, (*differences, *sheet.differences))
+
+
+def _book_parts(program: Program, hooks: Hooks, orders: _Orders) -> dict[str, Any]:
+    """What the template needs to write the order book."""
+    unasked = () if orders.has_waiting_entries else ("should_cancel_entry",)
+    names = [name for name in tree.HOOKS if name in program.hooks and name not in unasked]
+    functions = [hooks.function(name) for name in names]
+    return {
+        "direct": None,
+        "functions": functions,
+        "state": hooks.state(),
+        "call": {name: f"{function_name(name)}()" for name in names},
+        "orders": orders,
+        "sides": [side for side in ("long", "short") if f"go_{side}" in names],
+        "facts": re.findall(r"\bbook\.(\w+)", "\n".join(functions)),
+        "keeps_trades": any(re.search(r"\b(last|open)Trade\.", function) for function in functions),
+    }
 
 
 @cache
 def _template() -> jinja2.Template:
-    text = files(__package__).joinpath("strategy.pine.jinja").read_text()
-    return jinja2.Template(text, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined)
+    loader = jinja2.PackageLoader(__package__, ".")
+    environment = jinja2.Environment(
+        loader=loader, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
+    )
+    return environment.get_template("strategy.pine.jinja")
 
 
 def _without_unused_functions(code: str) -> str:
@@ -103,12 +161,21 @@ def _without_unused_functions(code: str) -> str:
     needed: set[str] = set()
     kept = []
     for paragraph in reversed(re.split(r"\n{2,}", code.strip())):
-        statements = re.sub(r'"(\\.|[^"\\])*"|//.*', "", paragraph).strip()
+        statements = re.sub(TEXT, "", paragraph).strip()
         defined = re.match(r"(\w+)\(.*\) =>", statements)
         if not defined or defined[1] in needed:
             kept.append(paragraph)
             needed.update(IDENTIFIER.findall(statements))
     return "\n\n".join(reversed(kept)) + "\n"
+
+
+def _without_unread_values(code: str) -> str:
+    """Drop the lines that declare and keep up a constant, or a fact of the order book, that nothing reads."""
+    for name in _OPTIONAL:
+        without = re.sub(rf"(?m)^ *(\w+ {name}( = .*)?|book\.{name} [:+]= .*)\n", "", code)
+        if not re.search(rf"\b{name}\b", re.sub(TEXT, "", without)):
+            code = without
+    return code
 
 
 def _input(parameter: Parameter, default: Value, expressions: Expressions) -> list[str]:
@@ -172,7 +239,13 @@ def _orders_of(program: Program) -> _Orders:
 
 
 def _differences(
-    program: Program, account: Account, orders: _Orders, expressions: Expressions, with_webhook: bool
+    program: Program,
+    account: Account,
+    orders: _Orders,
+    expressions: Expressions,
+    with_webhook: bool,
+    is_direct: bool,
+    sizes_by_fee: bool,
 ) -> list[str]:
     fill_hooks = [name for name in program.hooks if name in tree.FILL_HOOKS and name != "on_cancel"]
     late_hooks = [
@@ -184,7 +257,9 @@ def _differences(
         "and compares numbers to nine decimals. A position still open at the end is not closed.": True,
         "Margin is not enforced: Jesse stops a run on an order that the account cannot pay for, and liquidates "
         "isolated positions; this script does neither.": True,
-        "The fee is written twice, as commission_value and as FEE_RATE for sizing. Change both.": True,
+        "The fee is written twice, as commission_value and as FEE_RATE for sizing. Change both.": sizes_by_fee,
+        "A stop or target that the price has already passed exits at once. Jesse exits at once within 0.015% of the "
+        "price, and waits for a level further on the wrong side.": is_direct and orders.has_exits,
         "On spot, Jesse takes a purchase's fee from the coins bought, and TradingView from the cash.": (
             account.exchange_type == "spot"
         ),

@@ -8,6 +8,7 @@ from fastcore.errors import CodedError
 from fastcore.tree import Value
 
 IDENTIFIER = re.compile(r"(?<![\w.])[A-Za-z_]\w*")
+TEXT = r'"(?:\\.|[^"\\])*"|//.*'  # a string or a comment
 _ATOM = re.compile(r"[\w.]+")
 MAX_EXPRESSION = 12_000
 
@@ -40,20 +41,25 @@ def grouped(text: str) -> str:
     return text
 
 
+def _stem(wanted: str, suffix: str) -> str:
+    first, *rest = re.findall("[A-Za-z0-9]+", wanted[:40]) or ["x"]
+    return ("x" if first[0].isdigit() else "") + first + "".join(word.capitalize() for word in rest) + suffix
+
+
 class Sheet:
     def __init__(self) -> None:
         self.differences: dict[str, None] = {}
         self._taken: set[str] = set()
         self._names: dict[str, str] = {}
         self._lines: dict[str, str] = {}
+        self._renamed: dict[str, str] = {}
 
     def note(self, difference: str) -> None:
         self.differences[difference] = None
 
     def name(self, wanted: str, suffix: str) -> str:
         """A fresh identifier. The suffix keeps it clear of Pine's words and of the script's own."""
-        first, *rest = re.findall("[A-Za-z0-9]+", wanted[:40]) or ["x"]
-        stem = ("x" if first[0].isdigit() else "") + first + "".join(word.capitalize() for word in rest) + suffix
+        stem = _stem(wanted, suffix)
         name = next(
             name for n in range(1, len(self._taken) + 2) if (name := f"{stem}{n if n > 1 else ''}") not in self._taken
         )
@@ -75,6 +81,14 @@ class Sheet:
             self._names[text] = ", ".join(names)
             self._lines.update(dict.fromkeys(names, f"[{self._names[text]}] = {text}"))
         return self._names[text].split(", ")
+
+    def rename(self, name: str, wanted: str) -> None:
+        """Have ``finished`` give a series its author's name, which is known only once it has been written."""
+        if name in self._lines and name not in self._renamed and not name.startswith(_stem(wanted, "Series")):
+            self._renamed[name] = self.name(wanted, "Series")
+
+    def finished(self, code: str) -> str:
+        return re.sub(f"{TEXT}|{IDENTIFIER.pattern}", lambda found: self._renamed.get(found[0], found[0]), code)
 
     def lines_for(self, code: str) -> list[str]:
         """The global lines that ``code`` needs, in order."""

@@ -1,5 +1,6 @@
 """Typed Pine expressions. Python mixes None, booleans and numbers freely, and Pine does not."""
 
+import math
 import re
 from dataclasses import dataclass
 from typing import Literal
@@ -83,10 +84,15 @@ def truth(code: Code) -> Code:
 
 
 def negated(code: Code) -> Code:
+    if code.text in ("true", "false"):
+        return constant(code.text == "false")
     return code.opposite or Code(f"not {code.at(ATOM)}", "bool", UNARY, code)
 
 
 def equal(left: Code, right: Code) -> Code:
+    kinds = {left.kind, right.kind}
+    if kinds == {"mark", "none"} or constant(math.nan) in (left, right):
+        return constant(False)
     if "mark" in (left.kind, right.kind):
         kind = joined(left.kind, right.kind)
         left, right = converted(left, kind), converted(right, kind)
@@ -147,6 +153,8 @@ def operation(name: str, operands: list[Code]) -> Code:
             return Code(f"{left.at(binding)} {name} {right.at(binding)}", "bool", binding)
         return choice(truth(left), right, left) if name == "and" else choice(truth(left), left, right)
     operands = [number(operand) for operand in operands]
+    if name in ("lt", "le", "gt", "ge") and {"na", "float(na)"} & {operand.text for operand in operands}:
+        return constant(False)  # Pine refuses a comparison with a bare na
     kind: Kind = "int" if all(operand.kind == "int" for operand in operands) and name != "div" else "float"
     if name in _INFIX:
         sign, binding = _INFIX[name]

@@ -37,7 +37,14 @@ def export_pine(args: PineArguments, strategies: StrategyFiles, default_fee: flo
         warm_up_candles=args.warm_up_candles,
     )
     parameters = _parameters(compilation.program, args.hyperparameters or {})
-    script = write_pine(compilation.program, strategy.name or "Jesse strategy", account, parameters, args.with_webhook)
+    script = write_pine(
+        compilation.program,
+        strategy.name or "Jesse strategy",
+        account,
+        parameters,
+        args.with_webhook,
+        args.symbols or (),
+    )
     answer = PineResult(code=script.code, differences=list(script.differences), hyperparameters=parameters)
     if (size := len(json.dumps(answer.given()))) > _MAX_BYTES:
         raise LimitExceeded(

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from mcp_app.research.arguments import StrategyText
+from mcp_app.research.arguments import StrategyText, Symbol
 from mcp_app.workspace.models import Arguments, Result
 
 
@@ -19,6 +19,7 @@ class PineArguments(Arguments):
     )
     leverage: int = Field(1, ge=1, le=125, description="Multiplies the margin; futures only")
     warm_up_candles: int = Field(240, ge=0, le=5000, description="Bars that indicators see, as given to backtest")
+    symbols: list[Symbol] | None = Field(None, max_length=40, description="The symbols that rank() in rules compares")
 
 
 class PineResult(Result):
