@@ -1,6 +1,7 @@
 """What the writer does with each kind of node, run in PineTS where it can be."""
 
 import re
+from dataclasses import replace
 from functools import reduce
 
 import numpy as np
@@ -10,6 +11,7 @@ from fastcore.errors import CodedError
 from fastcore.market import Account
 from fastcore.rules import parse_rules
 from fastcore.tree import (
+    DAILY_BALANCES,
     Assign,
     Break,
     Candle,
@@ -185,6 +187,7 @@ def test_an_authors_text_stays_text(node_tools):
         (Assign(OUT, Indicator("fisher", output="signal")), "indicator fisher has no Pine form"),
         (Assign(OUT, Indicator("ma", (("matype", Const(20)),))), "matype=20 has no Pine form"),
         (Assign(OUT, Property("liquidation_price")), "liquidation_price has no Pine form"),
+        (Assign(OUT, Load(DAILY_BALANCES, ONE)), "daily_balances or metrics has no Pine form"),
         (If(UP, tuple(Assign(OUT, Candle("low", "4h", Const(n))) for n in range(1, 42))), "41 values from higher"),
         (Assign(OUT, reduce(lambda x, _: apply("add", x, OUT), range(2000), OUT)), "nested this deeply"),
         (If(UP, (Assign(OUT, Const("up")),), (Assign(OUT, ONE),)), "sometimes text"),
@@ -194,6 +197,16 @@ def test_an_authors_text_stays_text(node_tools):
 def test_a_construct_without_a_pine_form_is_named(statement, message):
     with pytest.raises(CodedError, match=message):
         write_pine(program(statement), "x", Account())
+
+
+def test_a_leverage_other_than_the_accounts_is_refused():
+    with pytest.raises(CodedError, match="own leverage has no Pine form"):
+        write_pine(replace(program(Assign(OUT, ONE)), leverage=Const(5)), "x", Account())
+
+
+def test_funding_is_an_input_and_a_stated_difference():
+    script = write_pine(program(Assign(OUT, Candle("funding_rate"))), "x", Account())
+    assert "input.source(" in script.code and "no funding_rate" in " ".join(script.differences)
 
 
 def differences(**long):
@@ -206,7 +219,7 @@ def differences(**long):
         ({"stop_loss": "0.9 * entry_price"}, "path inside a bar"),
         ({"price": "low", "stop_loss": "0.9 * entry_price"}, "waiting entry"),
         ({"exit": "rank(close) > 1"}, "always 1"),
-        ({"exit": "funding_rate > 0"}, "no funding_rate"),
+        ({"exit": "close(symbol='ETH-USD') > 1"}, "TradingView's ETHUSD"),
         ({"exit": "adx() > 30"}, "adx: TradingView starts"),
         ({"exit": "sma(250) > close"}, "can reach the 240 bars"),
         ({"exit": "sar(timeframe='4h') > close"}, "last closed bar"),

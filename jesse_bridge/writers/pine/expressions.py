@@ -107,6 +107,8 @@ class Expressions:
                 return values.choice(self.test(test), self.write(then), self.write(otherwise))
             case tree.Property(_, int()):
                 raise no_pine_form("Another route's position", "A Pine strategy trades one symbol.")
+            case tree.Load(tree.DAILY_BALANCES) | tree.Property("days" | "annualization"):
+                raise no_pine_form("Reading daily_balances or metrics", "Keep what you need of them in self.vars.")
             case tree.Load(array, index):
                 return Code(f"array.get({self.array(array)}, {values.whole(self.write(index))})")
             case Candle("funding_rate", _, back):
