@@ -34,6 +34,10 @@ class CandleView:
         self._parts = parts
         self.cutoff_ms = cutoff_ms
 
+    def until(self, cutoff_ms: int) -> "CandleView":
+        """Return a view that also hides what closed after ``cutoff_ms``."""
+        return CandleView(self._parts, cutoff_ms if self.cutoff_ms is None else min(cutoff_ms, self.cutoff_ms))
+
     def series(self, exchange: str | None = None, symbol: str | None = None) -> list[Series]:
         """List the cached series. A brand, such as ``Binance``, stands for all of its markets."""
         found = (

@@ -47,6 +47,7 @@ from fastcore.tree import (
     Rank,
     Return,
     SetOrders,
+    Signal,
     State,
     Store,
     While,
@@ -225,7 +226,7 @@ class Assembly:
                 self._look_back(target, expr)
             case OnSymbol(Lag() as lag, symbol):
                 self._look_back(target, lag, symbol)
-            case OnSymbol() | Rank():
+            case OnSymbol() | Rank() | Signal():
                 raise not_compilable("a value of another symbol depends on the state of the run")
             case Property(name, route):
                 self.routes_read.add(route or 0)
@@ -328,7 +329,7 @@ def _is_shared(expr: Expr) -> bool:
 
 
 def _is_leaf(expr: Expr) -> bool:
-    return isinstance(expr, Candle | Indicator | Window | Lag | OnSymbol | Rank) and stage(expr) != "run"
+    return isinstance(expr, Candle | Indicator | Window | Lag | OnSymbol | Rank | Signal) and stage(expr) != "run"
 
 
 def _is_slow(expr: Expr) -> bool:

@@ -36,6 +36,7 @@ from fastcore.tree import (
     OnSymbol,
     Param,
     Rank,
+    Signal,
     Value,
     Window,
     constant_value,
@@ -45,6 +46,7 @@ from fastcore.tree import (
 )
 
 ColumnProvider = Callable[..., Mapping[str, Floats]]  # called like fastcore.indicators.indicator_columns
+SignalProvider = Callable[[str, str], Floats]  # from a symbol and a ``Signal``'s key
 Values = Mapping[str, Value]
 Column = tuple[bytes, Floats]  # a span as the kernels read it, and the array that it points into
 
@@ -78,9 +80,10 @@ class Columns:
         timeframes: Sequence[str],
         window: int,
         provider: ColumnProvider,
+        signals: SignalProvider | None,
     ) -> None:
         self._schedule, self._routes, self._timeframes = schedule, routes, timeframes
-        self._window, self._provider = window, provider
+        self._window, self._provider, self._signals = window, provider, signals
         self.markets = {one.symbol: MarketCandles(one) for one in steps}
         self._rows = {market.symbol: market for market in markets or ()}
         self._minutes: dict[str, MarketCandles] = {}
@@ -111,6 +114,13 @@ class Columns:
             raise CodedError("execution_failed", "An indicator's column does not have one value for each bar.")
         address, size = span_of(column)
         return struct.pack("qq", address - 8 * back, size), column
+
+    def at_closes(self, route: int, expr: Expr, values: Values) -> tuple[Floats, int]:
+        """Return an expression's value as each of a route's bars closes, and the place of the first traded bar."""
+        symbol, timeframe = self._routes[route]
+        market = self.markets[symbol]
+        column = self._at(expr, self._closings(market, timeframe, timeframe), values)
+        return column, int(market.bar_of_step(timeframe)[market.timeline.warm])
 
     def inside_bars(self, route: int, exprs: Sequence[Expr], requests: Floats, values: Values) -> list[Floats]:
         """Return each expression's values at the moments that a route's hooks have asked about."""
@@ -190,6 +200,8 @@ class Columns:
                 return np.where(chosen, self._at(then, moments, values), self._at(otherwise, moments, values))
             case OnSymbol(inner, symbol):
                 return self._on_market(inner, self._market(symbol), moments, values)
+            case Signal(key) if self._signals and moments.closing == moments.route_timeframe:
+                return self._signals(moments.market.steps.symbol, constant_value(key, values))
             case Rank():
                 return self._rank(expr, moments, values)
             case _ if _is_finer(expr, moments):

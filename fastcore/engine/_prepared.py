@@ -11,13 +11,14 @@ from numpy.typing import ArrayLike
 from fastcore.checks import Floats, Ints
 from fastcore.costs import Costs, Repricer
 from fastcore.engine._blank import BlankRun, priced_run, timed_run
-from fastcore.engine._columns import ColumnProvider, Columns
+from fastcore.engine._columns import ColumnProvider, Columns, SignalProvider, Values
 from fastcore.engine._state import UNSET
 from fastcore.engine._steps import Schedule, Steps, cut_markets, is_resampling_nb, rearrange_nb
 from fastcore.errors import InvalidInput, LimitExceeded
 from fastcore.indicators import indicator_columns
 from fastcore.market import TIME, Account, Market
 from fastcore.times import MINUTE_MS, TIMEFRAMES, timeframe_name
+from fastcore.tree import Expr
 
 MAX_ROUTES = 1_000
 
@@ -107,6 +108,7 @@ class PreparedMarket:
     _steps: tuple[Steps, ...]
     routes: tuple[tuple[str, str], ...] = ()  # symbol and timeframe
     _equity_route: int | None = None
+    _signals: SignalProvider | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         # What is cached holds addresses, which mean nothing in another process.
@@ -172,6 +174,14 @@ class PreparedMarket:
         vars(resampled).update(_timed_run=self._timed_run, _traded=self._traded)
         return resampled
 
+    def evaluate(self, expr: Expr, values: Values | None = None) -> list[tuple[Floats, int]]:
+        """Return, for each route, a market expression as each bar closes, and how many of those are warm-up."""
+        return [self._columns.at_closes(route, expr, values or {}) for route in range(len(self.routes))]
+
+    def afresh(self, signals: SignalProvider | None = None) -> "PreparedMarket":
+        """Return the same market with an empty cache, and with what answers its programs' ``Signal`` nodes."""
+        return dataclasses.replace(self, _signals=signals)
+
     def _repricer(self, costs: Costs) -> Repricer:
         """Return what charges ``costs`` to runs here. The last is kept, since a search asks for it with each batch."""
         kept = vars(self).get("_last_repricer")
@@ -193,7 +203,7 @@ class PreparedMarket:
 
     @cached_property
     def _columns(self) -> Columns:
-        settings = self.routes, self._timeframes, self.account.warm_up_candles, self._provider
+        settings = self.routes, self._timeframes, self.account.warm_up_candles, self._provider, self._signals
         return Columns(self._schedule, self._steps, self._market, *settings)
 
     @cached_property

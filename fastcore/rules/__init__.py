@@ -2,7 +2,7 @@
 
 from fastcore.rules._constraints import Constraints, parse_constraints
 from fastcore.rules._doubts import rule_warnings
-from fastcore.rules._lowering import parse_rules
+from fastcore.rules._lowering import parse_expression, parse_rules
 from fastcore.rules._portfolio import NEAR_PRICE, Allotment, share_wallet
 
 __all__ = [
@@ -10,6 +10,7 @@ __all__ = [
     "Allotment",
     "Constraints",
     "parse_constraints",
+    "parse_expression",
     "parse_rules",
     "rule_warnings",
     "share_wallet",

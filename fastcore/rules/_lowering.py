@@ -7,7 +7,7 @@ from typing import Any
 
 from fastcore.rules._constraints import parse_constraints
 from fastcore.rules._document import check_name, read_document, read_parameter
-from fastcore.rules._expressions import ExpressionReader
+from fastcore.rules._expressions import ExpressionReader, Kind
 from fastcore.rules._portfolio import equal_share, scaled_to_wallet
 from fastcore.rules._vocabulary import BUILT_IN, POSITION_NAMES
 from fastcore.tree import (
@@ -87,6 +87,17 @@ def parse_rules(rules: Mapping[str, Any] | str, max_positions: int | None = None
     state: dict[str, Expr] = {node.name: Const(0) for node in nodes if isinstance(node, State)}
     constraints = parse_constraints(document.get("constraints", ()), parameters.values())
     return Program(hooks, tuple(parameters.values()), state, reader.names, constraints.texts)
+
+
+def parse_expression(text: str, rules: Mapping[str, Any] | None = None, kind: Kind | None = None) -> Expr:
+    """Return the tree of one expression, which may use the names of ``rules``, and must be of ``kind`` if given.
+
+    >>> stage(parse_expression("close > sma(50)"))
+    'market'
+    """
+    declared, definitions = ((rules or {}).get(section) or {} for section in ("parameters", "indicators"))
+    parameters = {name: read_parameter(name, spec) for name, spec in declared.items()}
+    return ExpressionReader(parameters, definitions).read("expression", text, kind, {})
 
 
 def _hooks(sides: list[_Side]) -> dict[str, Block]:

@@ -24,6 +24,7 @@ from fastcore.tree._nodes import (
     Param,
     Program,
     Rank,
+    Signal,
     Value,
     Window,
 )
@@ -113,7 +114,7 @@ def stage(expr: Node) -> Stage:
     """
     if expr not in _STAGES:
         below = {stage(child) for child in children(expr)}
-        reads_market = isinstance(expr, Candle | Indicator | Window | Lag | OnSymbol | Rank)
+        reads_market = isinstance(expr, Candle | Indicator | Window | Lag | OnSymbol | Rank | Signal)
         if "run" in below or not (reads_market or isinstance(expr, Const | Param | Apply | Choose)):
             _STAGES[expr] = "run"
         else:

@@ -131,6 +131,13 @@ class Rank(Node):
 
 
 @dataclass(frozen=True, eq=False)
+class Signal(Node):
+    """A column over the route's bars that the market's owner supplies, by a constant key. It has no source text."""
+
+    key: Expr
+
+
+@dataclass(frozen=True, eq=False)
 class Property(Node):
     """A fact of the account, the position or the run: a key of ``PROPERTIES``."""
 
@@ -252,8 +259,8 @@ class Fail(Node):
 
 
 Expr = (
-    Const | Param | Candle | Indicator | Window | Lag | OnSymbol | Rank | Property | OrderValue | Local | State
-    | Load | Apply | Choose
+    Const | Param | Candle | Indicator | Window | Lag | OnSymbol | Rank | Signal | Property | OrderValue | Local
+    | State | Load | Apply | Choose
 )  # fmt: skip
 Statement = Assign | Store | If | While | Break | Return | SetOrders | Liquidate | Fail
 Block = tuple[Statement, ...]
