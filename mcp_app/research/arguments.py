@@ -29,7 +29,8 @@ StrategyText = Annotated[str, BeforeValidator(_as_text)]  # rules may arrive as 
 class LongArguments(Arguments):
     """Makes the call a job, which answers with its id if it outlasts the wait."""
 
-    wait_seconds: float = Field(45, ge=0, le=3600, description="After this, answers a job_id for job_get")
+    wait_seconds: float = Field(45, ge=0, le=3600, description="Past this, it answers a job_id")
+    detail: Literal["full", "brief"] | None = Field(None, description="brief: a sentence and key figures")
 
 
 class RandomArguments(Arguments):
@@ -79,25 +80,32 @@ class CostArguments(Arguments):
     maker_fee: float | None = Field(None, ge=-0.01, le=0.1)
 
 
-class RunArguments(Arguments):
-    """What to run, on which market and with which account."""
+class MarketArguments(Arguments):
+    """Which market to run on, and with which account."""
 
-    strategy: StrategyText | None = Field(None, description="A saved name, or Python or rules text")
     symbol: Symbol | None = Field(None, description="Such as BTC-USDT")
     symbols: Symbols | None = Field(None, description="In place of symbol: trade each from one wallet")
     max_positions: int | None = Field(None, ge=1, le=MAX_SYMBOLS, description="Of symbols, held at once")
-    timeframe: Timeframe | None = Field(None, description="1m 5m 15m 1h 4h 1D 1W…")
+    timeframe: Timeframe | None = Field(None, description="Such as 5m, 1h, 1D")
     exchange: Exchange | None = Field(None, description="Default: the one cached")
     starting_balance: float = Field(10_000, gt=0, le=10**12, description="In quote currency")
     fee: float | None = Field(None, ge=0, le=0.1, description="Per fill; 0.001 is 0.1%")
     costs: CostArguments | None = Field(None, description="For `net`; searches then rank by it")
     exchange_type: Literal["futures", "spot"] = Field("futures", description="Spot cannot short")
-    leverage: int = Field(1, ge=1, le=125, description="Futures only. Raises available_margin, not sizes")
+    leverage: int = Field(1, ge=1, le=125, description="Futures only; raises margin, not sizes")
     leverage_mode: Literal["cross", "isolated"] = Field("cross", description="Only isolated liquidates")
     hyperparameters: dict[str, Any] | None = Field(None, description="Values by name; may be partial")
-    warm_up_candles: int = Field(240, ge=0, le=20_000, description="Bars before the start; the indicator window")
+    warm_up_candles: int = Field(240, ge=0, le=20_000, description="Prior bars; the indicator window")
     data_routes: list[DataRoute] | None = Field(None, max_length=50, description="Other bars to read")
+
+
+class _StrategyArguments(Arguments):
+    strategy: StrategyText | None = Field(None, description="A saved name, or Python or rules text")
     routes: list[TradingRoute] | None = Field(None, max_length=50, description="In place of strategy and symbol")
+
+
+class RunArguments(MarketArguments, _StrategyArguments):
+    """What to run, on which market and with which account."""
 
 
 class DateArguments(Arguments):

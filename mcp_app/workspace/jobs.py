@@ -142,7 +142,7 @@ class Jobs:
     def _status_of(self, job: Job) -> str:
         if job.answer is None:
             return "running"
-        if job.answer.envelope["ok"]:
+        if job.answer.envelope["ok"] and job.answer.envelope["data"].get("stopped") != "cancelled":
             return "done"
         if job.progress.cancelled:
             return "interrupted" if self._closing.is_set() else "cancelled"
@@ -154,7 +154,8 @@ class Jobs:
             if not self._alive.is_locked:
                 self._alive.acquire()
             status = self._status_of(job)
-            result = to_json(job.answer.envelope) if job.answer and status in ("done", "failed") else None
+            envelope = job.answer and job.answer.envelope  # a cancelled search may answer with what it had
+            result = to_json(envelope) if envelope and (envelope["ok"] or status == "failed") else None
             progress = to_json(job.describe_progress())
             created_ms = int(job.created * 1000)
             db.execute(

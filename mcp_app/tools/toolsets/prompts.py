@@ -4,13 +4,13 @@ import re
 
 from pydantic import Field
 
-from mcp_app.research.arguments import StrategyText
+from mcp_app.research.arguments import StrategyText, Symbol
 from mcp_app.research.journal.models import LoopArguments
 from mcp_app.tools.call import Call
 from mcp_app.tools.envelope import success
 from mcp_app.tools.registry import prompt
 from mcp_app.workspace.encoding import to_json
-from mcp_app.workspace.models import Arguments
+from mcp_app.workspace.models import Arguments, Timeframe
 
 
 def _quoted(text: str, language: str = "") -> str:
@@ -42,6 +42,32 @@ End with:
 - advice on deployment that follows the verdict. If it is not `supported`, say plainly not to trade it yet."""
 
 
+class DiscoveryArguments(Arguments):
+    symbol: Symbol = Field(description="The market to search, such as BTC-USDT")
+    timeframe: Timeframe = Field("1h", description="The bars to trade on")
+
+
+@prompt("search", like="discover")
+def discover_strategy(call: Call, args: DiscoveryArguments) -> str:
+    """Go from a market to a judged strategy, or to an honest "nothing found"."""
+    return f"""\
+Find out whether simple rules have an edge on this market:
+{_quoted(to_json(args.model_dump()), "json")}
+
+1. See which dates are cached with candles_available, and import more if you can: three years to train on and one to
+   test are good. See with status whether earlier work has used them.
+2. Split them now, the last quarter or more for testing. Do not query, backtest or plot the testing dates.
+3. Call discover once, with the fee that the user really pays. Name a leading market in data_routes if there is one.
+4. Read `conclusion` first. If nothing is supported, say so and stop: another seed on the same testing dates is
+   counted, and only raises the bar.
+5. For a supported finalist: save its `rules` with strategy_write, then call strategy_audit, monte_carlo_candles and
+   report on its result_id. Do not tune it on the testing dates.
+6. Record the dates used and the outcome with journal_note.
+
+End with each finalist's sentence, its net figures in training and testing, its verdict and the number of strategies
+tried. For one that is supported, give the command that paper-trades it: jesse-mcp desk add NAME --from RESULT_ID."""
+
+
 class PerformanceArguments(Arguments):
     backtest_result: StrategyText = Field(max_length=100_000, description="A result_id, or a result as JSON")
 
@@ -63,7 +89,7 @@ Review this backtest.
 
 {first_step} Then write, quoting its numbers:
 1. A summary: what it earned, and how in sample and out of sample differ.
-2. Risks: drawdown, tail losses, losing streaks, and what Jesse leaves out (slippage, funding).
+2. Risks: drawdown, tail losses, losing streaks, and how much of the profit `net` keeps after costs.
 3. Trade patterns: longs against shorts, holding times, dependence on a few trades.
 4. Specific improvements, each as a hypothesis that one run can test.
 5. The comparison with buy-and-hold, in return and in drawdown."""

@@ -1,0 +1,1 @@
+"""``discover``: a search over strategies, and one test of its few finalists."""
