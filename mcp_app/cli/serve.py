@@ -52,13 +52,18 @@ def serve(
 
     @cache
     def warm_up() -> None:
-        """Jesse takes seconds to load, so start it while the agent reads its first answer."""
+        """Load Jesse, and compile the kernels after an install, while the agent reads its first answer."""
 
-        def start_workers() -> None:
-            with contextlib.suppress(Exception):  # the call that needs a worker reports the cause
-                app.executor.warm_up()
+        def start() -> None:
+            from fastcore.precompile import start_compiling
 
-        threading.Thread(target=start_workers, daemon=True).start()
+            with contextlib.suppress(Exception):  # the call that needs a worker or a kernel reports the cause
+                if not desk:
+                    app.executor.warm_up()
+                if settings.precompile and (compiling := start_compiling()):
+                    compiling.wait()
+
+        threading.Thread(target=start, daemon=True).start()
 
     def stop(*_: object) -> None:
         app.close()
@@ -66,7 +71,7 @@ def serve(
 
     signal.signal(signal.SIGTERM, stop)
     signal.signal(signal.SIGINT, stop)
-    server = build_server(dispatcher, None if desk else warm_up)
+    server = build_server(dispatcher, warm_up)
     if transport is Transport.http:
         from mcp_app.server.http import check_address, serve_http
 

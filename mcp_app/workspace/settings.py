@@ -112,6 +112,8 @@ class Settings(BaseSettings):
     safety: Safety = Safety()
     http: HttpSettings = HttpSettings()
     permissions: list[str] | None = None
+    detail: Literal["full", "brief"] = "full"
+    precompile: bool = True
     notify_url: SecretStr | None = None
     ray_address: str | None = None
     endpoints: dict[str, str] = {}
