@@ -149,7 +149,7 @@ def lost_writes(app, acknowledged):
 
 def soak(workspace, calls):
     with contextlib.closing(App(workspace)) as app:
-        demo_market.add_demo_market(app, days=30)
+        demo_market.add_demo_market(app.store, days=30)
         app.strategies.write("DemoTrend", app.strategies.from_rules(demo_market.RULES))
         day = pl.DataFrame(synthetic_minutes("2024-01-01", 1), ["timestamp", "open", "close", "high", "low", "volume"])
         day.cast({"timestamp": pl.Int64}).write_parquet(workspace / "day.parquet")

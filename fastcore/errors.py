@@ -1,7 +1,8 @@
 """Errors that carry a stable code, so that callers can branch on the cause."""
 
+import re
 from collections.abc import Iterable
-from difflib import get_close_matches
+from difflib import SequenceMatcher, get_close_matches
 from typing import Any
 
 __all__ = ["Cancelled", "CodedError", "InvalidInput", "LimitExceeded", "NotFound", "did_you_mean"]
@@ -41,7 +42,22 @@ class Cancelled(CodedError):
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
-    """Return a sentence naming the nearest choice, with a leading space, or nothing if none is near."""
-    by_lower = {choice.lower(): choice for choice in choices}
-    nearest = get_close_matches(word[:200].lower(), by_lower, n=1, cutoff=0.55)
+    """Return a sentence naming a choice that ``word`` misspells or shortens, with a leading space, or nothing.
+
+    >>> did_you_mean("sharp", ["sharpe", "calmar"]), did_you_mean("momentum", ["mean_reversion", "monday"])
+    (" Did you mean 'sharpe'?", '')
+    """
+    by_lower, word = {choice.lower(): choice for choice in choices}, word[:200].lower()
+    # A shared ending, such as a quote currency, makes unrelated names look alike.
+    stem, _, ending = word.rpartition("-")
+    near = [
+        one for one in by_lower if not (stem and one.endswith(f"-{ending}")) or _is_near(stem, one[: -len(ending) - 1])
+    ]
+    nearest = get_close_matches(word, [one for one in near if _is_near(word, one)], n=1, cutoff=0)
     return f" Did you mean '{by_lower[nearest[0]]}'?" if nearest else ""
+
+
+def _is_near(word: str, choice: str) -> bool:
+    shorter, longer = sorted((word, choice), key=len)
+    is_part = len(shorter) >= 3 and (longer.startswith(shorter) or shorter in re.split(r"[-_ ]", longer))
+    return is_part or sorted(word) == sorted(choice) or SequenceMatcher(None, word, choice).ratio() >= 0.75

@@ -28,7 +28,7 @@ def run_demo(app: App, output: Path) -> None:
     _step("A synthetic market")
     _say("These candles are made up, with a planted trend and a planted pair. They say nothing about real markets.")
     _say("The first run also compiles the kernels, which takes up to a minute.")
-    add_demo_market(app, days=366)
+    add_demo_market(app.store, days=366)
     if not (app.strategies.exists(STRATEGY) and app.strategies.read(STRATEGY).rules == RULES):
         run_tool(app, "strategy_write", name=STRATEGY, rules=RULES)
 

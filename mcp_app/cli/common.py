@@ -50,6 +50,10 @@ def answer_of(app: App, tool: str, arguments: Any) -> Answer:
 
 def run_tool(app: App, tool: str, /, **arguments: Any) -> dict[str, Any]:
     """Return a tool's data, or raise its error. Arguments that are ``None`` count as not given."""
+    from mcp_app.tools.inventory import inventory
+
+    if any(known.name == tool and known.is_job for known in inventory().tools):
+        arguments["detail"] = "full"  # the tables need it, whatever the setting
     envelope = answer_of(app, tool, arguments).envelope
     if error := envelope["error"]:
         raise CodedError(error["code"], error["message"])

@@ -1,7 +1,7 @@
 """The demo's made-up market and its bundled strategy."""
 
+from fastcore.candles import CandleStore
 from fastcore.synthetic import synthetic_minutes, synthetic_pair
-from mcp_app.tools.app import App
 
 EXCHANGE = "Synthetic"
 FIRST_DAY = "2024-01-01"
@@ -19,9 +19,9 @@ RULES = {
 }
 
 
-def add_demo_market(app: App, days: int = 182) -> None:
+def add_demo_market(store: CandleStore, days: int = 182) -> None:
     """Store SYN-USD, which has a planted trend, and the planted pair SYNA-USD and SYNB-USD."""
     first, second = synthetic_pair(FIRST_DAY, days, seed=2)
     markets = {"SYN-USD": synthetic_minutes(FIRST_DAY, days, seed=1, trend=0.8), "SYNA-USD": first, "SYNB-USD": second}
     for symbol, rows in markets.items():
-        app.store.add(EXCHANGE, symbol, "1m", rows)
+        store.add(EXCHANGE, symbol, "1m", rows)

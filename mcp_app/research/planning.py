@@ -11,7 +11,7 @@ from fastcore.times import DAY_MS, date_ms, iso_date
 from jesse_bridge.execution.jobs import BacktestJob, Route
 from jesse_bridge.execution.symbols import jesse_symbols
 from jesse_bridge.strategies import Strategy, StrategyFiles
-from jesse_bridge.writers.portfolio_source import write_portfolio_source
+from jesse_bridge.strategies.portfolio_source import write_portfolio_source
 from mcp_app.research.arguments import RunArguments, TradingRoute
 from mcp_app.research.cost_terms import resolve_costs
 from mcp_app.research.portfolios import Portfolio, find_members, require_common_dates, require_one_quote

@@ -21,26 +21,32 @@ from mcp_app.workspace.failures import error_fields
 
 _RESEARCH = """\
 Quant research on the Jesse trading framework: search in compiled code, confirm in Jesse, count every attempt.
-Workflow:
-1. status, then candles_available. candles_import fetches or reads what is missing.
-2. strategy_write, with JSON rules or a Jesse Python class (get_indicators lists indicators). Declare hyperparameters. \
-Mend any compile_blockers: compiled searches are about 1,000 times faster.
-3. backtest. Read out_of_sample, buy_and_hold and warnings before the headline figures.
-4. optimize or walk_forward, then apply_optimization. Or iteration_start and iteration_step, to edit by hypothesis.
-5. Stress it: monte_carlo_trades, monte_carlo_candles, strategy_audit, edge_test.
-6. verdict before you recommend anything. Every trial is counted against the strategy's family and market, so more \
-searching raises the bar. use_holdout works once a family: keep it for last.
-7. report for a page or an image; generate_pinescript for TradingView.
+1. status: what is cached, and what was tried and judged before. candles_import fetches or reads what is missing.
+2. Keep the latest dates unseen. Explore with candles_query(end_date=...): dates that a query has read cannot \
+support a strategy written after it.
+3. Get a strategy. Either discover searches rules, then tests and judges a few; or strategy_write takes JSON rules or \
+a Jesse Python class (get_indicators lists indicators). Mend any compile_blockers: compiled searches are about 1,000 \
+times faster.
+4. backtest on a symbol, or on symbols from one wallet; screen runs it on each of many. Read warnings, net (after \
+slippage and funding), out_of_sample and buy_and_hold before Jesse's metrics.
+5. optimize or walk_forward, with costs={} to rank by net, then apply_optimization. Or iteration_start and \
+iteration_step, to edit by hypothesis.
+6. Stress it: monte_carlo_trades, monte_carlo_candles, strategy_audit, edge_test.
+7. verdict before you recommend anything. Every trial is counted, so more searching raises the bar, and "nothing \
+found" is a good answer. use_holdout works once a family: keep it for last.
+8. report for a page or an image; journal_note for tomorrow; generate_pinescript for TradingView. To paper-trade, the \
+user runs: jesse-mcp desk add NAME --from RESULT_ID.
 Pairs: pairs_scan, pairs_analysis, create_pairs_strategy, then backtest its routes_config.
-Every answer is {ok, data, error}, and an error names the next step. Dates are UTC, YYYY-MM-DD, and end_date is \
-included. Returns and drawdowns are percent; win rates are fractions. A long call may answer with a job_id: pass it to \
-job_get. Results are saved: page them with result_get. Jesse charges no slippage or funding."""
+Every answer is {ok, data, error}, and an error names the next step. detail="brief" shortens one. Dates are UTC, \
+YYYY-MM-DD, and end_date is included. Returns and drawdowns are percent; win rates are fractions. A long call may \
+answer with a job_id: pass it to job_get. Results are saved: page them with result_get."""
 
 _DESK = """\
 A paper-trading desk. No real money moves, and nothing after the desk's clock can be seen.
 At each step: get_status, look at prices (get_price, candles_query) and news (search_news), act or not, then \
-next_step, until it answers finished. buy and sell fill at the current bar's open. Give each order a request_id, so \
-that sending it again cannot fill twice. Every answer is {ok, data, error}. Do not retry a permission_denied."""
+next_step, until it answers finished; its bars and until move further. buy and sell fill at the current bar's open. \
+Give each order a request_id, so that sending it again cannot fill twice. Every answer is {ok, data, error}. \
+Do not retry a permission_denied."""
 
 _RESOURCE_NOT_FOUND = -32002
 _METHODS = {kind.model_fields["method"].default for kind in get_args(types.ClientRequestType)}

@@ -15,11 +15,14 @@ from pydantic import ValidationError
 from fastcore.errors import CodedError, InvalidInput, LimitExceeded, NotFound, did_you_mean
 from fastcore.progress import Progress
 from fastcore.spreading import using_cluster
+from mcp_app.research.arguments import LongArguments
 from mcp_app.tools import envelope
 from mcp_app.tools.app import App
+from mcp_app.tools.briefs import brief
 from mcp_app.tools.call import Call
 from mcp_app.tools.envelope import Answer
-from mcp_app.tools.registry import DESK, TOOLSETS, Entry, Prompt, Resource, Tool, inventory
+from mcp_app.tools.inventory import inventory
+from mcp_app.tools.registry import DESK, TOOLSETS, Entry, Prompt, Resource, Tool
 from mcp_app.workspace.encoding import MAX_BYTES, plain
 from mcp_app.workspace.failures import invalid_arguments
 from mcp_app.workspace.models import Arguments, Result
@@ -125,7 +128,10 @@ class Dispatcher:
     def _answer(self, tool: Tool, args: Arguments, progress: Progress) -> Answer:
         try:
             # The server's own tools wrap answers that were already cut to size.
-            return envelope.success(self._run(tool, args, progress), MAX_BYTES + 900 * (tool.toolset == "server"))
+            answer = envelope.success(self._run(tool, args, progress), MAX_BYTES + 900 * (tool.toolset == "server"))
+            if isinstance(args, LongArguments) and (args.detail or self.app.settings.detail) == "brief":
+                return Answer(answer.envelope | {"data": brief(tool.name, answer.envelope["data"])})
+            return answer
         except BaseException as error:  # a Rust panic is no Exception
             return envelope.failure(error)
 

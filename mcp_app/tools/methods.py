@@ -5,7 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 from fastcore.errors import InvalidInput
-from mcp_app.tools.registry import DESK, Tool, inventory
+from mcp_app.tools.inventory import inventory
+from mcp_app.tools.registry import DESK, Tool
 from mcp_app.workspace.models import Result
 
 

@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from mcp_app.research.results.models import Overview
 from mcp_app.workspace.models import Arguments, Data, Result
 
 
@@ -44,6 +45,7 @@ class Status(Result):
     isolation: dict[str, Any] | None
     holdout_start: str | None
     cached: Cached
+    research: Overview | None  # also None without the permission for results_list
     jobs: list[JobState] | None
     next_step: str
 

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from mcp_app.research.arguments import RunArguments, SearchArguments
-from mcp_app.tools.registry import DESK, TOOLSETS, Entry, Tool, inventory
+from mcp_app.tools.inventory import inventory
+from mcp_app.tools.registry import DESK, TOOLSETS, Entry, Tool
 from mcp_app.tools.schemas import input_schema
 from mcp_app.workspace.models import Arguments
 

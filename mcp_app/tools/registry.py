@@ -1,17 +1,14 @@
-"""The one inventory of tools, resources and prompts. It feeds the server, the CLI and the tool reference."""
+"""The decorators that make a function a tool, a resource or a prompt."""
 
-import importlib
 import inspect
-import pkgutil
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any, TypeVar, get_type_hints
 from urllib.parse import unquote
 
 from mcp_app.research.arguments import LongArguments
-from mcp_app.tools import toolsets as tool_modules
 from mcp_app.tools.schemas import input_schema, output_schema
 from mcp_app.workspace.models import Arguments, Result
 
@@ -87,7 +84,7 @@ class Inventory:
     prompts: list[Prompt] = field(default_factory=list)
 
 
-_INVENTORY = Inventory()
+REGISTERED = Inventory()  # whole once ``inventory`` has imported the toolsets
 
 
 def tool(
@@ -96,7 +93,7 @@ def tool(
     """Register ``body(call, args) -> Result``. A tool that saves anything, even a trial, is not read-only."""
 
     def register(body: F) -> F:
-        _INVENTORY.tools.append(Tool(name or body.__name__, toolset, body, read_only, open_world, destructive))
+        REGISTERED.tools.append(Tool(name or body.__name__, toolset, body, read_only, open_world, destructive))
         return body
 
     return register
@@ -106,7 +103,7 @@ def resource(uri: str, toolset: str, *, like: str) -> Callable[[F], F]:
     """Register ``body(call, **uri_parts) -> Result``."""
 
     def register(body: F) -> F:
-        _INVENTORY.resources.append(Resource(uri, toolset, body, like))
+        REGISTERED.resources.append(Resource(uri, toolset, body, like))
         return body
 
     return register
@@ -116,16 +113,7 @@ def prompt(toolset: str, *, like: str) -> Callable[[F], F]:
     """Register ``body(call, args) -> str``."""
 
     def register(body: F) -> F:
-        _INVENTORY.prompts.append(Prompt(body.__name__, toolset, body, like))
+        REGISTERED.prompts.append(Prompt(body.__name__, toolset, body, like))
         return body
 
     return register
-
-
-@cache
-def inventory() -> Inventory:
-    for module in pkgutil.iter_modules(tool_modules.__path__):
-        importlib.import_module(f"{tool_modules.__name__}.{module.name}")
-    _INVENTORY.tools.sort(key=lambda entry: ((*TOOLSETS, DESK).index(entry.toolset), entry.body.__module__))
-    _INVENTORY.resources.sort(key=lambda entry: ("{" in entry.name, entry.name))  # fixed URIs win over templates
-    return _INVENTORY

@@ -27,6 +27,10 @@ def input_schema(model: type[BaseModel]) -> Schema:
     schema = _argument(model)
     properties, required = schema["properties"], schema.get("required", ())
     order = sorted(properties, key=lambda name: (name not in ("strategy", *required), name in _LAST))
+    for argument in properties.values():
+        for member in argument.get("properties", {}).values():  # to save room: they are still checked
+            for word in _BOUNDS.values():
+                member.pop(word, None)
     return schema | {"properties": {name: properties[name] for name in order}, "additionalProperties": False}
 
 

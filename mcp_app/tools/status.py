@@ -7,9 +7,11 @@ from typing import Any
 
 from fastcore.errors import did_you_mean
 from fastcore.threads import available_cores
+from mcp_app.research.results.models import Overview
+from mcp_app.research.results.overview import overview
 from mcp_app.tools.app import App
 from mcp_app.tools.models import Status
-from mcp_app.tools.registry import inventory
+from mcp_app.tools.registry import REGISTERED
 from mcp_app.workspace.failures import as_coded
 
 _MOST_NAMES = 20
@@ -37,10 +39,12 @@ def describe(app: App) -> Status:
             "strategies": attempt(lambda: _first(list(app.strategies.names()))),
             "results": attempt(lambda: app.results.count()),
         },
+        "research": attempt(lambda: _research(app)),
         "jobs": attempt(lambda: app.jobs.recent(10)),
     }
     warnings += attempt(lambda: _setup_warnings(app, report["isolation"])) or []
-    return Status(**report, next_step=_next_step(report["cached"]), warnings=list(dict.fromkeys(warnings)))
+    next_step = _next_step(report["cached"], report["research"])
+    return Status(**report, next_step=next_step, warnings=list(dict.fromkeys(warnings)))
 
 
 def _damage(app: App) -> list[str]:
@@ -48,6 +52,13 @@ def _damage(app: App) -> list[str]:
     files = app.candles.damage()
     more = [f"{len(files) - 5} more files are damaged. `jesse-mcp repair` lists all."] * (len(files) > 5)
     return [*filter(None, [app.losses.warning()]), *files[:5], *more]
+
+
+def _research(app: App) -> Overview | None:
+    if not app.permits("results_list"):
+        return None
+    found = overview(app.results, app.ledger, app.notes, max(app.settings.safety.min_trades_warning, 1))
+    return found if app.permits("journal_get") else found.replace(notes=[])
 
 
 def _versions() -> dict[str, str]:
@@ -80,7 +91,7 @@ def _setup_warnings(app: App, isolation: dict[str, Any] | None) -> list[str]:
             else ("No strategy will run until the operator sets safety.allow_weak_isolation.")
         )
         warnings.append(f"Strategy code is only weakly confined on this machine. {consequence}")
-    known = {tool.name for tool in inventory().tools}
+    known = {tool.name for tool in REGISTERED.tools}
     warnings += [
         f"`permissions` names '{name}', which is no tool.{did_you_mean(name, known)}"
         for name in settings.permissions or ()
@@ -89,13 +100,17 @@ def _setup_warnings(app: App, isolation: dict[str, Any] | None) -> list[str]:
     return warnings
 
 
-def _next_step(cached: dict[str, Any]) -> str:
+def _next_step(cached: dict[str, Any], research: Overview | None) -> str:
     if None in cached.values():
         return "Mend what `warnings` lists."
     if not cached["series"]["count"]:
         return "Get candles with candles_import."
-    if not cached["strategies"]["count"]:
-        return "Write a strategy with strategy_write."
-    if not cached["results"]:
-        return "Run backtest on a strategy and a cached series."
-    return "See what was tried with exploration_status or results_list; judge a result with verdict."
+    if research and research.supported:
+        return f"Paper-trade what is supported: jesse-mcp desk add NAME --from {research.supported[0].result_id}."
+    if research and (unjudged := [one for one in research.best if not one.verdict]):
+        return f"The best results mean little until judged: call verdict on {unjudged[0].result_id}."
+    if cached["results"]:
+        return "See what was tried with exploration_status, results_list and journal_get."
+    if cached["strategies"]["count"]:
+        return "Run backtest on a strategy and a cached series, or screen it on many."
+    return "Write a strategy with strategy_write, or let discover search for one."

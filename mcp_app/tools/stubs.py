@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from mcp_app.tools.registry import DESK, Tool, inventory
+from mcp_app.tools.inventory import inventory
+from mcp_app.tools.registry import DESK, Tool
 
 _PLAIN = {"boolean": "bool", "integer": "int", "number": "float", "string": "str", "object": "Mapping[str, Any] | Data"}
 _HEAD = """\

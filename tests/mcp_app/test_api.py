@@ -8,7 +8,8 @@ import polars as pl
 import pytest
 
 from mcp_app import CodedError, open_workspace
-from mcp_app.tools.registry import DESK, inventory
+from mcp_app.tools.inventory import inventory
+from mcp_app.tools.registry import DESK
 from mcp_app.workspace.encoding import plain
 from tests.support.clients import configure
 

@@ -12,7 +12,7 @@ from fastcore.synthetic import synthetic_minutes, synthetic_pair
 from fastcore.times import date_ms
 from mcp_app.research.demo_market import RULES
 from mcp_app.tools.app import App
-from mcp_app.tools.registry import inventory
+from mcp_app.tools.inventory import inventory
 from tests.support.clients import configure, memory_client
 from tests.support.desks import desk_client
 from tests.support.exchanges import LoopbackExchange

@@ -1,6 +1,7 @@
 """What holds for every tool, and for settings and access."""
 
 import json
+import re
 import subprocess
 import sys
 import threading
@@ -13,13 +14,16 @@ from jsonschema import Draft202012Validator
 from mcp import McpError
 
 from fastcore.errors import InvalidInput
+from mcp_app.research.results import reading
+from mcp_app.research.results.models import ResultList
 from mcp_app.server.protocol import build_server
 from mcp_app.tools import envelope
 from mcp_app.tools.app import App
 from mcp_app.tools.dispatch import Dispatcher, Offer
-from mcp_app.tools.registry import inventory
+from mcp_app.tools.inventory import inventory
 from mcp_app.tools.warnings import ranked
 from mcp_app.workspace.encoding import plain, to_json
+from mcp_app.workspace.results import Results
 from tests.support.clients import COMMAND, configure, environment, memory_client
 
 
@@ -38,8 +42,18 @@ def test_a_tool_fits_what_clients_accept(tool):
     assert schema["additionalProperties"] is False
     assert not {"anyOf", "oneOf", "allOf"} & set(schema) and "$ref" not in json.dumps(schema)
     assert "exclusiveM" not in json.dumps(schema)  # Gemini refuses these
-    assert all(argument.get("description") for argument in schema["properties"].values())
+    descriptions = [argument["description"] for argument in schema["properties"].values()]
+    assert not [text for text in descriptions if re.match(r"(Included|Likewise|As above|The same)\b", text)]
+    assert len(tool.output_schema["properties"]["data"]["properties"]) > 1
     assert all("items" in node for node in nodes(schema) if node.get("type") == "array")
+
+
+def test_the_client_holds_every_answer_to_its_output_schema(client, monkeypatch):
+    """So each test that calls a tool also checks that tool's schema."""
+    monkeypatch.setattr(Results, "count", lambda *_: 0.5)
+    monkeypatch.setattr(reading, "ResultList", ResultList.model_construct)
+    with pytest.raises(RuntimeError, match="Invalid structured content"):
+        client.raw("results_list")
 
 
 def test_a_bound_that_the_schema_leaves_out_is_still_checked(client):
@@ -65,7 +79,8 @@ def test_a_grave_warning_comes_before_many_alike():
 
 
 def test_the_list_and_the_instructions_are_short(app, client):
-    assert len(client.request("list_tools").tools) < 40
+    listed = client.request("list_tools")
+    assert len(listed.tools) < 40 and len(listed.model_dump_json(exclude_none=True)) < 100_000
     assert len(build_server(Dispatcher(app)).instructions) < 2000
 
 

@@ -39,6 +39,15 @@ class ResultList(Paged):
     results: list[Listing]
 
 
+class Overview(Data):
+    trials: int  # that the ledger holds
+    verdicts: dict[str, int]  # how many results have each as their newest
+    supported: list[Listing]
+    best: list[Listing]  # by Sharpe ratio, which alone is no evidence
+    newest: list[Listing]
+    notes: list[str]  # the project's newest
+
+
 class GetArguments(Page):
     result_id: ResultId = Field(description="From any tool, or from results_list")
     section: str | None = Field(None, max_length=64, description="Such as trades, equity_curve, logs or inputs")

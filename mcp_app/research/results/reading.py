@@ -20,7 +20,7 @@ def list_results(args: ListArguments, results: Results) -> ResultList:
     if args.symbol or args.verdict or args.sort != "newest":
         found = [one for one in results.newest(args.strategy, args.kind) if _is_wanted(args, one, verdicts)]
         if args.sort != "newest":
-            found.sort(key=lambda one: -_figure(one, _METRIC_OF.get(args.sort, args.sort)))
+            found = best_first(found, args.sort)
         total, found = len(found), found[args.offset : args.offset + limit]
     else:
         total, found = (
@@ -30,6 +30,10 @@ def list_results(args: ListArguments, results: Results) -> ResultList:
     shown, _ = page_of([listing(one, verdicts) for one in found], 0, limit)
     stop = args.offset + len(shown)
     return ResultList(results=shown, total=total, offset=args.offset, next_offset=stop if stop < total else None)
+
+
+def best_first(found: list[SavedResult], objective: str) -> list[SavedResult]:
+    return sorted(found, key=lambda one: -_figure(one, _METRIC_OF.get(objective, objective)))
 
 
 def listing(result: SavedResult, verdicts: dict[str, str]) -> Listing:

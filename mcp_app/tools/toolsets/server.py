@@ -10,8 +10,9 @@ from mcp_app.workspace.models import Arguments
 
 @tool("server", read_only=True)
 def status(call: Call, args: Arguments) -> Status:
-    """Start here: versions, the workspace, how well strategy code is confined, what is cached, recent jobs, and what to
-    do next. It never fails: anything wrong is listed in `warnings`.
+    """Start here: versions, the workspace, how well strategy code is confined, what is cached, the state of the
+    research (trials, verdicts, the best and newest results, the project's notes), recent jobs, and what to do next.
+    It never fails: anything wrong is listed in `warnings`.
     """
     from mcp_app.tools.status import describe
 

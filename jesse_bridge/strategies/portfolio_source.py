@@ -5,8 +5,8 @@ import dataclasses
 from string import Template
 
 from fastcore.rules import NEAR_PRICE, Allotment, parse_rules
-from jesse_bridge.strategies import Strategy, unpack
-from jesse_bridge.strategies.text import parse_code
+from jesse_bridge.strategies.bundles import unpack
+from jesse_bridge.strategies.text import Strategy, parse_code
 from jesse_bridge.writers.rules_source import write_program
 
 _SHARING = Template('''
