@@ -20,6 +20,7 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/deptry .
 
 # The page is written even when a target is missed, and then says so.
 bench: $(VENV)/.installed-dev
@@ -27,6 +28,7 @@ bench: $(VENV)/.installed-dev
 
 docs: $(VENV)/.installed
 	$(BIN)/python -m mcp_app.tools.reference > docs/tools.md
+	$(BIN)/python -m mcp_app.tools.stubs > mcp_app/tools/methods.pyi
 
 $(BIN)/python:
 	@test -n "$(PYTHON)" || { echo "jesse-mcp needs Python 3.11 or 3.12. Name one: make PYTHON=/path/to/python3.12"; exit 1; }

@@ -9,6 +9,7 @@ import sys
 import pytest
 
 from mcp_app.tools.reference import reference
+from mcp_app.tools.stubs import stubs
 from mcp_app.workspace.settings import Settings
 from tests.support.real_data import ROOT
 
@@ -60,6 +61,7 @@ def test_the_readme_lists_every_page():
 
 def test_the_tool_reference_is_current():
     assert (ROOT / "docs" / "tools.md").read_text() == reference(), "run `make docs`"
+    assert (ROOT / "mcp_app" / "tools" / "methods.pyi").read_text() == stubs(), "run `make docs`"
 
 
 def test_every_setting_is_described():

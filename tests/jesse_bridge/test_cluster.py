@@ -74,7 +74,7 @@ def demo_app(name, **settings):
     configure(name, **settings)
     app = App(Path(name).absolute())
     app.executor.warm_up()
-    demo_market.add_demo_market(app)
+    demo_market.add_demo_market(app.store)
     app.strategies.write(demo_market.STRATEGY, app.strategies.resolve(demo_market.RULES))
     return app
 

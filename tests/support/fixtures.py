@@ -10,13 +10,14 @@ import pytest
 from mcp_app.tools.app import App
 from tests.support.clients import configure, memory_client
 from tests.support.direct_jesse import DirectJesse
-from tests.support.real_data import ROOT, real_folder
+from tests.support.real_data import ROOT, lacking, real_folder
 
 
 @pytest.fixture(scope="session", autouse=True)
 def clean_environment():
     for name in [name for name in os.environ if name.startswith("JESSE_") and not name.startswith("JESSE_MCP_TEST_")]:
         del os.environ[name]
+    os.environ["JESSE_MCP_PRECOMPILE"] = "false"  # it would outlive the test
 
 
 @pytest.fixture(scope="session")
@@ -73,7 +74,7 @@ def demo_template(tmp_path_factory, executor):
 
     folder = tmp_path_factory.mktemp("demo")
     with closing(App(folder, executor=executor)) as opened, memory_client(opened) as writer:
-        demo_market.add_demo_market(opened)
+        demo_market.add_demo_market(opened.store)
         writer.ok("strategy_write", name=demo_market.STRATEGY, rules=demo_market.RULES)
     return folder
 
@@ -94,11 +95,11 @@ def demo_client(demo_workspace, client):
 def node_tools():
     folder = ROOT / "tests" / "node"
     if not (shutil.which("node") and (folder / "node_modules").is_dir()):
-        pytest.skip("needs Node.js, and `npm ci` in tests/node")
+        lacking("Node.js, and `npm ci` in tests/node")
     return folder
 
 
 @pytest.fixture(scope="session")
 def chromium():
     found = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    return found or pytest.skip("needs Chromium on PATH")
+    return found or lacking("Chromium on PATH")

@@ -7,7 +7,7 @@ import re
 import typer.main
 
 from mcp_app.__main__ import build_cli
-from mcp_app.tools.registry import inventory
+from mcp_app.tools.inventory import inventory
 from mcp_app.workspace.settings import DeskSettings, Settings
 from tests.support.real_data import ROOT
 

@@ -5,6 +5,7 @@ from random import Random
 from unittest.mock import patch
 
 import numpy as np
+from jesse_bridge.writers.portfolio_source import write_portfolio_source
 
 from fastcore.engine import Simulator, prepare_routes
 from fastcore.errors import CodedError
@@ -36,7 +37,6 @@ from jesse_bridge.execution.jobs import BacktestJob, Route
 from jesse_bridge.execution.symbols import first_position
 from jesse_bridge.strategies import Strategy
 from jesse_bridge.writers import rules_source
-from jesse_bridge.writers.portfolio_source import write_portfolio_source
 from tests.support.differential import random_account, random_rows
 from tests.support.random_strategies import random_program, random_rules
 

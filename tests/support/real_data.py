@@ -1,4 +1,4 @@
-"""Real candles, which are not part of the project. Tests that need them skip where they are absent."""
+"""Real candles, which are not part of the project. Without them, tests that need them skip, and fail in CI."""
 
 import os
 from functools import cache
@@ -11,9 +11,13 @@ ROOT = Path(__file__).parents[2]
 FOLDER = Path(os.environ.get("JESSE_MCP_TEST_DATA") or ROOT.parent / "shared" / "data").resolve()
 
 
+def lacking(what):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+
+
 def real_folder():
     if not (FOLDER / "minute").is_dir():
-        pytest.skip("no real data: set JESSE_MCP_TEST_DATA to a folder of it")
+        lacking("real data: set JESSE_MCP_TEST_DATA to a folder of it")
     return FOLDER
 
 
