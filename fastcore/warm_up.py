@@ -31,16 +31,18 @@ _PERIODS_NEEDED = {
     **{"edcf": 3, "emd": 3, "minmax": 4},
 }
 _FIXED_BARS = {"acosc": 38, "alligator": 20, "ao": 34, "gatorosc": 9, "pma": 6}
+_MOST_BARS = 5000
 _NOT_PERIODS = ("type", "mult", "dev")
 
 
 def bars_needed(
-    program: Program, timeframe: str, most: int, parameters: Mapping[str, Value] | None = None
+    program: Program, timeframe: str, window: int, parameters: Mapping[str, Value] | None = None
 ) -> dict[str, int]:
     """Return, for each timeframe that a route reads, the closed bars before all of its values are defined.
 
-    ``timeframe`` is the route's, and no answer is above ``most``. The answer covers the ends of each parameter's
-    range as well as ``parameters``, so that all the trials of a search can start together.
+    ``timeframe`` is the route's, and ``window`` is the most bars that an indicator sees; it also stands for a look
+    back whose length only the run can tell. The answer covers the ends of each parameter's range as well as
+    ``parameters``, so that all the trials of a search can start together.
 
     >>> from fastcore.rules import parse_rules
     >>> bars_needed(parse_rules({"long": {"entry": "sma(20)[3] > ema(5, timeframe='1D')"}}), "1h", 240)
@@ -55,7 +57,7 @@ def bars_needed(
     choices = [program.defaults | dict(values) for values in ({}, parameters or {}, *extremes)]
 
     def largest(count: Expr) -> float:
-        counts = [0.0] if stage(count) == "constant" else [math.inf]
+        counts = [0.0 if stage(count) == "constant" else float(window)]
         for values in choices if stage(count) == "constant" else ():
             with suppress(CodedError, TypeError, ValueError):
                 counts.append(float(constant_value(count, values)))
@@ -74,7 +76,8 @@ def bars_needed(
                     for key, default in SIGNATURES[name].parameters.items()
                     if type(default) is int and default > 0 and not any(word in key for word in _NOT_PERIODS)
                 )
-                return max(periods * _PERIODS_NEEDED.get(name, 1), _FIXED_BARS.get(name, 2)) + largest(node.back)
+                own = max(periods * _PERIODS_NEEDED.get(name, 1), _FIXED_BARS.get(name, 2))
+                return min(own, window) + largest(node.back)
         return largest(node.back)
 
     @cache
@@ -86,7 +89,7 @@ def bars_needed(
         return {name: below.get(name, 0) + bars * TIMEFRAMES[own] / TIMEFRAMES[name] for name in (own, *below)}
 
     found = _joined([{timeframe: 0}, *(needs(statement) for block in program.hooks.values() for statement in block)])
-    return {name: math.ceil(min(max(bars, 1), most)) for name, bars in found.items()}
+    return {name: math.ceil(min(max(bars, 1), max(window, _MOST_BARS))) for name, bars in found.items()}
 
 
 def _joined(needs: list[dict[str, float]]) -> dict[str, float]:

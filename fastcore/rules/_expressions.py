@@ -15,6 +15,7 @@ from fastcore.rules._vocabulary import (
     BUILT_IN,
     COMPARE,
     EXTREMES,
+    FUNDING_RATE,
     PLAIN_FUNCTIONS,
     POSITION_NAMES,
     PRICES,
@@ -298,6 +299,10 @@ class ExpressionReader:
             if node.args or keywords:
                 raise self._error(node, f"{name} takes only symbol= and timeframe=. An earlier value is {name}[1].")
             expr = dataclasses.replace(PRICES[name], timeframe=timeframe)
+        elif name == "funding_rate":
+            if node.args or keywords or timeframe:
+                raise self._error(node, "funding_rate takes only symbol=. Its value a bar ago is funding_rate[1].")
+            expr = FUNDING_RATE
         elif name in EXTREMES:
             expr = self._extreme(node, name, keywords)
         else:

@@ -13,8 +13,10 @@ def _cycle(unit_ms: int, offset: int, period: int) -> Expr:
 
 
 PRICES: dict[str, Candle] = {field: Candle(field) for field in ("open", "high", "low", "close", "volume")}
+FUNDING_RATE = Candle("funding_rate")
 BUILT_IN: dict[str, Expr] = {
     **PRICES,
+    "funding_rate": FUNDING_RATE,
     **{name: Property(name) for name in ("balance", "available_margin", "fee_rate")},
     "hour": _cycle(3_600_000, 0, 24),
     "weekday": _cycle(DAY_MS, 3, 7),  # the epoch fell on a Thursday, and Monday is 0

@@ -38,7 +38,14 @@ def backtest_task(job: BacktestJob, handler: str = "backtest", timeout: float | 
     }
     arrays = {f"candles:{market.symbol}": market.candles for market in job.markets}
     arrays |= {f"warmup:{market.symbol}": market.warmup for market in job.markets}
+    if reads_funding(job):
+        arrays |= {f"funding:{market.symbol}": market.funding for market in job.markets}
     return Task(handler, payload, arrays, timeout)
+
+
+def reads_funding(job: BacktestJob) -> bool:
+    """Whether a strategy asks for the markets' funding, which Jesse itself does not keep."""
+    return any("funding_events" in route.source for route in job.routes)
 
 
 def read_outcome(reply: Reply) -> BacktestOutcome:

@@ -1,6 +1,7 @@
 """Watch a strategy from inside a backtest, by inheritance alone: Jesse is not patched and its results do not change."""
 
 import logging
+from bisect import bisect_right
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,6 +12,7 @@ from jesse.services import logger
 from jesse.store import store
 from jesse.strategies import Strategy
 
+from fastcore.checks import Floats
 from fastcore.errors import InvalidInput, did_you_mean
 from fastcore.times import iso_time
 from jesse_bridge.worker import parameters
@@ -32,6 +34,7 @@ class Run:
     fills: FillLog
     strategies: list[Any] = field(default_factory=list)
     hints: list[str] = field(default_factory=list)
+    funding: dict[str, Floats] = field(default_factory=dict)  # by symbol, as the user and as Jesse spell it
     active: Any = None  # the strategy whose code ran last
 
     @property
@@ -118,6 +121,11 @@ class _Observer(Strategy):
         if self is run.strategies[-1] and not self.trades and not any(each.is_open for each in run.strategies):
             run.hints = no_trade_hints(run.strategies, run.window)
 
+    @property
+    def funding_events(self) -> "_Paid":
+        """Each symbol's rows of time and rate, as far as they have been paid."""
+        return _Paid(self._observed_run.funding)
+
     def get_candles(self, exchange: str, symbol: str, timeframe: str) -> Any:
         try:
             return super().get_candles(exchange, self._observed_run.jesse_symbols.get(symbol, symbol), timeframe)
@@ -128,6 +136,17 @@ class _Observer(Strategy):
     def log(msg: str, log_type: str = "info", send_notification: bool = False, webhook: str | None = None) -> None:
         TRANSCRIPT.add(f"{iso_time(store.app.time)} {'ERROR ' if log_type == 'error' else ''}{msg}")
         Strategy.log(msg, log_type)
+
+
+@dataclass(frozen=True)
+class _Paid:
+    """Cuts a symbol's events at Jesse's clock as they are read, so that no strategy sees a later rate."""
+
+    _events: dict[str, Floats]
+
+    def __getitem__(self, symbol: str) -> Floats:
+        events = self._events[symbol]
+        return events[: bisect_right(events[:, 0], store.app.time)]
 
 
 def _set_indicator_window(bars: int) -> None:

@@ -35,16 +35,23 @@ def simulate(
     legal = jesse_symbols([*(route["symbol"] for route in routes), *payload["symbols"]])
     log = FillLog([legal[each["symbol"]] for each in routes])
     run = Run(legal, payload["hyperparameters"], len(routes), account["warm_up_candles"], log)
+    for symbol in payload["symbols"]:
+        run.funding[symbol] = run.funding[legal[symbol]] = arrays.get(f"funding:{symbol}", np.empty((0, 2)))
 
     def route(symbol: str, timeframe: str) -> dict[str, Any]:
         return {"exchange": exchange, "symbol": legal[symbol], "timeframe": timeframe}
 
-    def candles(kind: str) -> dict[str, Any]:
+    def keyed(rows: Mapping[str, Floats]) -> dict[str, Any]:
         return {
-            f"{exchange}-{legal[symbol]}": {"exchange": exchange, "symbol": legal[symbol], "candles": rows}
-            for symbol in payload["symbols"]
-            if len(rows := arrays[f"{kind}:{symbol}"])
+            f"{exchange}-{legal[symbol]}": {"exchange": exchange, "symbol": legal[symbol], "candles": own}
+            for symbol, own in rows.items()
+            if len(own)
         }
+
+    candles, warmup = ({one: arrays[f"{kind}:{one}"] for one in payload["symbols"]} for kind in ("candles", "warmup"))
+    is_dense = _is_dense(list(candles.values()))
+    if not is_dense:
+        _hand_over_warm_up_once(candles, warmup)
 
     TRANSCRIPT.clear()
     # Results are cached and compared, so a strategy that draws random numbers must draw the same ones each time.
@@ -62,9 +69,9 @@ def simulate(
                 for each in routes
             ],
             [route(symbol, timeframe) for symbol, timeframe in payload["data_routes"]],
-            candles("candles"),
-            candles("warmup") or None,
-            fast_mode=_is_dense([arrays[f"candles:{symbol}"] for symbol in payload["symbols"]]),
+            keyed(candles),
+            keyed(warmup) or None,
+            fast_mode=is_dense,
         )
         seconds = time.perf_counter() - started
     except CodedError:
@@ -90,6 +97,17 @@ def _is_dense(markets: list[Floats]) -> bool:
     """Whether all hold the same unbroken minutes. If not, fast mode would only lose days of equity."""
     spans = {(rows[0, TIME], rows[-1, TIME], len(rows)) for rows in markets if len(rows)}
     return len(spans) == 1 and all(last - first == (count - 1) * MINUTE_MS for first, last, count in spans)
+
+
+def _hand_over_warm_up_once(candles: dict[str, Floats], warmup: dict[str, Floats]) -> None:
+    """With gaps, Jesse stores a warm-up twice, the second time in a number of steps that is the square of its bars.
+
+    It also takes for warm-up whatever comes before the latest symbol's first candle, and stores that once. So all
+    other symbols get theirs in that way, which leaves Jesse with the same bars.
+    """
+    latest = max(candles, key=lambda symbol: candles[symbol][:1, TIME].sum())
+    for symbol in candles.keys() - {latest}:
+        candles[symbol], warmup[symbol] = np.concatenate([warmup[symbol][1:], candles[symbol]]), warmup[symbol][:1]
 
 
 def _config(exchange: str, account: Mapping[str, Any]) -> dict[str, Any]:

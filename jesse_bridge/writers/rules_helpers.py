@@ -29,7 +29,10 @@ def bar_end(self, bars_ago=0):
     "candles_until": '''\
 def candles_until(self, symbol, end):
     """A symbol's candles of this route's timeframe that had closed by a time."""
-    candles = self.get_candles(self.exchange, symbol, self.timeframe)
+    known = self.shared_vars.setdefault(('candles', self.timeframe), {})  # the routes share the work
+    if end > known.get(symbol, (0,))[0]:
+        known[symbol] = min(end, self.time), self.get_candles(self.exchange, symbol, self.timeframe)
+    candles = known[symbol][1]
     if len(candles) == 0 or candles[-1, 0] < end:
         return candles
     return candles[:bisect.bisect_left(candles[:, 0], end)]''',
@@ -45,6 +48,14 @@ def candles_on(self, timeframe, symbol, end):
         return closed
     forming = [end - end % length, part[0, 1], part[-1, 2], part[:, 3].max(), part[:, 4].min(), sum(part[:, 5])]
     return np.vstack([closed, forming])''',
+    "funding_paid": '''\
+def funding_paid(self, symbol, end):
+    """The funding rate last paid by a time, or NaN if none was paid in the eight hours before it."""
+    if not hasattr(self, 'funding_events'):
+        raise ValueError('Jesse keeps no funding history. Set funding_events to {symbol: array of (ms, rate) rows}.')
+    events = self.funding_events[symbol]
+    paid = bisect.bisect_right(events[:, 0], end)
+    return events[paid - 1, 1] if paid and end - events[paid - 1, 0] <= 28_800_000 else np.float64('nan')''',
     "newest": """\
 def newest(self, candles):
     return candles[-1] if len(candles) else np.full(6, np.nan)""",

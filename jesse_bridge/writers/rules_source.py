@@ -161,6 +161,8 @@ class _Writer:
                 return PROPERTIES[name]
             case Lag(inner, bars, None):
                 return self._term(inner, f"{ago} + {self._code(bars)}" if ago else self._code(bars))
+            case OnSymbol() | Rank() | Window() | Indicator(as_candles=True) | Candle("funding_rate"):
+                return self._at(expr, "self.symbol", f"self.bar_end({ago or ''})")
             case Candle("count", None):
                 return "len(self.candles)"
             case Candle(field, None) if ago or field == "time":
@@ -170,8 +172,6 @@ class _Writer:
                 return f"self.{field}"
             case Candle(field, timeframe):
                 return f"{self._candles(timeframe, ago)}[-1][{_COLUMNS.index(field)}]"
-            case OnSymbol() | Rank() | Window() | Indicator(as_candles=True):
-                return self._at(expr, "self.symbol", f"self.bar_end({ago or ''})")
             case Indicator(name, _, output, timeframe):
                 call = f"ta.{name}({', '.join([self._candles(timeframe, ago), *self._keywords(expr)])})"
                 return f"{call}.{output}" if output else call
@@ -191,6 +191,8 @@ class _Writer:
         match expr:
             case Const() | Param():
                 return self._spell(expr, None)
+            case Candle("funding_rate"):
+                return f"self.funding_paid({place})"
             case Candle(field, timeframe):
                 return f"self.newest({candles(timeframe)})[{_COLUMNS.index(field)}]"
             case Indicator(name, _, output, timeframe, source=source):

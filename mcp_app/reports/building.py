@@ -6,7 +6,7 @@ from pathlib import Path
 from fastcore.errors import InvalidInput
 from mcp_app.reports import formats
 from mcp_app.reports.document import Block, Document, Facts, Log, Passages
-from mcp_app.reports.kinds import backtests, common, pairs, scenarios, searches, verdicts
+from mcp_app.reports.kinds import backtests, common, pairs, scenarios, screens, searches, verdicts
 from mcp_app.reports.models import ReportArguments, ReportResult
 from mcp_app.reports.page import html_of
 from mcp_app.reports.picture import png_of
@@ -18,6 +18,7 @@ from mcp_app.workspace.results import SavedResult
 KINDS: dict[str, tuple[str, Callable[[Source], Body]]] = {
     "backtest": ("Backtest", backtests.backtest),
     "backtest_batch": ("Batch of backtests", backtests.batch),
+    "screen": ("Screen", screens.screen),
     "optimize": ("Parameter search", searches.optimize),
     "walk_forward": ("Walk-forward test", searches.walk_forward),
     "monte_carlo_trades": ("Monte Carlo on trades", scenarios.monte_carlo),

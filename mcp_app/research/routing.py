@@ -1,14 +1,16 @@
 """The candles of a run: those that its routes trade, those that their strategies read, and how much warm-up."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 
 from fastcore.candles import CandleView, LoadedMarkets, Series, has_full_warm_up, load_markets, load_universe
+from fastcore.costs import Funding
 from fastcore.errors import CodedError, InvalidInput
 from fastcore.rules import rule_warnings
-from fastcore.times import timeframe_minutes
-from fastcore.tree import OnSymbol, Program, Rank, markets_read, walk
+from fastcore.times import iso_date, timeframe_minutes
+from fastcore.tree import Block, Candle, Node, OnSymbol, Program, Rank, children, markets_read, walk
 from fastcore.warm_up import bars_needed
 from jesse_bridge.compiling import compile_strategy
 from jesse_bridge.strategies import Strategy
@@ -80,6 +82,7 @@ class Reading:
         programs = filter(None, map(self._program, self._distinct))
         return {node.symbol for program in programs for node in walk(program) if isinstance(node, OnSymbol)}
 
+    @cached_property
     def bars_needed(self) -> dict[str, int] | None:
         """The least warm-up by timeframe, or None if some Python cannot be read and may need it all."""
         needed: dict[str, int] = {}
@@ -95,13 +98,47 @@ class Reading:
             needed |= {name: max(bars, needed.get(name, 0)) for name, bars in own.items()}
         return needed
 
+    @property
+    def longest_look_back(self) -> int:
+        """The history that is needed, in bars of the largest timeframe that is read, as a warm-up is counted."""
+        needed = {timeframe_minutes(name): bars for name, bars in (self.bars_needed or {}).items()}
+        return math.ceil(max(map(math.prod, needed.items())) / max(needed)) if needed else 0
+
     def doubts(self) -> list[str]:
         of_rules = [trader for trader in self._distinct if trader.strategy.rules]
         doubts = [doubt for trader in of_rules for doubt in rule_warnings(trader.strategy.rules or {})]
         programs = filter(None, map(self._program, of_rules if len(self.traders) == 1 else ()))
         if any(isinstance(node, Rank) for program in programs for node in walk(program)):
             doubts.append("rank() is always 1 with a single symbol. Give `symbols` to rank several on one wallet.")
+        window = self._args.warm_up_candles
+        if of_rules and not self._args.symbols and window and (bars := self.longest_look_back) > 1.1 * window:
+            doubts.append(
+                f"The rules can look back {bars:,} bars, but warm_up_candles is {window}, so the run's first bars may "
+                "make no entry. Raise it."
+            )
         return doubts
+
+    def funding_doubts(self, loaded: LoadedMarkets) -> list[str]:
+        """Refuse rules that read ``funding_rate`` where none is stored, and name the spans in which it is NaN."""
+        read = set[str]()
+        for trader in self.traders:
+            if trader.strategy.rules and "funding_events" in trader.strategy.source:
+                read |= {symbol or trader.feed.series.symbol for symbol in _funding_read(self._program(trader))}
+        stored = {market.symbol: Funding(*market.funding.T) for market in loaded.markets if market.symbol in read}
+        mend = "Call candles_import with kind='funding'"
+        if stored and not any(stored.values()):
+            raise CodedError(
+                "candles_missing",
+                f"The rules read funding_rate, but no funding of {min(stored)} is stored for these dates. {mend}. "
+                "Only perpetual futures have it, not spot markets.",
+            )
+        gaps = [
+            f"{symbol} from {iso_date(since)} to {iso_date(until)}"
+            for symbol, funding in stored.items()
+            for since, until in funding.unknown(loaded.start_ms, loaded.end_ms - 1)
+        ]
+        listed = ", ".join(gaps[:5]) + f" and {len(gaps) - 5} more" * (len(gaps) > 5)
+        return [f"funding_rate is missing, so conditions on it are false, for {listed}. {mend}."] * bool(gaps)
 
     @cached_property
     def _distinct(self) -> list[Trader]:
@@ -114,6 +151,19 @@ class Reading:
         return self._programs[key]
 
 
+@lru_cache(maxsize=8)
+def _funding_read(program: Program) -> set[str | None]:
+    """Return the symbols whose funding rules read; None is the route's own."""
+
+    def below(node: Node | Block, symbol: str | None) -> set[str | None]:
+        if isinstance(node, Candle) and node.field == "funding_rate":
+            return {symbol}
+        inner = node.symbol if isinstance(node, OnSymbol) else symbol
+        return {one for child in children(node) for one in below(child, inner)}
+
+    return {symbol for block in program.hooks.values() for symbol in below(block, None)}
+
+
 def load_feeds(
     finder: Finder, feeds: Sequence[Feed], reading: Reading, is_portfolio: bool, warm_up_by_need: bool
 ) -> LoadedMarkets:
@@ -124,11 +174,14 @@ def load_feeds(
         own_timeframes.setdefault(feed.series.symbol, feed.timeframe)
     series, timeframes = [finest[symbol] for symbol in own_timeframes], [feed.timeframe for feed in feeds]
     warm_up, largest = finder.args.warm_up_candles, max(timeframes, key=timeframe_minutes)
+    if is_portfolio and warm_up:  # a rotation often looks back further than the indicators' window
+        warm_up = max(warm_up, reading.longest_look_back)
     is_short = not all(has_full_warm_up(one, largest, finder.start_ms, warm_up) for one in series)
-    needed = reading.bars_needed() if is_short and warm_up_by_need else None
+    needed = reading.bars_needed if is_short and warm_up_by_need else None
     request = finder.view, series, timeframes, finder.start_ms, finder.end_ms, warm_up, list(own_timeframes.values())
-    if not is_portfolio:
-        return load_markets(*request, needed)
-    # A symbol that the strategy reads by name must be there all along; the others may come and go.
-    optional = {trader.feed.series.symbol for trader in reading.traders} - reading.named_symbols
-    return load_universe(*request, needed, optional)
+    if is_portfolio:  # a symbol that the strategy reads by name must be there all along; the others may come and go
+        optional = {trader.feed.series.symbol for trader in reading.traders} - reading.named_symbols
+        loaded = load_universe(*request, needed, optional)
+    else:
+        loaded = load_markets(*request, needed)
+    return replace(loaded, warnings=(*reading.funding_doubts(loaded), *loaded.warnings))

@@ -12,6 +12,7 @@ from fastcore.candles import symbol_key
 from fastcore.costs import Costs
 from fastcore.market import Market
 from fastcore.times import iso_date
+from jesse_bridge.execution.backtests import reads_funding
 from jesse_bridge.execution.jobs import BacktestJob
 from jesse_bridge.strategies import Strategy
 from jesse_bridge.strategies.fingerprints import behaviour_hash
@@ -94,9 +95,10 @@ class Run:
     @cached_property
     def hashes(self) -> dict[str, str]:
         job = self.job
+        funding = [market.funding_digest for market in job.markets] if reads_funding(job) else []
         return {
             "code": digest([route.source for route in job.routes]),
-            "data": digest([market.digest for market in job.markets]),
+            "data": digest([market.digest for market in job.markets] + funding),
             "settings": digest(self._settings, job.exchange, job.hyperparameters or {}),
             "jesse": jesse_version(),
         }

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from fastcore.candles import CandleView, Series, normalise_symbol, resolve_exchange
-from fastcore.errors import CodedError, LimitExceeded
+from fastcore.errors import CodedError, InvalidInput, LimitExceeded
 from mcp_app.research.arguments import MAX_SYMBOLS
 
 
@@ -37,7 +37,7 @@ def find_universe(
     symbols: Sequence[str],
     exchange: str | None,
     exchange_type: str,
-    timeframe: str,
+    timeframe: str | None,
     start_ms: int,
     end_ms: int,
     prefer: str | None = None,
@@ -45,7 +45,12 @@ def find_universe(
     """Find each symbol as ``CandleView.find`` does, once however it is spelled."""
     found: dict[str, Series] = {}
     missing: dict[str, CodedError] = {}
-    for symbol in dict.fromkeys(map(normalise_symbol, symbols)):
+    for symbol in symbols:
+        try:
+            symbol = normalise_symbol(symbol)
+        except InvalidInput as error:
+            missing[symbol] = error
+            continue
         try:
             series = view.find(exchange, symbol, exchange_type, timeframe, start_ms, end_ms, prefer)
             found[series.symbol] = series

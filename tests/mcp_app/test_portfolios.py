@@ -21,6 +21,11 @@ UNEVEN = {
     "HALT-USD": walk(HOURS[~HALTED], 7),
     "AAA-EUR": walk(HOURS, 8),
 }
+PAID = every(8 * HOUR, "2024-01-01", 180)
+FUNDING = {
+    symbol: np.column_stack([times, np.random.default_rng(seed).normal(0, 2e-4, len(times)).round(6)])
+    for seed, (symbol, times) in enumerate({"AAA-USD": PAID, "BBB-USD": np.delete(PAID, slice(90, 99))}.items())
+}
 DATES = {"start_date": "2024-01-20", "end_date": "2024-02-19"}
 RUN = {"timeframe": "1h", "exchange": "Own", "fee": 0.0005, **DATES}
 ROTATION = {
@@ -39,6 +44,8 @@ def lab(tmp_path_factory, executor):
             app.store.add("Own", symbol, "1h", rows)
         for symbol, rows in (UNEVEN | {"AAA-USD": ROWS["AAA-USD"]}).items():
             app.store.add("Other", symbol, "1h", rows)
+        for symbol, events in FUNDING.items():
+            app.store.add("Own", symbol, "funding", events)
         yield client
 
 
@@ -139,6 +146,65 @@ def test_a_rule_on_another_symbol_adds_its_data_route(lab):
 
 
 @pytest.mark.parametrize(
+    ("rate", "symbol", "ago"),
+    [
+        ("funding_rate", "AAA-USD", 0),
+        ("funding_rate[3]", "AAA-USD", 3),
+        ("funding_rate(symbol='BBB-USD')", "BBB-USD", 0),
+    ],
+)
+def test_a_funding_rate_is_known_once_paid_and_for_eight_hours(lab, rate, symbol, ago):
+    rules = {"long": {"entry": f"{rate} < 0", "exit": "bars_held >= 1"}}
+    run = lab.ok("backtest", strategy=rules, symbol="AAA-USD", **RUN)
+    expected = []
+    for close in range(ms("2024-01-20") + HOUR, ms("2024-02-20") + 1, HOUR):
+        time, paid = next(event for event in FUNDING[symbol][::-1] if event[0] <= close - ago * HOUR)
+        expected += [close] * bool(paid < 0 and close - ago * HOUR - time <= 8 * HOUR)
+    assert [trade["opened_at"] for trade in section(lab, run, "trades")] == expected
+    assert any("funding_rate is missing" in warning for warning in run["warnings"]) == (symbol == "BBB-USD")
+    compiled = lab.ok("screen", strategy=rules, symbols=["AAA-USD"], engine="compiled", **RUN)
+    assert (compiled["engine"], compiled["verification"]["matched"]) == ("compiled", 1)
+
+
+def test_a_portfolio_has_the_history_for_a_look_back_beyond_the_indicators_window(lab):
+    run = {"strategy": {"long": {"entry": "close[400] > 0"}}, **RUN}
+    portfolio, alone = lab.ok("backtest", symbols=SYMBOLS[:2], **run), lab.ok("backtest", symbol="AAA-USD", **run)
+    assert {trade["opened_at"] for trade in section(lab, portfolio, "trades")} == {ms("2024-01-20") + HOUR}
+    assert any("look back 400 bars" in warning for warning in alone["warnings"])
+
+
+SEARCHED = {"parameters": {"n": {"type": "int", "min": 5, "max": 30, "default": 10}}}
+SEARCHED_RULES = {
+    "rotation": ROTATION,
+    "greedy stops": SEARCHED
+    | {
+        "long": {"entry": "close > ema(n)", "stop_loss": "entry_price * 0.97", "exit": "close < ema(n)"},
+        "qty": "size_to_qty(0.6 * balance, close, 6)",
+    },
+    "waiting entries": SEARCHED
+    | {"long": {"entry": "close > sma(n)", "price": "close * 0.997", "cancel": "hour == 0", "exit": "bars_held > 9"}},
+    "daily filter": SEARCHED | {"long": {"entry": "close > ema(5, timeframe='1D')", "exit": "bars_held > n"}},
+    "python": TWO_EMAS,
+}
+
+
+@pytest.mark.parametrize("name", SEARCHED_RULES)
+def test_a_search_of_uneven_symbols_stays_compiled_and_replays(lab, name):
+    symbols = ["LATE-USD", "HALT-USD", "GONE-USD", "AAA-USD"]
+    periods = {"training_start": "2024-01-03", "training_end": "2024-02-12"}
+    periods |= {"testing_start": "2024-02-13", "testing_end": "2024-02-25"}
+    market = "spot" if name in ("greedy stops", "waiting entries") else "futures"
+    run = {"symbols": symbols, "max_positions": 2, "timeframe": "1h", "exchange": "Other", "exchange_type": market}
+    found = lab.ok("optimize", strategy=SEARCHED_RULES[name], max_trials=8, sampler="random", **run, **periods)
+    assert (found["engine"], found["verification"]) == ("compiled", {"checked": 3, "matched": 3}), found["warnings"]
+    applied = lab.ok("apply_optimization", result_id=found["result_id"], name=f"Best{len(name)}", overwrite=True)
+    handed = {key: applied[key] for key in ("symbols", "max_positions", "timeframe")}
+    dates = {"start_date": "2024-02-13", "end_date": "2024-02-25"}
+    again = lab.ok("backtest", strategy=applied["applied_strategy"], **run | handed, **dates)
+    assert again["metrics"]["net_profit"] == found["testing_metrics"]["net_profit"]
+
+
+@pytest.mark.parametrize(
     ("entry", "start"),
     [
         ("close > ema(5, timeframe='1D')", "2024-01-06"),
@@ -160,6 +226,7 @@ def test_the_start_moves_only_as_far_as_the_indicators_need(lab, entry, start):
         ({"symbols": ["AAA-USD", "AAA-EUR"], "exchange": "Other"}, "invalid_argument", "EUR (AAA-EUR) and USD"),
         ({"symbols": ["LATE-USD", "GONE-USD"], "exchange": "Other"}, "candles_missing", "no dates in common"),
         ({"symbols": [f"S{number}-USD" for number in range(1001)]}, "limit_exceeded", "at most 1,000"),
+        ({"symbol": "CCC-USD", "strategy": {"long": {"entry": "funding_rate < 0"}}}, "candles_missing", "no funding"),
         ({"symbols": []}, "invalid_argument", "symbols"),
         ({"symbols": "all", "exchange": "Nowhere"}, "candles_missing", "Nowhere"),
         ({"symbols": SYMBOLS, "symbol": "AAA-USD"}, "invalid_argument", "not both"),

@@ -51,7 +51,7 @@ class Backtester:
 
     def run(self, run: Run, split_date: str | None = None, *, tool: str = "backtest") -> Backtest:
         """Return the saved result of this run, making it first if there is none."""
-        _require_constraints(run)
+        require_constraints(run)
         split_ms = _split_ms(run, split_date)
         cache_key = digest(run.hashes)
         earlier = self.results.cached(cache_key)
@@ -149,15 +149,14 @@ def _sections(run: Run, outcome: BacktestOutcome, net: Net) -> dict[str, Any]:
     return sections
 
 
-def _require_constraints(run: Run) -> None:
+def require_constraints(run: Run) -> None:
     """Refuse parameters that the rules themselves rule out."""
     given = run.job.hyperparameters
     for rules in (strategy.rules for strategy in run.distinct_strategies):
         if given and rules and rules.get("constraints"):
             program = parse_rules(rules)
-            if broken := parse_constraints(program.constraints, program.parameters).broken(
-                {**program.defaults, **given}
-            ):
+            constraints = parse_constraints(program.constraints, program.parameters)
+            if broken := constraints.broken({**program.defaults, **given}):
                 raise InvalidInput(f"These hyperparameters break the rules' constraint {broken[0]!r}. Change them.")
 
 
