@@ -3,7 +3,7 @@
 import dataclasses
 import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
@@ -35,6 +35,7 @@ class Activity:
 
     fills: Floats  # rows of time (ms), signed quantity, price and fee
     closed: Floats  # rows in the order of the columns of Trades
+    kinds: Floats = field(default_factory=lambda: np.empty(0))  # of each fill's order, as in fastcore.fills
 
     @property
     def trades(self) -> Trades:
@@ -178,20 +179,21 @@ class Stepper:
 
     def _do(self, commands: list[tuple[int, int, int, float]]) -> Activity:
         before, equity = self.save(), self._equity
-        # The first columns of a fill are its time, route, quantity, price and fee.
+        # The first columns of a fill are its time, route, quantity, price, fee and kind.
         fills = self._trials.fills.view(np.float64).reshape(_FILL_ROOM, -1)
         closed = self._trials.trades.reshape(-1, len(TRADE_COLUMNS))
-        all_fills, all_closed = [np.empty((0, 4))], [closed[:0]]
+        all_fills, all_closed = [np.empty((0, 5))], [closed[:0]]
         try:
             for command in commands:
                 self._apply(command)
-                all_fills.append(fills[: self._wallet["fill_count"], [0, 2, 3, 4]])
+                all_fills.append(fills[: self._wallet["fill_count"], [0, 2, 3, 4, 5]])
                 all_closed.append(closed[: self._wallet["trade_count"]].copy())
         except BaseException:
             self._restore(before)
             self._equity = equity
             raise
-        return Activity(np.concatenate(all_fills), np.concatenate(all_closed))
+        made = np.concatenate(all_fills)
+        return Activity(made[:, :4], np.concatenate(all_closed), made[:, 4])
 
     def _apply(self, command: tuple[int, int, int, float]) -> None:
         wallet, before = self._wallet, self.save()

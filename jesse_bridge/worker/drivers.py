@@ -85,11 +85,12 @@ def _fetch(exchange: str, symbol: str, endpoint: str | None, timeframe: str, sta
 def _fetch_massive(provider: Any, symbol: str, start: int, end: int) -> dict[str, Any]:
     from jesse.services.historical_data import HistoricalCandleRange, HistoricalCandleRequest
 
+    from jesse_bridge.worker.internals import is_crypto
+
     adjustment = provider.capabilities.default_adjustment_mode
     batch = provider.fetch_candles(HistoricalCandleRequest(symbol, "1m", HistoricalCandleRange(start, end), adjustment))
     rows = [[bar.timestamp, bar.open, bar.close, bar.high, bar.low, bar.volume] for bar in batch.candles]
-    crypto = provider._provider_symbol(symbol, "").startswith("X:")
-    return {"rows": rows, "end": end, "interval": 0.1, "closes": not crypto}
+    return {"rows": rows, "end": end, "interval": 0.1, "closes": not is_crypto(provider, symbol)}
 
 
 def _answer(question: dict[str, Any]) -> dict[str, Any]:

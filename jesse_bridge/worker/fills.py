@@ -13,7 +13,7 @@ from fastcore.fills import FILL, LIMIT, MARKET, STOP
 from fastcore.market import CLOSE, HIGH, LOW, OPEN, TIME
 from fastcore.times import MINUTE_MS
 
-_KINDS = {"LIMIT": LIMIT, "STOP": STOP}
+KINDS = {"LIMIT": LIMIT, "STOP": STOP}
 
 
 class FillLog:
@@ -28,7 +28,7 @@ class FillLog:
     def noting(self, order: Any, held: float) -> Iterator[None]:
         """Surround the hooks that answer ``order``, which has left the position at ``held``."""
         before, self._held[order.symbol] = self._held[order.symbol], held
-        kind = _KINDS.get(order.type, MARKET)
+        kind = KINDS.get(order.type, MARKET)
         fill = {"time": order.executed_at, "route": self._routes[order.symbol], "price": order.price, "kind": kind}
         if kind != MARKET:
             beside = [order, *_resting(order)]

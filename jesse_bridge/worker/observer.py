@@ -1,14 +1,11 @@
-"""Watch a strategy from inside a backtest, by inheritance alone: Jesse is not patched and its results do not change."""
+"""Watch a strategy from inside a backtest: its hyperparameters, signals, fills and log."""
 
-import logging
 from bisect import bisect_right
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any
 
-from jesse import helpers
-from jesse.config import config
 from jesse.exceptions import RouteNotFound
-from jesse.services import logger
 from jesse.store import store
 from jesse.strategies import Strategy
 
@@ -18,13 +15,12 @@ from fastcore.times import iso_time
 from jesse_bridge.worker import parameters
 from jesse_bridge.worker.fills import FillLog
 from jesse_bridge.worker.hints import no_trade_hints
+from jesse_bridge.worker.internals import Heard, Listener, set_indicator_window
 from jesse_bridge.worker.transcript import TRANSCRIPT
-
-_SILENT = logging.Logger("silent", logging.CRITICAL)
 
 
 @dataclass
-class Run:
+class Run(Listener):
     """What the routes of one backtest share."""
 
     jesse_symbols: dict[str, str]
@@ -41,6 +37,34 @@ class Run:
     def user_symbols(self) -> dict[str, str]:
         return {legal: symbol for symbol, legal in self.jesse_symbols.items()}
 
+    def starting(self, strategy: Any) -> None:
+        strategy._sightings = Sightings(self, self.user_symbols[strategy.symbol], store.app)
+        self.strategies.append(strategy)
+        self.active = strategy
+        set_indicator_window(self.window)
+        strategy.hp = parameters.merge(strategy, self.given)
+        strategy._sightings.hyperparameters = parameters.as_json(strategy.hp)
+        if len(self.strategies) == self.route_count:
+            _refuse_unknown_names(self)
+
+    def deciding(self, strategy: Any) -> None:
+        self.active = strategy
+
+    def entering(self, strategy: Any, hook: str) -> None:
+        self.active, strategy._sightings.last_hook = strategy, hook
+        strategy._sightings.signals += hook in ("go_long", "go_short")
+
+    def filtered(self, strategy: Any, passed: bool) -> None:
+        strategy._sightings.filtered += not passed
+
+    def filling(self, strategy: Any, order: Any) -> AbstractContextManager[None]:
+        return self.fills.noting(order, strategy.position.qty)
+
+    def ended(self, strategy: Any) -> None:
+        everyone = self.strategies
+        if strategy is everyone[-1] and not strategy.trades and not any(each.is_open for each in everyone):
+            self.hints = no_trade_hints(everyone, self.window)
+
 
 @dataclass
 class Sightings:
@@ -55,71 +79,14 @@ class Sightings:
     filtered: int = 0
 
 
-def observed(strategy_class: Any, run: Run) -> type:
+def observed(strategy_class: Any, run: Run, *others: Listener) -> type:
     """Return a subclass with ``_Observer`` between the user's class and Jesse's, so the user's overrides still win."""
-    namespace = {"_observed_run": run, "__module__": strategy_class.__module__}
+    namespace = {"_observed_run": run, "_listeners": (run, *others), "__module__": strategy_class.__module__}
     return type(strategy_class)(strategy_class.__name__, (strategy_class, _Observer), namespace)
 
 
-class _Observer(Strategy):
+class _Observer(Heard):
     _observed_run: Run
-
-    def _init_objects(self) -> None:
-        run = self._observed_run
-        self._sightings = Sightings(run, run.user_symbols[self.symbol], store.app)
-        run.strategies.append(self)
-        run.active = self
-        _set_indicator_window(run.window)
-        self.hp: dict[str, Any] = parameters.merge(self, run.given)
-        self._sightings.hyperparameters = parameters.as_json(self.hp)
-        if len(run.strategies) == run.route_count:
-            _refuse_unknown_names(run)
-        super()._init_objects()
-
-    def _execute(self) -> None:
-        if not self.index:
-            logger.LOGGERS["backtest"] = _SILENT  # or Jesse opens a log file at the first error-level line
-        self._observed_run.active = self
-        super()._execute()
-
-    def _execute_long(self) -> None:
-        self._sightings.signals += 1
-        self._sightings.last_hook = "go_long"
-        super()._execute_long()
-
-    def _execute_short(self) -> None:
-        self._sightings.signals += 1
-        self._sightings.last_hook = "go_short"
-        super()._execute_short()
-
-    def _execute_filters(self) -> bool:
-        passed: bool = super()._execute_filters()
-        self._sightings.filtered += not passed
-        return passed
-
-    def _update_position(self) -> None:
-        self._sightings.last_hook = "update_position"
-        super()._update_position()
-
-    def _on_updated_position(self, order: Any) -> None:
-        with self._observed_run.fills.noting(order, self.position.qty):
-            super()._on_updated_position(order)
-
-    def _on_open_position(self, order: Any) -> None:
-        self._observed_run.active = self
-        self._sightings.last_hook = "on_open_position"
-        super()._on_open_position(order)
-
-    def _on_close_position(self, order: Any) -> None:
-        self._observed_run.active = self
-        self._sightings.last_hook = "on_close_position"
-        super()._on_close_position(order)
-
-    def _terminate(self) -> None:
-        super()._terminate()
-        run = self._observed_run
-        if self is run.strategies[-1] and not self.trades and not any(each.is_open for each in run.strategies):
-            run.hints = no_trade_hints(run.strategies, run.window)
 
     @property
     def funding_events(self) -> "_Paid":
@@ -147,15 +114,6 @@ class _Paid:
     def __getitem__(self, symbol: str) -> Floats:
         events = self._events[symbol]
         return events[: bisect_right(events[:, 0], store.app.time)]
-
-
-def _set_indicator_window(bars: int) -> None:
-    """Jesse has one setting for this and for the warm-up that it demands of candles with gaps.
-
-    The run starts with it at 0, so that a symbol with less history delays no other, and gets its value here.
-    """
-    config["env"]["data"]["warmup_candles_num"] = bars
-    helpers.CACHED_CONFIG.clear()
 
 
 def _refuse_unknown_names(run: Run) -> None:

@@ -2,7 +2,7 @@
 
 import random
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from fastcore.times import MINUTE_MS
 from jesse_bridge.execution.symbols import jesse_symbols
 from jesse_bridge.worker.failures import explain
 from jesse_bridge.worker.fills import FillLog
+from jesse_bridge.worker.internals import Listener
 from jesse_bridge.worker.loading import load_strategies
 from jesse_bridge.worker.observer import Run, observed
 from jesse_bridge.worker.transcript import TRANSCRIPT
@@ -25,7 +26,10 @@ _RANDOM_IDS = ("id", "trade_id", "session_id", "exchange_id")
 
 
 def simulate(
-    payload: Mapping[str, Any], arrays: Mapping[str, Floats], extend: Callable[[Any], Any] | None = None
+    payload: Mapping[str, Any],
+    arrays: Mapping[str, Floats],
+    extend: Callable[[Any], Any] | None = None,
+    listeners: Sequence[Listener] = (),
 ) -> tuple[dict[str, Any], dict[str, Floats]]:
     """Run what ``backtests.backtest_task`` sent, and answer what ``backtests.read_outcome`` reads.
 
@@ -65,7 +69,8 @@ def simulate(
         result = research.backtest(
             _config(exchange, account),
             [
-                route(each["symbol"], each["timeframe"]) | {"strategy": observed(classes[each["source"]], run)}
+                route(each["symbol"], each["timeframe"])
+                | {"strategy": observed(classes[each["source"]], run, *listeners)}
                 for each in routes
             ],
             [route(symbol, timeframe) for symbol, timeframe in payload["data_routes"]],

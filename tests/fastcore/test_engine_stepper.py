@@ -6,10 +6,8 @@ import pytest
 
 from fastcore.engine import Simulator, Stepper
 from fastcore.errors import CodedError, InvalidInput
-from fastcore.metrics import Trades
 from fastcore.times import MINUTE_MS, TIMEFRAMES
-from jesse_bridge.execution.backtests import run_backtest
-from jesse_bridge.writers.commanded_source import Command, with_commands
+from jesse_bridge.execution.replays import Command, replay
 from tests.support.differential import random_case
 
 
@@ -52,15 +50,14 @@ def test_jesse_confirms_a_run_with_commands(executor):
                 except CodedError:
                     continue
                 commands.append(Command(time, action, qty))
-        activity.append(stepper.finish())
 
         job = replace(case, market=case.prepared().between(0, time).market).job()
-        route = replace(job.routes[0], source=with_commands(job.routes[0].source, "Case", commands))
-        theirs = Trades.from_records(run_backtest(executor, replace(job, routes=(route,))).trades)
-        for name in ("side", "opened_at", "closed_at", "qty", "pnl"):
-            ours = np.concatenate([getattr(each.trades, name) for each in activity])
-            np.testing.assert_allclose(ours, getattr(theirs, name), rtol=1e-13 if "_at" in name else 1e-9, atol=1e-9)
-        assert sum(each.fills[:, 3].sum() for each in activity) == pytest.approx(theirs.fee.sum())
+        ours = np.concatenate([np.column_stack((each.fills[:, :3], each.kinds)) for each in activity])
+        if job.account.exchange_type == "spot":
+            ours[ours[:, 1] > 0, 1] *= 1 - job.account.fee
+        theirs = np.array(replay(executor, job, commands).fills[0])
+        assert ours[:, 0].tolist() == theirs[:, 0].tolist()
+        np.testing.assert_allclose(ours, theirs, rtol=1e-9)
         obeyed |= {command.action for command in commands}
     assert obeyed == {"long", "short", "average", "close"}
 
