@@ -1,9 +1,12 @@
 """A cache that is limited in bytes."""
 
 import threading
-from collections import OrderedDict
 from collections.abc import Callable, Hashable
+from contextlib import suppress
+from operator import itemgetter
 from typing import Any, TypeVar
+
+from cachetools import LRUCache
 
 T = TypeVar("T")
 
@@ -12,21 +15,15 @@ class Memory:
     """Keeps what was used last, each at its size plus ``overhead``. A key must name content that never changes."""
 
     def __init__(self, max_bytes: int, overhead: int = 2048) -> None:
-        self._free, self._overhead = max_bytes, overhead
-        self._entries: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
-        self._lock = threading.Lock()
+        self._entries: LRUCache[Hashable, tuple[Any, int]] = LRUCache(max_bytes, itemgetter(1))
+        self._overhead, self._lock = overhead, threading.Lock()
 
     def get(self, key: Hashable, make: Callable[[], T], size: Callable[[T], int]) -> T:
         with self._lock:
-            if key in self._entries:
-                self._entries.move_to_end(key)
-                return self._entries[key][0]
-        value = make()
-        cost = size(value) + self._overhead
-        with self._lock:
-            if key not in self._entries:
-                self._entries[key] = value, cost
-                self._free -= cost
-            while self._free < 0:
-                self._free += self._entries.popitem(last=False)[1][1]
-        return value
+            entry = self._entries.get(key)
+        if entry is None:
+            value = make()
+            entry = value, size(value) + self._overhead
+            with self._lock, suppress(ValueError):  # it alone is too large
+                self._entries[key] = entry
+        return entry[0]

@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
+import tenacity
+
 from fastcore._system import sandbox
 from fastcore.checks import Floats
 from fastcore.errors import CodedError
@@ -85,12 +87,12 @@ class LocalPool:
         while not self._free_slots.acquire(timeout=0.05):
             progress.check()
         try:
-            for _ in range(_ATTEMPTS):  # tasks change nothing, so another try is safe
-                try:
-                    return self._attempt(task, progress)
-                except _Killed as lost:
-                    cause = str(lost) or "The machine may be out of memory: use a shorter range, or fewer runs at once."
-            raise WorkerLost(f"Jesse's worker process ended {_ATTEMPTS} times in a row. {cause}")
+            again = tenacity.retry_if_exception_type(_Killed)  # tasks change nothing, so another try is safe
+            retrying = tenacity.Retrying(retry=again, stop=tenacity.stop_after_attempt(_ATTEMPTS), reraise=True)
+            return retrying(self._attempt, task, progress)
+        except _Killed as lost:
+            cause = str(lost) or "The machine may be out of memory: use a shorter range, or fewer runs at once."
+            raise WorkerLost(f"Jesse's worker process ended {_ATTEMPTS} times in a row. {cause}") from None
         finally:
             self._free_slots.release()
 

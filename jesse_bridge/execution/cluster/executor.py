@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
+import tenacity
+
 from fastcore.errors import Cancelled, CodedError
 from fastcore.progress import Progress
 from fastcore.threads import available_cores, map_chunks
@@ -66,10 +68,11 @@ class RayExecutor:
 
         progress = progress or Progress()
         lost: set[str] = set()
-        for _ in range(_ATTEMPTS):
+
+        def attempt() -> Reply | CodedError:
             node, call = nodes.acquire(progress, lost), uuid.uuid4().hex
             try:
-                answer = node.call("run", call, packer.pack(task), check=progress.check)
+                answer: Reply | CodedError = node.call("run", call, packer.pack(task), check=progress.check)
             except Cancelled:
                 node.end(call)
                 raise
@@ -77,16 +80,21 @@ class RayExecutor:
                 lost.add(node.id)
                 if isinstance(error, RayActorError | ActorUnschedulableError):
                     nodes.drop(node)
-                cause = f"{type(error).__name__}: {str(error).strip()[-300:]}"
-                continue
+                raise
             finally:
                 nodes.release(node)
             node.tasks_done += 1
-            if isinstance(answer, CodedError):
-                raise answer
             return answer
-        message = f"The task failed on the cluster {_ATTEMPTS} times. Is this package installed on every node? {cause}"
-        raise WorkerLost(message)
+
+        again = tenacity.retry_if_exception_type(RayError)
+        try:
+            answer = tenacity.Retrying(retry=again, stop=tenacity.stop_after_attempt(_ATTEMPTS), reraise=True)(attempt)
+        except RayError as error:
+            message = f"The task failed on the cluster {_ATTEMPTS} times. Is this package installed on every node?"
+            raise WorkerLost(f"{message} {type(error).__name__}: {str(error).strip()[-300:]}") from None
+        if isinstance(answer, CodedError):
+            raise answer
+        return answer
 
     def map(
         self, tasks: Iterable[Task], progress: Progress | None = None, cores: int | None = None
