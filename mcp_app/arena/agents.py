@@ -10,6 +10,7 @@ import threading
 import traceback
 from collections import Counter
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,10 +19,10 @@ import anyio
 from fastcore.candles import symbol_key
 from fastcore.errors import CodedError, InvalidInput, NotFound
 from mcp_app.arena.config import Competitor
-from mcp_app.arena.endpoint import back_off
-from mcp_app.arena.seat import ORDERS, Envelope, Seat, Status
+from mcp_app.arena.retries import Passing, retrying
+from mcp_app.arena.seat import ORDERS, Seat, Status
 from mcp_app.arena.transcript import Transcript
-from mcp_app.tools.envelope import success
+from mcp_app.arena.venue import Envelope
 from mcp_app.workspace.encoding import plain
 
 _IMPORTING = threading.Lock()
@@ -60,7 +61,7 @@ class AgentDesk:
                 self._refusals.remove(refusal)
                 return copy.deepcopy(refusal["answer"])
         if earlier := self._seat.desk.book.answered(request_id):
-            envelope = success(earlier["answer"]).envelope
+            envelope = {"ok": True, "data": earlier["answer"], "error": None}
         elif not (envelope := await self._seat.call(tool, arguments, request_id))["ok"]:
             self._transcript.add(refused=order, answer=copy.deepcopy(envelope))
         self._filled[side] += envelope["ok"]
@@ -73,24 +74,12 @@ class AgentPlayer:
         self._agent: Any = None
 
     async def play(self, status: Status) -> str:
-        config = self._seat.config
         if self._agent is None:
             self._agent = await self._in_thread(self._build)
         transcript = Transcript(self._seat.desk.folder, status["step"])
         if not transcript.entries:
             transcript.add(status=status)  # so that a step run again starts from what it saw the first time
-        attempt = 0
-        while True:
-            try:
-                return await self._attempt(transcript)
-            except CodedError as error:
-                if error.code == "timeout" or attempt >= config.max_retries:  # a stalled step may still be running
-                    raise
-                delay = back_off(config.base_delay, attempt)
-                transcript.add(retry=error.message)
-                self._seat.announce(f"{error.message} Trying again in {delay:.1f} s.")
-            await anyio.sleep(delay)
-            attempt += 1
+        return await retrying(self._seat.config, partial(self._seat.note_retry, transcript))(self._attempt, transcript)
 
     async def _attempt(self, transcript: Transcript) -> str:
         desk, status = AgentDesk(self._seat, transcript), transcript.entries[0]["status"]
@@ -103,6 +92,10 @@ class AgentPlayer:
 
         try:
             return await self._in_thread(step)
+        except CodedError as error:
+            if error.code == "timeout":  # a stalled step may still be running
+                raise
+            raise Passing(error.message) from None
         finally:
             desk.closed = True
 
@@ -135,7 +128,7 @@ class AgentPlayer:
         return getattr(module, name)(**given | copy.deepcopy(competitor.options))
 
     def _run_file(self, place: str) -> Any:
-        path, settings = (self._base_folder / Path(place).expanduser()).resolve(), self._seat.desk.app.settings
+        path, settings = (self._base_folder / Path(place).expanduser()).resolve(), self._seat.desk.facilities.settings()
         if path.is_relative_to(settings.path(settings.jesse.strategies_path)):
             message = "MCP clients can write to the strategies folder, so an agent's class must be kept elsewhere."
             raise CodedError("permission_denied", message)

@@ -3,14 +3,16 @@
 import json
 import math
 import re
+from functools import partial
 from typing import Any
 
 from fastcore.errors import InvalidInput
 from fastcore.times import timeframe_minutes
-from mcp_app.arena.endpoint import ConversationTooLong, Endpoint, Message
-from mcp_app.arena.seat import Envelope, Seat, Status, offered_tools
+from mcp_app.arena.endpoint import ConversationTooLong, Endpoint
+from mcp_app.arena.protocols import ITEMS, Message
+from mcp_app.arena.seat import Seat, Status, offered_tools, refusal
 from mcp_app.arena.transcript import Transcript
-from mcp_app.tools.envelope import failure
+from mcp_app.arena.venue import Envelope
 from mcp_app.workspace.encoding import to_json
 
 FINISH_SIGNAL = "<FINISH_SIGNAL>"
@@ -26,13 +28,13 @@ _REMINDER = f"Call a tool if you have more to do. Otherwise give your reasoning 
 _MAX_CALLS = 256  # in one reply: enough to sell and buy a hundred symbols
 _THOUGHTS = re.compile(r"<think>(.*?)(?:</think>|\Z)", re.DOTALL)
 # Providers refuse the next request unless a reply's reasoning, or its signature, comes back with it.
-_PASSED_BACK = ("reasoning_content", "reasoning", "reasoning_details", "reasoning_signature", "extra_content")
+_PASSED_BACK = ("reasoning_content", "reasoning", "reasoning_details", "reasoning_signature", "extra_content", ITEMS)
 
 
 class ChatPlayer:
     def __init__(self, seat: Seat, endpoint: Endpoint) -> None:
         self._seat, self._endpoint = seat, endpoint
-        self._tools: list[dict[str, Any]] = []
+        self._tools = _functions(seat)
 
     async def play(self, status: Status) -> str:
         """Hold the step's conversation, or take it up where it stopped. Return the model's reasoning."""
@@ -88,12 +90,7 @@ class ChatPlayer:
         return [{"role": "system", "content": rules}, {"role": "user", "content": "\n".join(lines)}]
 
     async def _ask(self, transcript: Transcript) -> None:
-        def on_retry(reason: str, delay: float) -> None:
-            transcript.add(retry=reason)
-            self._seat.announce(f"{reason} Trying again in {delay:.1f} s.")
-
-        self._tools = self._tools or await self._functions()
-        reply = await self._endpoint.reply(transcript.messages, self._tools, on_retry)
+        reply = await self._endpoint.reply(transcript.messages, self._tools, partial(self._seat.note_retry, transcript))
         given = reply.message.get("tool_calls") or []
         used = {message["tool_call_id"] for message in transcript.messages if message["role"] == "tool"}
         calls = [self._read_call(call, used) for call in (given if isinstance(given, list) else [given])]
@@ -103,19 +100,6 @@ class ChatPlayer:
         if calls:
             message["tool_calls"] = [call.pop("passed_back") for call in calls]
         transcript.add(message=message, calls=calls, tokens=reply.tokens)
-
-    async def _functions(self) -> list[dict[str, Any]]:
-        functions = []
-        for tool in (await self._seat.session.list_tools()).tools:
-            if tool.name in offered_tools(self._seat.config):
-                properties = {
-                    name: spec for name, spec in tool.inputSchema["properties"].items() if name != "request_id"
-                }
-                description = (tool.description or "").replace("call next_step", "end your step")
-                parameters = tool.inputSchema | {"properties": properties}
-                function = {"name": tool.name, "description": description, "parameters": parameters}
-                functions.append({"type": "function", "function": function})
-        return functions
 
     def _read_call(self, given: Any, used: set[str]) -> dict[str, Any]:
         """Return what a call asks for, and a well-formed copy: endpoints refuse a history with a broken call in it."""
@@ -153,8 +137,18 @@ class ChatPlayer:
     async def _answer(self, call: dict[str, Any], index: int, request_id: str) -> Envelope:
         problem = f"Only {_MAX_CALLS} calls of one reply are run." if index >= _MAX_CALLS else call["problem"]
         if problem:
-            return failure(InvalidInput(problem)).envelope
+            return refusal(InvalidInput(problem))
         return await self._seat.call(call["tool"], call["arguments"], request_id)
+
+
+def _functions(seat: Seat) -> list[dict[str, Any]]:
+    functions = []
+    for name in offered_tools(seat.config):
+        description, schema = seat.tools.described[name]
+        properties = {key: spec for key, spec in schema["properties"].items() if key != "request_id"}
+        description = description.replace("call next_step", "end your step")
+        functions.append({"name": name, "description": description, "parameters": schema | {"properties": properties}})
+    return functions
 
 
 def spoken(message: Message) -> str:

@@ -36,7 +36,7 @@ _FIELDS_OF: dict[str, tuple[Kind, ...]] = {
     "warm_up_candles": ("strategy",),
     "data_timeframes": ("strategy",),
 }
-_OWN_REQUEST_FIELDS = ("model", "messages", "tools", "stream", "n")
+_OWN_REQUEST_FIELDS = ("model", "messages", "input", "tools", "stream", "n")
 
 
 class _Fields(Section):

@@ -11,24 +11,22 @@ from typing import Protocol
 
 import anyio
 from filelock import FileLock, Timeout
-from mcp.shared.memory import create_connected_server_and_client_session
 
 from fastcore.errors import CodedError, InvalidInput
 from fastcore.times import iso_date
 from mcp_app.arena.agents import AgentPlayer
 from mcp_app.arena.chat import ChatPlayer
 from mcp_app.arena.config import Competitor, Config, load_config
+from mcp_app.arena.counting import count_looks, count_strategy
 from mcp_app.arena.endpoint import Endpoint
 from mcp_app.arena.holding import HoldingPlayer
 from mcp_app.arena.keys import Censor
 from mcp_app.arena.market import agree_terms
 from mcp_app.arena.seat import Seat, Status
 from mcp_app.arena.standings import Standing, measure, periods_a_year, ranked, read_steps
-from mcp_app.desks.desk import Desk, open_desk
+from mcp_app.arena.venue import Venue
+from mcp_app.desks.desk import Desk
 from mcp_app.desks.feed import Feed
-from mcp_app.server.protocol import build_server
-from mcp_app.tools.app import App
-from mcp_app.tools.dispatch import Dispatcher
 from mcp_app.workspace.disk import write_whole
 from mcp_app.workspace.settings import DeskSettings, read_config
 
@@ -57,7 +55,7 @@ class Outcome:
     shift: int  # what the mask adds to times
 
 
-def run_arena(app: App, file: Path, watcher: Watcher) -> Outcome:
+def run_arena(venue: Venue, file: Path, watcher: Watcher) -> Outcome:
     """Run or resume an arena. Ctrl-C ends it early, with the standings so far."""
     config = load_config(file)
     with ExitStack() as stack:
@@ -68,10 +66,10 @@ def run_arena(app: App, file: Path, watcher: Watcher) -> Outcome:
             raise CodedError("already_exists", f"An arena is running in {config.log_path}. Wait for its end.") from None
         except OSError as error:
             raise InvalidInput(f"log_path {config.log_path} cannot be used as a folder: {error.strerror}.") from None
-        terms, censor = agree_terms(app, config, watcher.announce), Censor(config.models)
-        entrants = [_Entrant(app, config, terms, one, file.parent, censor, watcher) for one in config.models]
+        terms, censor = agree_terms(venue, config, watcher.announce), Censor(config.models)
+        entrants = [_Entrant(venue, config, terms, one, file.parent, censor, watcher) for one in config.models]
         for entrant in entrants:
-            stack.enter_context(closing(entrant.app))
+            stack.enter_context(closing(entrant))
 
         async def run_all() -> None:
             async with anyio.create_task_group() as group:
@@ -80,7 +78,9 @@ def run_arena(app: App, file: Path, watcher: Watcher) -> Outcome:
 
         with suppress(KeyboardInterrupt):
             anyio.run(run_all)
-        feed = Feed(app, terms, {})
+        for entrant in entrants:
+            entrant.count()
+        feed = Feed(venue.facilities, terms, {})
         feed.load()
         closes = all(tape.series.closes for tape in feed.tapes.values() if tape.series)
         standings = [entrant.standing(periods_a_year(terms.timeframe, closes)) for entrant in entrants]
@@ -91,7 +91,7 @@ def run_arena(app: App, file: Path, watcher: Watcher) -> Outcome:
 class _Entrant:
     def __init__(
         self,
-        app: App,
+        venue: Venue,
         config: Config,
         terms: DeskSettings,
         competitor: Competitor,
@@ -103,26 +103,36 @@ class _Entrant:
         self._censor, self._watcher = censor, watcher
         self._folder = config.log_path / competitor.signature
         own = competitor.model_dump(include={"strategy", "hyperparameters", "warm_up_candles", "data_timeframes"})
-        settings = terms.model_copy(update=own | {"folder": self._folder})
-        self.app = App(app.workspace, desk=competitor.signature, desk_settings=settings, executor=app.executor)
+        self._venue, self._settings = venue, terms.model_copy(update=own | {"folder": self._folder})
+        self._opened = ExitStack()
+        self._has_traded = False
         self._failure: str | None = "It was interrupted."
         self._warnings: list[str] = []
         self._desk: Desk | None = None
 
     async def run(self) -> None:
         """Play to the end. Whatever goes wrong is this competitor's failure, and no other's."""
-        async with create_connected_server_and_client_session(build_server(Dispatcher(self.app))) as session:
-            try:
-                self._desk = open_desk(self.app)
-                await self._play(Seat(session, self._desk, self._config, self._censor, self._announce))
-                self._failure = None
-            except CodedError as error:
-                self._failure = self._censor(error.message)
-            except Exception as error:
-                logging.getLogger("jesse-mcp").error("%s", self._censor(traceback.format_exc()))
-                self._failure = self._censor(f"{type(error).__name__}: {error}")
+        try:
+            tools = self._opened.enter_context(self._venue.open_desk(self._competitor.signature, self._settings))
+            self._desk = tools.desk
+            await self._play(Seat(tools, self._config, self._censor, self._announce))
+            self._failure = None
+        except CodedError as error:
+            self._failure = self._censor(error.message)
+        except Exception as error:
+            logging.getLogger("jesse-mcp").error("%s", self._censor(traceback.format_exc()))
+            self._failure = self._censor(f"{type(error).__name__}: {error}")
         if self._failure:
             self._announce(f"Stopped. {self._failure}")
+
+    def count(self) -> None:
+        """Enter it in the ledger as far as it got. Buy-and-hold chooses nothing."""
+        kind = self._competitor.kind
+        if self._desk and self._has_traded and kind != "buy_and_hold":
+            (count_strategy if kind == "strategy" else count_looks)(self._desk, self._venue.ledger)
+
+    def close(self) -> None:
+        self._opened.close()
 
     def standing(self, periods: float) -> Standing:
         standing = Standing(self._competitor, self._failure, warnings=self._warnings)
@@ -137,6 +147,7 @@ class _Entrant:
     async def _play(self, seat: Seat) -> None:
         status = await seat.status()
         self._check_resumable(seat.desk)
+        self._has_traded = True
         self._watcher.moved(self._competitor, status)
         if not status["finished"]:  # a finished model needs no key
             async with self._player(seat) as player:

@@ -12,11 +12,10 @@ from fastcore.errors import CodedError, InvalidInput
 from fastcore.times import timeframe_minutes
 from mcp_app.arena.config import CandleFile, Config
 from mcp_app.arena.seat import offered_tools
+from mcp_app.arena.venue import Venue
 from mcp_app.desks.feed import Feed
 from mcp_app.research.importing.files import import_files
 from mcp_app.research.importing.models import ImportArguments
-from mcp_app.tools.app import App
-from mcp_app.tools.call import Call
 from mcp_app.workspace.disk import write_whole
 from mcp_app.workspace.failures import invalid_arguments
 from mcp_app.workspace.settings import DeskSettings, read_config
@@ -25,19 +24,19 @@ _FILE_EXCHANGE = "Imported"
 _DAY = 1440
 
 
-def agree_terms(app: App, config: Config, announce: Callable[[str], None]) -> DeskSettings:
+def agree_terms(venue: Venue, config: Config, announce: Callable[[str], None]) -> DeskSettings:
     """Settle the desks' terms: from the configuration, then from the arena's first run, then from the cache."""
     file = config.log_path / "arena.json"
     earlier = read_config(file) if any(config.log_path.glob("*/desk.sqlite")) else {}
     exchange = config.exchange or earlier.get("exchange")
     if config.candles:
-        exchange = _import(app, config.candles, exchange or _FILE_EXCHANGE, announce)
-    series = _cached(app, exchange, config.symbols or earlier.get("symbols"))
+        exchange = _import(venue, config.candles, exchange or _FILE_EXCHANGE, announce)
+    series = _cached(venue, exchange, config.symbols or earlier.get("symbols"))
     defaults: dict[str, Any] = {
         "exchange": series[0].exchange,
         "symbols": sorted({one.symbol for one in series}),
         "timeframe": _default_timeframe(series),
-        "fee": app.settings.jesse.default_fee,
+        "fee": venue.facilities.settings().jesse.default_fee,
     }
     given = config.model_dump(include={"timeframe", "fee"}, exclude_none=True)
     terms = defaults | {name: earlier[name] for name in ("timeframe", "fee") if name in earlier} | given
@@ -50,7 +49,7 @@ def agree_terms(app: App, config: Config, announce: Callable[[str], None]) -> De
     if "CASH" in terms["symbols"]:
         raise InvalidInput("CASH is the account's own entry in position.jsonl. Leave that symbol out of symbols.")
     settings = _desk_settings(config, terms)
-    feed = Feed(app, settings.model_copy(update={"mask": False}), {})
+    feed = Feed(venue.facilities, settings.model_copy(update={"mask": False}), {})
     feed.load()  # fails here, once, if the range has no bars
     if idle := [name for name, tape in feed.tapes.items() if not (tape.times >= feed.first_time()).any()]:
         announce(f"No {settings.timeframe} bars in the range, so nobody can trade {', '.join(idle[:20])}.")
@@ -70,12 +69,12 @@ def _desk_settings(config: Config, terms: dict[str, Any]) -> DeskSettings:
     )
 
 
-def _import(app: App, file: CandleFile, exchange: str, announce: Callable[[str], None]) -> str:
+def _import(venue: Venue, file: CandleFile, exchange: str, announce: Callable[[str], None]) -> str:
     try:
         arguments = ImportArguments(exchange=exchange, **file.model_dump())
     except ValidationError as error:
         raise InvalidInput(f"candles: {invalid_arguments(error).message}") from None
-    answer = import_files(arguments, Call(app).importer)
+    answer = import_files(arguments, venue.importer)
     if count := answer.candles_imported:
         announce(f"Imported {count:,} candles from {Path(file.path).name} as {answer.exchange}.")
         for warning in answer.warnings:
@@ -83,9 +82,9 @@ def _import(app: App, file: CandleFile, exchange: str, announce: Callable[[str],
     return answer.exchange or exchange
 
 
-def _cached(app: App, exchange: str | None, symbols: Sequence[str] | None) -> list[Series]:
+def _cached(venue: Venue, exchange: str | None, symbols: Sequence[str] | None) -> list[Series]:
     """Return every cached series of the arena's symbols, all of one exchange."""
-    view = app.candles
+    view = venue.facilities.candles
     if symbols:
         labels = sorted({view.find(exchange, symbol).exchange for symbol in symbols})
     else:

@@ -25,10 +25,11 @@ def arena(
     """Let models, strategies and your own agents paper-trade on equal desks. Run it again to resume."""
     from mcp_app.arena.contest import run_arena
     from mcp_app.arena.leaderboard import write_leaderboard
+    from mcp_app.tools.venue import venue_of
 
     watcher = _Terminal()
     with watcher.display:
-        outcome = run_arena(open_app(context), config.absolute(), watcher)
+        outcome = run_arena(venue_of(open_app(context)), config.absolute(), watcher)
     page = write_leaderboard(outcome)
     header = "#", "Competitor", "Equity", "Return %", "Max DD %", "Sharpe", "Fills", "Steps"
     print_table("Leaderboard", header, map(_row, outcome.standings))

@@ -352,3 +352,19 @@ def test_an_arena_on_real_stocks_gives_a_table_and_a_page(empty_arena, client, c
         for text in (MARKUP, "Quitter (unfinished)", "The key was revoked.", "Rate limit reached.", "no reply in 4 s"):
             assert text in seen.text
         assert all(name in " ".join(seen.chart_texts) for name in (*expected, "Crossing", "Buy and hold"))
+
+
+def test_strategies_are_counted_once_as_their_backtests_are_and_models_leave_their_dates_seen(arena, app, client):
+    rules = {
+        "parameters": {"n": {"type": "int", "min": 2, "max": 9, "default": 3}},
+        "long": {"entry": "close > sma(n)"},
+    }
+    client.ok("strategy_write", name="Above", rules=rules)
+    entry = {"strategy": "Above", "warm_up_candles": 10}
+    entries = [{"name": "Three", **entry}, {"name": "Four", "hyperparameters": {"n": 4}, **entry}]
+    arena.run(*entries)
+    assert not app.ledger.sightings.of("exploration")
+    arena.run(*entries, arena.model("M", lambda _: HOLD))
+    run = {"symbol": "AAA", "timeframe": "1D", "start_date": DAYS[0], "end_date": DAYS[-1], "starting_balance": 5000}
+    assert client.ok("backtest", **entry, **run)["trials"] == {"family_on_market": 2, "family": 4, "market": 2}
+    assert [one.markets for one in app.ledger.sightings.of("exploration")] == [{"AAA", "BBB"}]

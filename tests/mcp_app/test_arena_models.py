@@ -240,3 +240,51 @@ def test_news_is_offered_when_there_is_some_and_stops_at_the_clock(arena):
     arena.run(model, news_path="news.jsonl")
     found = json.dumps(arena.endpoint.requests[3].results)
     assert f"report {DAYS[0]}" in found and f"report {DAYS[1]}" not in found
+
+
+def test_a_model_that_needs_the_responses_api_gets_it_with_its_reasoning_passed_back(arena):
+    thinking = {"type": "reasoning", "id": "rs_1", "encrypted_content": "gAAA", "summary": [{"text": "Cheap."}]}
+    order = {"type": "function_call", "id": "fc_1", "call_id": "c1", "name": "buy"}
+    order["arguments"] = '{"symbol": "AAA", "amount": 1}'
+    done = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": f"Bought. {FINISH}"}]}
+
+    def model(request):
+        body = request.body
+        if "input" not in body:
+            return error(400, "Function tools are not supported in /v1/chat/completions. Please use /v1/responses.")
+        assert (body["store"], body["reasoning"], body["tools"][0]["name"]) == (False, {"effort": "low"}, "get_status")
+        if later := body["input"][2:]:
+            assert (
+                later[:2] == [thinking, order] and later[2]["call_id"] == "c1" and json.loads(later[2]["output"])["ok"]
+            )
+        output = [done] if later else [thinking, order]
+        return Raw(200, {"status": "completed", "error": None, "output": output, "usage": {"total_tokens": 5}})
+
+    options = {"reasoning_effort": "low"}
+    direct = arena.model("Direct", model, options=options) | {"openai_base_url": f"{arena.endpoint.url}/responses"}
+    standings = arena.run(arena.model("Told", model, options=options), direct)
+    assert [len(arena.endpoint.requests_of(name)) for name in ("Told", "Direct")] == [7, 6]
+    for one in standings.values():
+        assert (one.failure, one.metrics["fills"], one.metrics["tokens"]) == (None, 3, 30)
+        assert (one.steps[0].reasoning, one.steps[0].thinking) == ("Bought.", "Cheap.")
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        [
+            {
+                "error": {
+                    "code": 429,
+                    "details": [{"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": "0.4s"}],
+                }
+            }
+        ],
+        {"error": {"message": "Rate limit reached. Please try again in 400ms."}},
+    ],
+)
+def test_a_rate_limit_is_waited_out_for_as_long_as_its_body_asks(arena, body):
+    limited = in_turn(Raw(429, body), *[error(429, "Slow down.")] * 5, then=HOLD)
+    assert arena.run(arena.model("M", limited), base_delay=0.001)["M"].finished
+    first, second = arena.endpoint.requests[:2]
+    assert second.arrived - first.arrived >= 0.4

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import pytest
 
 from mcp_app.arena.contest import run_arena
+from mcp_app.tools.venue import venue_of
 from tests.support.chat_endpoint import FINISH, call, chat_endpoint, says
 from tests.support.desks import add_markets, walk, weekdays
 
@@ -44,7 +45,7 @@ class Arena:
 
     def run(self, *models, **fields):
         """Return the standings by name."""
-        self.outcome = run_arena(self.app, self.write(*models, **fields), self)
+        self.outcome = run_arena(venue_of(self.app), self.write(*models, **fields), self)
         return {standing.competitor.name: standing for standing in self.outcome.standings}
 
     def orders(self, signature):

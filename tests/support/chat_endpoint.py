@@ -1,4 +1,4 @@
-"""A chat-completions endpoint on loopback. It refuses requests that break the protocol, as the real ones do."""
+"""A model's endpoint on loopback. It refuses requests that break the protocol, as the real ones do."""
 
 import json
 import re
@@ -121,9 +121,12 @@ class _Handler(BaseHTTPRequestHandler):
         server = self.server
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         server.requests.append(request := Request(body, self.headers["Authorization"]))
-        if self.path != "/v1/chat/completions" or body["model"] not in server.models:
+        if (
+            self.path != ("/v1/responses" if "input" in body else "/v1/chat/completions")
+            or body["model"] not in server.models
+        ):
             reply = error(404, "The model does not exist.", "model_not_found")
-        elif fault := violation(body):
+        elif fault := "messages" in body and violation(body):
             server.faults.append(fault)
             reply = error(400, fault)
         else:
