@@ -1,6 +1,5 @@
 """``jesse-mcp holdout``."""
 
-import json
 import os
 from typing import Annotated
 
@@ -10,8 +9,7 @@ from fastcore.errors import InvalidInput
 from fastcore.times import DAY_MS, date_ms, iso_date
 from mcp_app.cli.common import open_app, print_table
 from mcp_app.tools.app import App
-from mcp_app.workspace.disk import write_whole
-from mcp_app.workspace.settings import read_config
+from mcp_app.workspace.settings import read_config, write_config
 
 
 def register(cli: typer.Typer) -> None:
@@ -46,8 +44,7 @@ def _move(app: App, start: str | None, agreed: bool) -> None:
     settings = read_config(app.config_file)
     safety = {name: value for name, value in settings.get("safety", {}).items() if name != "holdout_start"}
     settings["safety"] = safety | ({"holdout_start": start} if start else {})
-    app.config_file.parent.mkdir(parents=True, exist_ok=True)
-    write_whole(app.config_file.resolve(), f"{json.dumps(settings, indent=2, ensure_ascii=False)}\n".encode())
+    write_config(app.config_file, settings)
 
 
 def _show(app: App) -> None:

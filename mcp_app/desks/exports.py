@@ -4,25 +4,21 @@ All follow from the events alone, so every process writes the same bytes at the 
 and whichever process comes next mends what a kill cut short.
 """
 
-from __future__ import annotations
-
 import json
 import logging
 import os
 from collections import Counter, defaultdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from fastcore.times import DAY_MS, iso_date, iso_time, timeframe_minutes
+from mcp_app.desks.account import Account, Event
 
-if TYPE_CHECKING:
-    from mcp_app.desks.book import Account, Event
-
-_LOGGED = ("action", "symbol", "side", "amount", "note", "equity", "finished", "stopped", "verification")
+_LOGGED = ("action", "symbol", "side", "amount", "note", "equity", "funding", "finished", "stopped", "verification")
 
 
 def describe_fill(fill: Any) -> dict[str, Any]:
-    time, symbol, qty, price, fee, by = fill
+    time, symbol, qty, price, fee, by = fill[:6]
     trade = {"action": "buy" if qty > 0 else "sell", "amount": abs(qty), "price": price, "fee": fee}
     return {"time": iso_time(time), "symbol": symbol, **trade, "by": by}
 

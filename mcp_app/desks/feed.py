@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fastcore.candles import CandleView, Series, normalise_symbol, symbol_key
-from fastcore.checks import Floats
+from fastcore.checks import Floats, Ints
 from fastcore.errors import CodedError, InvalidInput, NotFound, did_you_mean
 from fastcore.market import CLOSE, OPEN, TIME
 from fastcore.progress import Progress
 from fastcore.times import DAY_MS, MINUTE_MS, date_ms, iso_date, timeframe_minutes
-from mcp_app.desks.book import Event
+from mcp_app.desks.account import Event
+from mcp_app.desks.facilities import Facilities
 from mcp_app.desks.mask import Disguise, Mask
-from mcp_app.tools.app import App
 from mcp_app.workspace.settings import DeskSettings
 
 NO_END = date_ms("9000-01-01")
@@ -45,12 +45,14 @@ class Feed:
 
     live = False
 
-    def __init__(self, app: App, settings: DeskSettings, begun: Event) -> None:
-        self._app, self._settings, self._begun = app, settings, begun
+    def __init__(self, facilities: Facilities, settings: DeskSettings, begun: Event) -> None:
+        self._facilities, self._settings, self._begun = facilities, settings, begun
         self.step = timeframe_minutes(settings.timeframe) * MINUTE_MS
         self.symbols = list({symbol_key(name): normalise_symbol(name) for name in settings.symbols}.values())
         self.exchange = "Masked" if settings.mask else settings.exchange
         self.end = date_ms(settings.end_date) + DAY_MS if settings.end_date else NO_END  # in real time
+        self._cutoff = facilities.settings().cutoff_ms or NO_END
+        self.end = min(self.end, self._cutoff)
         self.tapes: dict[str, Tape] = {}
         self.mask: Mask | None = None
         self.shift = 0
@@ -62,11 +64,9 @@ class Feed:
             self.load()
 
     def load(self) -> None:
-        settings, view = self._settings, self._app.candles
+        settings, view = self._settings, self._facilities.candles
         asked = date_ms(settings.start_date) if settings.start_date else -NO_END
-        if view.cutoff_ms is not None and asked >= view.cutoff_ms:
-            raise _sealed(view.cutoff_ms)
-        self.end = min(self.end, view.cutoff_ms or NO_END)
+        self.check_unsealed(None)
         found: dict[str, tuple[Series | None, Floats]] = {}
         problems = []
         for symbol in self.symbols:
@@ -100,9 +100,20 @@ class Feed:
     def first_time(self) -> int:
         return int(self._opens[0])
 
-    def check_unsealed(self, time: int) -> None:
-        if not self.live and (cutoff := self._app.cutoff_ms) is not None and time - self.shift > cutoff:
-            raise _sealed(cutoff)
+    def last_time(self) -> int:
+        """When the last bar that it holds has closed."""
+        return max((tape.times.item(-1) for tape in self.tapes.values() if len(tape.times)), default=0) + self.step
+
+    def check_unsealed(self, time: int | None) -> None:
+        """Refuse a clock that stands in the holdout. ``time`` is None before the desk has begun."""
+        start = self._settings.start_date
+        if time - self.shift > self._cutoff if time is not None else start and date_ms(start) >= self._cutoff:
+            raise self._sealed("The operator must give it earlier dates.")
+
+    def clocks_ahead(self, time: int, most: int, until: float) -> Ints:
+        """Return the next clocks, at most ``most``, as far as the first from ``until`` on."""
+        ahead = self._opens[self._opens.searchsorted(time, "right") :][:most]
+        return ahead[: ahead.searchsorted(until) + 1]
 
     def following(self, time: int, finished: bool) -> tuple[int, bool] | None:
         """Return the next clock and whether the desk ends there, or None if there is none."""
@@ -154,12 +165,11 @@ class Feed:
         if not (cached := view.series(settings.exchange, symbol)):
             view.find(settings.exchange, symbol)  # raises, with the import call
         span = max(start, min(one.first for one in cached)), min(self.end, max(one.end for one in cached))
-        series = view.find(settings.exchange, symbol, "futures", settings.timeframe, *span)
+        series = view.find(settings.exchange, symbol, settings.exchange_type, settings.timeframe, *span)
         if series.timeframe == "1M":
             raise InvalidInput("A desk cannot step through calendar months. Use 1W or less.")
         return series, view.bars(series, settings.timeframe, None, self.end)
 
-
-def _sealed(cutoff: int) -> CodedError:
-    message = f"Candles from {iso_date(cutoff)} on are a sealed holdout, and this desk's clock is in it."
-    return CodedError("sealed", f"{message} The operator must give it earlier dates.")
+    def _sealed(self, advice: str) -> CodedError:
+        message = f"Candles from {iso_date(self._cutoff)} on are a sealed holdout, and this desk's clock is in it."
+        return CodedError("sealed", f"{message} {advice}")

@@ -4,33 +4,33 @@ Times, prices and quantities here are real, never masked.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import astuple, dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
+
+import numpy as np
 
 from fastcore.candles import LoadedMarkets, Series, load_markets
 from fastcore.engine import Activity, RestingOrder, Simulator, Stepper, prepare_market
 from fastcore.errors import CodedError
 from fastcore.market import Account
 from fastcore.progress import Progress
-from fastcore.tree import Apply, Const, If, Program, Property, Return, other_timeframes
+from fastcore.tree import Apply, Const, If, Program, Property, Return
 from jesse_bridge.compiling import compile_strategy
-from jesse_bridge.execution.backtests import backtest_task
 from jesse_bridge.execution.jobs import BacktestJob, Route
+from jesse_bridge.execution.replays import Command, Row, replay
 from jesse_bridge.strategies import Strategy
-from jesse_bridge.writers.commanded_source import Command
-from mcp_app.tools.app import App
+from mcp_app.desks.facilities import Facilities
 
 
 @dataclass(frozen=True, eq=False)
 class Setup:
-    """What a desk's instances share."""
+    """What a desk's instances share. The first timeframe is the one that they trade."""
 
-    app: App
+    facilities: Facilities
     strategy: Strategy
-    timeframe: str
-    more_timeframes: tuple[str, ...]
+    timeframes: tuple[str, ...]
     parameters: dict[str, Any]
     account: Account
 
@@ -43,12 +43,6 @@ class Setup:
             if error.code != "not_compilable":
                 raise
             return None
-
-    @cached_property
-    def timeframes(self) -> tuple[str, ...]:
-        program = compile_strategy(self.strategy).program
-        read = other_timeframes(program, self.timeframe) if program else ()
-        return tuple(dict.fromkeys((self.timeframe, *read, *self.more_timeframes)))
 
 
 @dataclass(frozen=True)
@@ -63,8 +57,9 @@ class Span:
 class Instance(ABC):
     def __init__(self, setup: Setup, span: Span) -> None:
         self.setup, self.span = setup, span
-        self.fills: list[list[float]] = []  # time, signed quantity, price
+        self.fills: list[Row] = []
         self.rebuilt = False  # ``fills`` was made again from the start
+        self._entries: list[RestingOrder] = []
 
     @property
     @abstractmethod
@@ -75,6 +70,11 @@ class Instance(ABC):
     def time(self) -> float | None:
         """When its last bar closed. None while it waits for its warm-up."""
 
+    def has_new_entry(self) -> bool:
+        """Whether an entry order has come to rest since this was last asked."""
+        before, self._entries = self._entries, [order for order in self.orders if order.role in ("buy", "sell")]
+        return bool(self._entries) and not before
+
     @abstractmethod
     def move(self, until: int, cutoff: int, commands: Sequence[Command], horizon: int, progress: Progress) -> None:
         """Run the bars that end by ``until``, with the commands. Candles are visible to ``cutoff``.
@@ -83,7 +83,7 @@ class Instance(ABC):
         """
 
     def _load(self, end: int, cutoff: int | None) -> LoadedMarkets | None:
-        view, series = self.setup.app.store.view(cutoff), self.span.series
+        view, series = self.setup.facilities.store.view(cutoff), self.span.series
         cached = view.series(series.exchange, series.symbol) if series else []
         visible = [one for one in cached if series and _key(one) == _key(series)]
         if not visible or end <= self.span.start:
@@ -102,7 +102,7 @@ class CompiledInstance(Instance):
 
     def __init__(self, setup: Setup, span: Span, simulator: Simulator) -> None:
         super().__init__(setup, span)
-        self._simulator = Simulator(_muted(simulator.program, span.muted_until)) if span.muted_until else simulator
+        self._simulator = Simulator(muted(simulator.program, span.muted_until)) if span.muted_until else simulator
         self._stepper: Stepper | None = None
         self._loaded_until = self._until = self._obeyed = 0
         self._loads_ahead = True
@@ -136,7 +136,7 @@ class CompiledInstance(Instance):
 
     def _take(self, activity: Activity) -> None:
         if len(activity.fills):
-            self.fills += activity.fills[:, :3].tolist()
+            self.fills += rows_of(np.column_stack((activity.fills[:, :3], activity.kinds)).tolist(), self.setup.account)
 
     def _extend(self, until: int, cutoff: int, horizon: int) -> None:
         if self._loads_ahead and horizon > until:
@@ -152,7 +152,7 @@ class CompiledInstance(Instance):
         if not (loaded := self._load(end, cutoff)):
             return False
         setup, stepper = self.setup, None
-        market = prepare_market(loaded.markets[0], setup.timeframe, setup.account, setup.timeframes)
+        market = prepare_market(loaded.markets[0], setup.timeframes[0], setup.account, setup.timeframes)
         if self._stepper:
             try:
                 stepper = Stepper(self._simulator, market, setup.parameters, self._stepper.save())
@@ -172,7 +172,7 @@ class JesseInstance(Instance):
     def __init__(self, setup: Setup, span: Span) -> None:
         super().__init__(setup, span)
         self._replayed_until = self._obeyed = 0
-        self._replayed: list[list[float]] = []
+        self._replayed: list[Row] = []
         self._loads_ahead = True
         self._time: int | None = None
         self._orders: list[RestingOrder] = []
@@ -194,7 +194,7 @@ class JesseInstance(Instance):
                     self._loads_ahead = False  # so that a failure is met at its own step
             if horizon <= until or not self._loads_ahead:
                 self._replay(until, cutoff, commands, progress)
-        self.fills = [fill for fill in self._replayed if fill[0] <= until]
+        self.fills = [fill for fill in self._replayed if fill.time <= until]
 
     def _replay(self, until: int, cutoff: int, commands: Sequence[Command], progress: Progress) -> None:
         if (loaded := self._load(until, cutoff)) and (series := self.span.series):
@@ -202,28 +202,24 @@ class JesseInstance(Instance):
             job = BacktestJob(
                 series.exchange,
                 setup.account,
-                (Route(setup.strategy.source, series.symbol, setup.timeframe),),
+                (Route(setup.strategy.source, series.symbol, setup.timeframes[0]),),
                 loaded.markets,
                 tuple((series.symbol, timeframe) for timeframe in setup.timeframes[1:]),
                 setup.parameters,
             )
-            extra: dict[str, Any] = {"commands": list(map(astuple, commands)), "muted_until": self.span.muted_until}
-            reply = setup.app.executor.run(backtest_task(job, "desk_replay", **extra), progress)
-            try:
-                orders = [
-                    RestingOrder(str(role)[:20], str(kind)[:20], float(qty), float(price))
-                    for role, kind, qty, price in reply.payload["orders"]
-                ]
-                fills = reply.arrays["fills"].reshape(-1, 3)
-                if not ((abs(fills) > 0) & (abs(fills) < 1e30)).all():
-                    raise ValueError
-            except (KeyError, TypeError, ValueError):
-                raise CodedError("strategy_error", "The worker's answer is not a strategy's fills.") from None
-            self._replayed, self._orders, self._time, self.rebuilt = fills.tolist(), orders, loaded.end_ms, True
+            done = replay(setup.facilities.executor, job, commands, self.span.muted_until, progress)
+            self._replayed, self._orders, self._time, self.rebuilt = done.fills[0], done.orders[0], loaded.end_ms, True
         self._replayed_until, self._obeyed = until, len(commands)
 
 
-def _muted(program: Program, until: int) -> Program:
+def rows_of(fills: Iterable[Sequence[float]], account: Account) -> list[Row]:
+    """Turn the compiled engine's time, quantity, price and kind into rows. A spot purchase pays its fee in coins."""
+    kept = 1 - account.fee if account.exchange_type == "spot" else 1.0
+    return [Row(time, qty * kept if qty > 0 else qty, price, kind) for time, qty, price, kind in fills]
+
+
+def muted(program: Program, until: int) -> Program:
+    """Keep a strategy from entering on bars that close by ``until``."""
     guard = If(Apply("le", (Property("time"), Const(until))), (Return(Const(False)),))
     entries = {
         name: (guard, *block) for name, block in program.hooks.items() if name in ("should_long", "should_short")

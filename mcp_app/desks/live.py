@@ -14,10 +14,10 @@ from fastcore.times import MINUTE_MS, date_ms, iso_time, timeframe_minutes
 from jesse_bridge.downloads import pages
 from jesse_bridge.downloads.exchanges import driver_name, squeeze
 from jesse_bridge.downloads.latest import latest_candles
-from mcp_app.desks.book import Event
+from mcp_app.desks.account import Event
+from mcp_app.desks.facilities import Facilities
 from mcp_app.desks.feed import Feed, Quotes, Tape
 from mcp_app.desks.mask import Disguise
-from mcp_app.tools.app import App
 from mcp_app.workspace.failures import as_coded
 from mcp_app.workspace.settings import DeskSettings
 
@@ -29,8 +29,8 @@ _FIRST_WAIT_SECONDS = 40.0
 class LiveFeed(Feed):
     live = True
 
-    def __init__(self, app: App, settings: DeskSettings, begun: Event) -> None:
-        super().__init__(app, settings, begun)
+    def __init__(self, facilities: Facilities, settings: DeskSettings, begun: Event) -> None:
+        super().__init__(facilities, settings, begun)
         self.exchange = "Yahoo" if squeeze(settings.exchange) == "yahoo" else driver_name(settings.exchange)
         self._start = begun.get("time") or (date_ms(settings.start_date) if settings.start_date else None)
         largest = max(map(timeframe_minutes, (settings.timeframe, *settings.data_timeframes))) * MINUTE_MS
@@ -69,7 +69,7 @@ class LiveFeed(Feed):
 
     def load(self) -> None:
         """Take in the cached minutes that are new to the tapes."""
-        view = self._app.store.view()
+        view = self._facilities.store.view()
         for symbol in self.symbols:
             is_whole = symbol in self.tapes and symbol not in self._refilled
             self._refilled.discard(symbol)
@@ -88,6 +88,10 @@ class LiveFeed(Feed):
             self.tapes[symbol] = Tape(symbol, series, old, Disguise(symbol))
         begun = (tape.times[tape.times >= (self._start or 0)] for tape in self.tapes.values())
         self._closes, self._quotes = np.unique(np.concatenate(list(begun))) + self.step, None
+
+    def check_unsealed(self, time: int | None) -> None:
+        if (time or self._start or pages.now_ms()) > self._cutoff - (time is None):
+            raise self._sealed("To trade live, the operator must lift the seal: `jesse-mcp holdout --clear`.")
 
     def first_time(self) -> int:
         assert self._start is not None
@@ -136,13 +140,13 @@ class LiveFeed(Feed):
         return self._newest[symbol][0]
 
     def _poll(self, due: dict[str, int]) -> None:
-        endpoints = self._app.settings.endpoints
+        endpoints = self._facilities.settings().endpoints
 
         def fetch(symbol: str) -> None:
             try:
                 rows = latest_candles(self.exchange, symbol, due[symbol], endpoints, progress=self._stop)
                 if len(rows):
-                    self._app.store.add(self.exchange, symbol, "1m", rows, on_conflict="keep")
+                    self._facilities.store.add(self.exchange, symbol, "1m", rows, on_conflict="keep")
                 if symbol not in self._mended:
                     self._mended.add(symbol)
                     self._refilled.add(symbol)

@@ -16,17 +16,18 @@ from fastcore.errors import CodedError, InvalidInput, NotFound
 from fastcore.progress import Progress
 from fastcore.times import iso_time
 from jesse_bridge.downloads.web import Transient, Web
-from mcp_app.desks.desk import Answer, Desk
+from mcp_app.desks.desk import Desk
+from mcp_app.desks.models import News, NewsArguments, NewsItem
 from mcp_app.desks.news_files import Item, items_of, read_news
-from mcp_app.tools.app import App
-from mcp_app.workspace.settings import DeskSettings
+from mcp_app.workspace.settings import DeskSettings, Settings
 
 _SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".gz")
 _TEXT_CHARACTERS = 700
 _UNSPACED = re.compile(r"([\u3040-\u30ff\u3400-\u9fff])")  # Chinese and Japanese: each character is a word
 
 
-def search(desk: Desk, query: str, limit: int, progress: Progress) -> Answer:
+def search(args: NewsArguments, desk: Desk, collection: "Collection", progress: Progress) -> News:
+    query, limit, workspace = args.query, args.limit, desk.facilities.settings()
     with desk.visit(progress):
         clock, settings = desk.quotes.time, desk.settings
     if settings.mask:
@@ -37,11 +38,12 @@ def search(desk: Desk, query: str, limit: int, progress: Progress) -> Answer:
         raise NotFound("This desk has no news: the operator has set neither news_path nor web_news. Do not retry.")
     if not re.search(r"[^\W_]", query):
         raise InvalidInput("The query has no words. Give some, such as a company's name.")
-    items = desk.app.service(Collection).search(settings, query, clock, limit) if settings.news_path else []
+    path = settings.news_path and workspace.path(settings.news_path)
+    items = collection.search(path, settings, query, clock, limit) if path else []
     warnings = []
     if settings.web_news:
         try:
-            found = [item for item in _search_web(desk.app, query, progress) if item.time < clock]
+            found = [item for item in _search_web(workspace, query, progress) if item.time < clock]
         except CodedError as error:
             if not settings.news_path or error.code == "cancelled":
                 raise
@@ -49,14 +51,13 @@ def search(desk: Desk, query: str, limit: int, progress: Progress) -> Answer:
         known = {item.url for item in items if item.url}
         found = [item for item in found if item.url not in known]
         items = items[: max(limit - len(found), (limit + 1) // 2)] + found
-    return {"time": iso_time(clock), "items": [_described(item) for item in items[:limit]], "warnings": warnings}
+    return News(time=iso_time(clock), items=[_described(item) for item in items[:limit]], warnings=warnings)
 
 
 class Collection:
     """The index takes an item only once the clock has passed it. Otherwise later items would sway the ranking."""
 
-    def __init__(self, app: App) -> None:
-        self._app = app
+    def __init__(self) -> None:
         self._lock = threading.Lock()
         self._db = sqlite3.connect(":memory:", check_same_thread=False)
         self._db.execute("CREATE VIRTUAL TABLE news USING fts5(title, text, symbols, content='', tokenize=porter)")
@@ -64,10 +65,10 @@ class Collection:
         self._items: list[Item] = []
         self._indexed = 0
 
-    def search(self, settings: DeskSettings, query: str, clock: int, limit: int) -> list[Item]:
+    def search(self, path: Path, settings: DeskSettings, query: str, clock: int, limit: int) -> list[Item]:
         words = " OR ".join(f'"{_spaced(word)}"' for word in re.findall(r"[^\W_]+", query))
         with self._lock:
-            self._read(settings)
+            self._read(path, settings)
             stop = bisect_left(self._items, clock, key=lambda item: item.time)
             if stop < self._indexed:
                 self._empty()
@@ -84,8 +85,7 @@ class Collection:
     def close(self) -> None:
         self._db.close()
 
-    def _read(self, settings: DeskSettings) -> None:
-        path = self._app.settings.path(settings.news_path or "")
+    def _read(self, path: Path, settings: DeskSettings) -> None:
         files = sorted(file for file in path.iterdir() if file.suffix.lower() in _SUFFIXES) if path.is_dir() else [path]
         version = [_stamp(file) for file in files], settings.news_timezone, settings.news_day_first
         if version == self._version:
@@ -109,10 +109,10 @@ class Collection:
         self._indexed = 0
 
 
-def _search_web(app: App, query: str, progress: Progress) -> list[Item]:
+def _search_web(settings: Settings, query: str, progress: Progress) -> list[Item]:
     if not (key := os.environ.get("JINA_API_KEY", "").strip()):
         raise InvalidInput("web_news needs a key: the operator must set JINA_API_KEY in the server's environment.")
-    web = Web("Jina", app.settings.endpoints, progress, secret=key)
+    web = Web("Jina", settings.endpoints, progress, secret=key)
     headers = {"Authorization": f"Bearer {key}", "Accept": "application/json", "X-Respond-With": "no-content"}
     try:
         reply = web.request(f"https://s.jina.ai/?{urlencode({'q': query})}", headers=headers)
@@ -132,11 +132,11 @@ def _search_web(app: App, query: str, progress: Progress) -> list[Item]:
     return items
 
 
-def _described(item: Item) -> dict[str, Any]:
+def _described(item: Item) -> NewsItem:
     text = item.text if len(item.text) <= _TEXT_CHARACTERS else f"{item.text[:_TEXT_CHARACTERS]}…"
     optional = {"url": item.url[:300], "source": item.source[:100], "symbols": item.symbols[:100]}
     shown = {"published_at": iso_time(item.time), "title": item.title[:300], "text": text}
-    return shown | {name: value for name, value in optional.items() if value}
+    return NewsItem.of(shown | {name: value for name, value in optional.items() if value})
 
 
 def _spaced(text: str) -> str:

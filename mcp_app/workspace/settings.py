@@ -5,13 +5,14 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal, get_args
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError, model_validator
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
 
 from fastcore.errors import InvalidInput, did_you_mean
 from fastcore.times import date_ms
+from mcp_app.workspace.disk import write_whole
 from mcp_app.workspace.models import Date, Timeframe
 
 Cutoff = Callable[[], int | None]  # asked anew each time, since the operator may seal a holdout at any moment
@@ -75,7 +76,13 @@ class DeskSettings(Section):
     end_date: Date | None = None
     initial_cash: float = Field(10_000, gt=0)
     fee: float | None = Field(None, ge=0, lt=1)
+    costs: dict[str, Any] | None = None
     strategy: str | None = None
+    recipe: Path | None = None
+    max_positions: int | None = Field(None, ge=1)
+    exchange_type: Literal["futures", "spot"] = "futures"
+    leverage: int = Field(1, ge=1, le=125)
+    leverage_mode: Literal["cross", "isolated"] = "cross"
     hyperparameters: dict[str, Any] = {}
     warm_up_candles: int = Field(240, ge=0, le=20_000)
     data_timeframes: list[Timeframe] = []
@@ -95,6 +102,8 @@ class DeskSettings(Section):
     def _is_coherent(self) -> "DeskSettings":
         if self.start_date and self.end_date and self.end_date < self.start_date:
             raise ValueError("end_date is before start_date.")
+        if self.exchange_type == "spot" and self.leverage != 1:
+            raise ValueError("Spot markets have no leverage.")
         if self.mask and self.clock == "live":
             raise ValueError("mask is for replay desks: a live one has no history to remember.")
         if any(symbol.strip().upper() == "CASH" for symbol in self.symbols):
@@ -166,6 +175,10 @@ def find_workspace(flag: Path | None = None) -> tuple[Path, Path]:
     return workspace, (workspace if (workspace / CONFIG_FILE).exists() else home) / CONFIG_FILE
 
 
+def desk_folder(state_dir: Path, name: str) -> Path:
+    return state_dir / "desks" / quote(name, safe="").replace(".", "%2E")
+
+
 def read_config(file: Path) -> dict[str, Any]:
     def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         values: dict[str, Any] = {}
@@ -187,6 +200,11 @@ def read_config(file: Path) -> dict[str, Any]:
     if not isinstance(values, dict):
         raise InvalidInput(f"{file} must hold one JSON object.")
     return values
+
+
+def write_config(file: Path, values: dict[str, Any]) -> None:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    write_whole(file.resolve(), f"{json.dumps(values, indent=2, ensure_ascii=False)}\n".encode())
 
 
 def load_settings(workspace: Path, file: Path) -> Settings:

@@ -115,3 +115,35 @@ def test_a_bound_strategy_misses_nothing_while_the_server_is_down(client, app, w
     ours = exported(workspace, "trades.jsonl")
     assert [trade["closed_at"] for trade in ours] == [iso_time(trade["closed_at"]) for trade in trades]
     assert len(ours) > 5 and status["total_profit"] == pytest.approx(backtest["metrics"]["net_profit"])
+
+
+def test_a_sealed_holdout_closes_a_live_desk(workspace, exchange):
+    exchange.at(1430)
+    configure(workspace, safety={"holdout_start": "2024-01-01"})
+    with desk_client(workspace, **DESK) as desk:
+        assert desk.fails("get_price", symbol="BTC-USDT")["code"] == "sealed" and not exchange.requests
+        configure(workspace, safety={"holdout_start": "2024-01-02"})
+        desk.ok("get_status")
+        exchange.at(1600)
+        status = desk.ok("get_status")
+        assert (status["finished"], status["time"]) == (True, "2024-01-02T00:00:00Z")
+        assert status["prices"] == {"BTC-USDT": BTC[1439, 2]}
+        configure(workspace, safety={"holdout_start": "2024-01-01"})
+        assert desk.fails("candles_query", sql="SELECT 1")["code"] == "sealed"
+
+
+def test_a_live_portfolio_holds_through_a_late_symbol(app, workspace, executor, exchange):
+    write_strategy(app, "Holds", {"long": {"entry": "close > 0"}})
+    exchange.at(1502)
+    settings = DESK | {"symbols": ["BTC-USDT", "ETH-USDT"], "strategy": "Holds", "max_positions": 2}
+    with desk_client(workspace, executor, **settings) as desk:
+        assert desk.ok("get_status")["positions"] == {}
+        exchange.at(1506)
+        moved = desk.ok("next_step", until="event")
+        assert [fill["price"] for fill in moved["fills"]] == [BTC[1504, 2], ETH[1504, 2]]
+        for minute, known in ((1530, 1510), (1540, 1540)):
+            exchange.at(minute)
+            exchange.candles["ETH-USDT"] = ETH[:known]
+            status = desk.ok("get_status", confirm=True)
+            assert list(status["positions"].values()) == [fill["amount"] for fill in moved["fills"]]
+    assert status["verification"]["matched"] == 2 and not status["warnings"]
