@@ -46,6 +46,7 @@ from fastcore.tree import (
     Property,
     Rank,
     Return,
+    Scan,
     SetOrders,
     Signal,
     State,
@@ -329,7 +330,9 @@ def _is_shared(expr: Expr) -> bool:
 
 
 def _is_leaf(expr: Expr) -> bool:
-    return isinstance(expr, Candle | Indicator | Window | Lag | OnSymbol | Rank | Signal) and stage(expr) != "run"
+    return (
+        isinstance(expr, Candle | Indicator | Window | Lag | Scan | OnSymbol | Rank | Signal) and stage(expr) != "run"
+    )
 
 
 def _is_slow(expr: Expr) -> bool:

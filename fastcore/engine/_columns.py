@@ -17,6 +17,7 @@ from fastcore.engine._arithmetic import OPERATIONS, combine_nb
 from fastcore.engine._candles import MarketCandles, Moments
 from fastcore.engine._failures import not_compilable
 from fastcore.engine._memory import NONE, encode, span_of
+from fastcore.engine._scans import recurrence
 from fastcore.engine._state import IN_MINUTE, MOMENT_KEY
 from fastcore.engine._steps import Schedule, Steps, minute_steps
 from fastcore.engine._windows import FUNCTIONS, covariance_nb, window_nb
@@ -36,6 +37,7 @@ from fastcore.tree import (
     OnSymbol,
     Param,
     Rank,
+    Scan,
     Signal,
     Value,
     Window,
@@ -137,7 +139,7 @@ class Columns:
             raise CodedError("strategy_error", f"The strategy reads candles of {symbol}. Add a data route for them.")
         return self.markets[symbol]
 
-    def _timeframe(self, node: Candle | Indicator | Window | Lag | History, moments: Moments) -> str:
+    def _timeframe(self, node: Candle | Indicator | Window | Lag | Scan | History, moments: Moments) -> str:
         name = resolve_timeframe(node.timeframe, moments.route_timeframe)
         if name not in self._timeframes and name != "1m":
             raise CodedError("strategy_error", f"The strategy reads {name} candles. Add a data route for them.")
@@ -213,6 +215,8 @@ class Columns:
                 wanted = np.where(backs > 0, moments.bar_index(timeframe) - backs, -1).astype(np.int64)
                 earlier = _picked(self._closed(inner, timeframe, moments, values), wanted)
                 return np.where(backs == 0, self._at(inner, moments, values), earlier)
+            case Scan():
+                return self._scan(expr, moments, values)[expr.output]
             case Candle("count"):
                 return moments.bar_index(self._timeframe(expr, moments)) + 1.0
             case Candle("funding_rate"):
@@ -229,6 +233,18 @@ class Columns:
                     return covariance_nb(closed, newest, moments.bar_index(timeframe), size)
                 return window_nb(FUNCTIONS.index(function), closed[0], newest[0], moments.bar_index(timeframe), size)
         raise not_compilable(f"a series cannot hold a {type(expr).__name__}")
+
+    def _scan(self, scan: Scan, moments: Moments, values: Values) -> Floats:
+        """Return a row for each step, since they are worked out together."""
+
+        def compute() -> Floats:
+            timeframe, steps = self._timeframe(scan, moments), recurrence(scan.steps)
+            if moments.closing == timeframe:
+                return steps.closed(lambda one: self._at(one, moments, values), len(moments.steps))
+            past = self._scan(scan, self._closings(moments.market, moments.route_timeframe, timeframe), values)
+            return steps.forming(lambda one: self._at(one, moments, values), moments.bar_index(timeframe), past)
+
+        return self._remembered(dataclasses.replace(scan, output=-1), moments, values, compute)
 
     def _closed(self, expr: Expr, timeframe: str, moments: Moments, values: Values) -> Floats:
         return self._at(expr, self._closings(moments.market, moments.route_timeframe, timeframe), values)

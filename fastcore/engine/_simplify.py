@@ -12,6 +12,7 @@ from fastcore.tree import (
     Assign,
     Choose,
     Const,
+    Earlier,
     Expr,
     Lag,
     Load,
@@ -20,6 +21,7 @@ from fastcore.tree import (
     Param,
     Program,
     Property,
+    Scan,
     State,
     Store,
     apply,
@@ -100,6 +102,8 @@ def optional_values(programs: Sequence[Program]) -> set[Expr]:
                 flows.append((node, operands))
             case Choose(_, then, otherwise):
                 flows.append((node, (then, otherwise)))
+            case Scan(steps, output):
+                flows += [(node, (steps[output],)), *((Earlier(at, Const(1)), (one,)) for at, one in enumerate(steps))]
             case Lag(inner) | OnSymbol(inner):
                 flows.append((node, (inner,)))
     while reached := {to for to, sources in flows if to not in optional and not optional.isdisjoint(sources)}:

@@ -24,6 +24,7 @@ from fastcore.tree._nodes import (
     Param,
     Program,
     Rank,
+    Scan,
     Signal,
     Value,
     Window,
@@ -115,7 +116,9 @@ def stage(expr: Node) -> Stage:
     if expr not in _STAGES:
         below = {stage(child) for child in children(expr)}
         reads_market = isinstance(expr, Candle | Indicator | Window | Lag | OnSymbol | Rank | Signal)
-        if "run" in below or not (reads_market or isinstance(expr, Const | Param | Apply | Choose)):
+        if isinstance(expr, Scan):
+            _STAGES[expr] = "market"
+        elif "run" in below or not (reads_market or isinstance(expr, Const | Param | Apply | Choose)):
             _STAGES[expr] = "run"
         else:
             _STAGES[expr] = "market" if reads_market or "market" in below else "constant"

@@ -110,6 +110,26 @@ class Lag(Node):
 
 
 @dataclass(frozen=True, eq=False)
+class Scan(Node):
+    """One of some columns that read their own past, as ``level[i] = 0.9 * level[i - 1] + 0.1 * close[i]`` does.
+
+    Each step is a market expression on this timeframe, in which ``Earlier`` may stand for a value.
+    """
+
+    steps: tuple[Expr, ...]
+    output: int  # the step whose value this is
+    timeframe: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Earlier(Node):
+    """Inside a ``Scan``: the value that a step had some bars back; NaN before the first bar."""
+
+    step: int
+    bars: Expr  # constant, and at least 1
+
+
+@dataclass(frozen=True, eq=False)
 class OnSymbol(Node):
     """A market expression on another symbol's candles, as they stand now; NaN before its first bar.
 
@@ -260,7 +280,7 @@ class Fail(Node):
 
 Expr = (
     Const | Param | Candle | Indicator | Window | Lag | OnSymbol | Rank | Signal | Property | OrderValue | Local
-    | State | Load | Apply | Choose
+    | State | Load | Apply | Choose | Scan | Earlier
 )  # fmt: skip
 Statement = Assign | Store | If | While | Break | Return | SetOrders | Liquidate | Fail
 Block = tuple[Statement, ...]
