@@ -11,7 +11,7 @@ from jesse_bridge.translate.abstract.values import Value
 from jesse_bridge.translate.blockers import Blocked, Blocker, TooLarge
 from jesse_bridge.translate.evaluate import attributes, calls, expressions, hooks, modules, statements
 from jesse_bridge.translate.library import routes
-from jesse_bridge.translate.lower.trace import MAX_STEPS, Evaluator, Trace
+from jesse_bridge.translate.lower.trace import MAX_STEPS, SHORT, WRITTEN_OUT, Evaluator, Trace
 from jesse_bridge.translate.resolve.project import Project
 from jesse_bridge.translate.resolve.routing import Routing
 from jesse_bridge.translate.resolve.syntax import Effects
@@ -20,7 +20,8 @@ from jesse_bridge.translate.tidy import tidied
 _PYTHON = Evaluator(
     calls.call, expressions.evaluate, statements.run_block, attributes.find_attribute, attributes.set_attribute
 )
-_MAX_ROUNDS = 30
+_UNROLL = 200  # elements; if writing so many out does not serve, a second attempt leaves them to the engine
+_MAX_ROUNDS = 60
 _MAX_BLOCKERS = 20
 
 
@@ -46,8 +47,16 @@ def translate(routing: Routing) -> Compilation:
     >>> translate(Routing((Route("x = 1"),))).blockers[0].reason
     'The code defines no strategy.'
     """
+    layout = Layout()
+    compilation = _attempted(routing, layout, _UNROLL)
+    if compilation.blockers and WRITTEN_OUT in layout.marks:
+        return _attempted(routing, Layout(), SHORT)
+    return compilation
+
+
+def _attempted(routing: Routing, layout: Layout, unroll: int) -> Compilation:
     try:
-        return _evaluated(routing)
+        return _evaluated(routing, layout, unroll)
     except Blocked as blocked:
         blocker = Blocker(blocked.line, blocked.reason or "A value here has no translation.", blocked.rewrite)
     except (TooLarge, RecursionError) as error:
@@ -62,19 +71,18 @@ def _prelude() -> Mapping[str, Value]:
     return modules.load_prelude(Trace(_PYTHON, {}, Routing(()), Effects(()), Project(Bundle("", "Prelude", {}))))
 
 
-def _evaluated(routing: Routing) -> Compilation:
+def _evaluated(routing: Routing, layout: Layout, unroll: int) -> Compilation:
     """Evaluate the hooks in rounds, until one reveals nothing new about what they keep."""
     projects = {route.source: Project(unpack(route.source)) for route in routing.routes}
     effects = Effects(tree for project in projects.values() for tree in project.trees.values())
-    imports = Trace(_PYTHON, _prelude(), routing, effects, next(iter(projects.values())))
+    imports = Trace(_PYTHON, _prelude(), routing, effects, next(iter(projects.values())), unroll, layout=layout)
     classes = {source: hooks.load_class(imports, project) for source, project in projects.items()}
     count = len(routing.routes)
-    layout = Layout([classes[route.source] for route in routing.routes], SHARED if count > 1 else "")
-    layout.marks |= imports.layout.marks
-    steps_left = 6 * MAX_STEPS * count
+    layout.classes, layout.prefix = [classes[route.source] for route in routing.routes], SHARED if count > 1 else ""
+    steps_left = 8 * MAX_STEPS * count
     for _ in range(_MAX_ROUNDS):
         allowed = min(steps_left, MAX_STEPS * count)
-        constructed = imports.successor(layout=layout, steps_left=allowed)
+        constructed = imports.successor(steps_left=allowed)
         parameters = hooks.construct(constructed)
         traces = hooks.trace_hooks(constructed, [projects[route.source] for route in routing.routes])
         everything = (imports, constructed, *traces.values())
@@ -100,8 +108,12 @@ def _programs(
         parameters = [_united(parameters)] * len(parameters)
     hooks_of: list[dict[str, Block]] = [{} for _ in parameters]
     for (route, hook), block in blocks.items():
-        hooks_of[route][hook] = block
-    programs = tuple(Program(own, declared, state) for own, declared in zip(hooks_of, parameters, strict=True))
+        if block or hook != "before":
+            hooks_of[route][hook] = block
+    programs = tuple(
+        Program(own, parameters[route], state, leverage=layout.leverages.get(route))
+        for route, own in enumerate(hooks_of)
+    )
     return Compilation(programs, (), crosses, frozenset(layout.exchanges))
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from fastcore.engine import Simulator
-from fastcore.tree import Assign, State, other_timeframes, walk
+from fastcore.tree import Assign, State, While, other_timeframes, walk
 from jesse_bridge.compiling import compile_source
 from jesse_bridge.translate.library import strategy_members
 from tests.support.idioms import probe_source
@@ -18,13 +18,8 @@ from tests.support.translation import CORPUS, strategy_with
 HEADER = "import random\nimport pandas as pd\nfrom datetime import datetime"
 # The blocked line, a word of the reason, a phrase of the rewrite, and the line as that rewrite has it.
 REWRITES = [
-    ("x = np.mean(self.candles[:, 2])", "whole history", "[-50:]", "x = np.mean(self.candles[:, 2][-50:])"),
-    (
-        "x = pd.Series(self.candles[:, 2]).rolling(20).mean().iloc[-1]",
-        "pandas",
-        "np.mean",
-        "x = np.mean(self.candles[-20:, 2])",
-    ),
+    ("x = np.median(self.candles[:, 2])", "whole history", "[-50:]", "x = np.median(self.candles[:, 2][-50:])"),
+    ("x = pd.Series(self.candles[:, 2]).skew()", "skew", "NumPy", "x = np.std(self.candles[-20:, 2])"),
     (
         "x = ta.sma(self.candles, int(self.volume))",
         "changes",
@@ -35,8 +30,7 @@ REWRITES = [
     ("x = random.random()", "random", "market", "x = self.volume"),
     ("x = self.capital", "capital", "self.balance", "x = self.balance"),
     ("x = len(self.entry_orders)", "entry_orders", "has_long", "x = self.has_long_entry_orders"),
-    ("x = self.metrics.get('sharpe_ratio', 0)", "sharpe_ratio", "win_rate", "x = self.metrics['win_rate']"),
-    ("x = sum(t.pnl for t in self.trades)", "closed trades", "[-10:]", "x = sum(t.pnl for t in self.trades[-10:])"),
+    ("x = self.metrics.get('omega_ratio', 0)", "omega_ratio", "win_rate", "x = self.metrics['win_rate']"),
     ("x = ta.emma(self.candles)", "'ema'", "get_indicators", "x = ta.ema(self.candles)"),
     ("x = ta.vwma(self.candles, source_type='high')", "overwrites", "source_type", "x = ta.vwma(self.candles)"),
     (
@@ -99,8 +93,6 @@ def test_every_blocker_is_listed_once_and_unused_code_has_none():
         ("def before(self):\n    self.before()", "calls itself"),
         ("def __init__(self):\n    super().__init__()\n    self.n = self.hp['n']", "before its first bar"),
         ("def hyperparameters(self):\n    return [{'name': 'n', 'type': int}]", "min and max"),
-        ("def before(self):\n    self.a = {'x': 1}\n    self.b = self.a\n    self.b['x'] = 2", "two names"),
-        ("def before(self):\n    old = self.vars\n    self.vars = {'x': 1}\n    assert old['x']", "taken its place"),
         ("def before(self):\n    closes = self.candles[:, 2]\n    closes[-1] = 0", "in place"),
     ],
 )
@@ -140,7 +132,6 @@ OVERSIZED = {
     "nested loops": deciding_on(
         "x = len([1 for a in range(24) for b in range(24) for c in range(24) for d in range(24)])"
     ),
-    "a vast list": deciding_on("x = len([0] * 10**9)"),
     "vast text": deciding_on("x = len('a' * 10**12)"),
     "a vast number": deciding_on("x = 99 ** 60"),
     "a doubling list": strategy_with(
@@ -178,19 +169,18 @@ def test_every_public_member_of_jesses_strategy_is_known():
 
 
 @pytest.mark.parametrize(
-    ("turn", "compiles"),
+    ("turn", "once"),
     [
         ("out[i] = c[i] - c[i - 1]", True),
-        ("out[i] = out[i - 1] + c[i]", False),
+        ("out[i] = out[i - 1] + c[i]", True),
+        ("n = n + c[i]; out[i] = n", True),
         ("out[i] = c[i] - self.close", False),
         ("out[i] = c[i] - c[-1]", False),
         ("out[i] = c[i - 2]", False),
         ("out[i] = c[i + 1]", False),
         ("out[i] = np.mean(c[i - 1 : i + 2])", False),
-        ("out[i] = math.log(c[i] - o[i])", False),
-        ("n = n + c[i]; out[i] = n", False),
     ],
 )
-def test_a_loop_fills_an_array_only_from_each_bars_own_past(turn, compiles):
+def test_a_loop_over_all_bars_runs_once_if_each_turn_reads_only_its_own_past(turn, once):
     source = probe_source(f"out = np.zeros(len(c))\nfor i in range(1, len(c)):\n    {turn}\nreturn out[-2]")
-    assert (compile_source(source).program is not None) == compiles
+    assert any(isinstance(node, While) for node in walk(compile_source(source).program)) != once

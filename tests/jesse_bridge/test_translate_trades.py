@@ -9,6 +9,7 @@ from fastcore.errors import CodedError
 from fastcore.market import Account
 from jesse_bridge.compiling import compile_source
 from jesse_bridge.strategies.bundles import Bundle
+from tests.support.array_idioms import ARRAY_IDIOMS
 from tests.support.differential import difference
 from tests.support.idioms import FAILURES, IDIOMS, probe_source
 from tests.support.random_python import RandomBody
@@ -169,10 +170,10 @@ def test_the_corpus_at_an_end_of_its_ranges(executor, name):
     assert len(same_trades(executor, CORPUS[name], btc_market(5, 10), parameters=ends)) >= 3
 
 
-@pytest.mark.parametrize("name", IDIOMS)
+@pytest.mark.parametrize("name", IDIOMS | ARRAY_IDIOMS)
 def test_an_idiom_has_pythons_value_on_every_bar(executor, name):
-    market = btc_market(20 if "get_candles" in IDIOMS[name] else 6, 1)
-    trades = same_trades(executor, probe_source(IDIOMS[name]), market)
+    body = (IDIOMS | ARRAY_IDIOMS)[name]
+    trades = same_trades(executor, probe_source(body), btc_market(20 if "get_candles" in body else 6, 1))
     assert len(trades) == 48 and (len(set(trades.qty)) > 1 or name == "a generator stops early")
 
 
@@ -205,12 +206,34 @@ def test_modules_of_the_project_are_inlined_too(executor):
     assert len(same_trades(executor, Bundle(code, "Sample", modules).pack(), btc_market(5, 4))) >= 8
 
 
-def test_a_run_that_breaks_an_assumption_is_left_to_jesse(executor):
-    own_leverage = strategy_with("@property\ndef leverage(self):\n    return 3")
-    assert len(same_trades(executor, own_leverage, btc_market(5, 2), Account(leverage=3))) >= 3
-    loop = translated_case(CORPUS["streak_loop"], btc_market(5, 2), "30m")
-    for case, parameters in ((translated_case(own_leverage, btc_market(5, 2), "30m"), {}), (loop, {"needed": 9})):
-        with pytest.raises(CodedError, match=r"Line \d+ needs") as refusal:
+@pytest.mark.parametrize("account", [Account(leverage=3), Account(leverage=5, leverage_mode="isolated"), Account()])
+def test_a_strategys_own_leverage_values_its_position(executor, account):
+    members = """
+        def hyperparameters(self):
+            return [{"name": "gearing", "type": int, "min": 1, "max": 4, "default": 2}]
+        @property
+        def leverage(self):
+            return self.hp["gearing"]
+        def go_long(self):
+            self.buy = self.leveraged_available_margin / 9 / self.price, self.price
+        def update_position(self):
+            if abs(self.position.pnl_percentage) > 1:
+                self.liquidate()
+    """
+    assert len(same_trades(executor, strategy_with(members), btc_market(5, 3), account, {"gearing": 3})) >= 3
+
+
+def test_a_run_that_breaks_an_assumption_is_left_to_jesse():
+    hoarder = strategy_with(
+        "def before(self):\n    self.vars.setdefault('all', []).extend(self.close for _ in range(50_000))\n"
+        "def should_long(self):\n    return self.vars['all'][0] < self.close"
+    )
+    for source, parameters, reason in (
+        (CORPUS["streak_loop"], {"needed": 9}, r"Line \d+ needs"),
+        (hoarder, {}, "outgrew its room"),
+    ):
+        case = translated_case(source, btc_market(5, 2), "30m")
+        with pytest.raises(CodedError, match=reason) as refusal:
             Simulator(case.program).run(case.prepared(), parameters)
         assert refusal.value.code == "not_compilable"
 

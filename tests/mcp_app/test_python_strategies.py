@@ -10,10 +10,11 @@ SEARCH |= {"testing_start": "2024-04-01", "testing_end": "2024-04-15"}
 def test_following_a_blockers_rewrite_moves_a_search_to_the_compiled_engine(demo_client):
     mended = CORPUS["range_stop_entry"]
     blocked = mended.replace("self.candles[:, 2][-30:]", "self.candles[:, 2]").replace("[-30:, 2]", "[:, 2]")
+    blocked = blocked.replace("np.mean", "np.median")
     report = demo_client.ok("strategy_validate", code=blocked)
-    blocker, _ = report["compile_blockers"]
+    (blocker,) = report["compile_blockers"]
     assert report["valid"] and not report["compilable"], report["errors"]
-    assert "np.mean" in blocked.splitlines()[blocker["line"] - 1] and "recent slice" in blocker["rewrite"]
+    assert "np.median" in blocked.splitlines()[blocker["line"] - 1] and "recent slice" in blocker["rewrite"]
     refusal = demo_client.fails("optimize", strategy=blocked, engine="compiled", **SEARCH)
     assert f"Line {blocker['line']}" in refusal["message"]
 

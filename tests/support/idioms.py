@@ -3,6 +3,7 @@
 from textwrap import dedent, indent
 
 PROBE = """
+import bisect
 import math
 import statistics
 from collections import deque, namedtuple
@@ -11,6 +12,7 @@ from zoneinfo import ZoneInfo
 
 import arrow
 import numpy as np
+import pandas as pd
 import jesse.helpers as jh
 import jesse.indicators as ta
 from jesse import utils

@@ -1,6 +1,7 @@
 """Reasoning about the whole numbers that serve as lengths, offsets and periods."""
 
 import math
+import operator
 from collections.abc import Callable, Mapping
 
 from fastcore.tree import Apply, Candle, Choose, Const, Expr, OnSymbol, Parameter, map_children, stage
@@ -9,6 +10,8 @@ from jesse_bridge.translate.abstract.scalars import ZERO, const
 from jesse_bridge.translate.abstract.values import Scalar
 
 Bounds = tuple[float, float]
+Terms = dict[Expr | None, int]  # of a sum, with the constant under None
+Limits = Mapping[Expr, tuple[Expr, Expr, int]]  # the least and the most that a local holds, and when it was made
 _ANY: Bounds = (-math.inf, math.inf)
 _MAX_SIZE = 200  # larger expressions are left as they are
 
@@ -19,27 +22,69 @@ def declared_bounds(parameter: Parameter) -> Bounds:
     return (min(numbers), max(numbers)) if len(numbers) == len(ends) else _ANY
 
 
-def bounds(scalar: Scalar, known: Mapping[Expr, Bounds]) -> Bounds:
-    """The least and the most that a value can be while parameters and loop counters keep to their ranges."""
-    return _bounds(scalar.expr, known) if scalar.size <= _MAX_SIZE else _ANY
+def bounds(scalar: Scalar, ranges: Mapping[Expr, Bounds], limits: Limits) -> Bounds:
+    """The least and the most that a value can be while parameters keep to their ranges, and locals to their limits."""
+    return _Reasoner(ranges, limits).bounds(scalar.expr) if scalar.size <= _MAX_SIZE else _ANY
 
 
-def _bounds(expr: Expr, known: Mapping[Expr, Bounds]) -> Bounds:
-    match expr:
-        case Const(int() | float() as value) if not math.isnan(value):
-            return value, value
-        case Candle("count"):
-            return 1, math.inf
-        case _ if is_bar_count(expr):
-            return 0, math.inf
-        case Choose(_, then, otherwise) if stage(expr) != "market":
-            ends = [*_bounds(then, known), *_bounds(otherwise, known)]
-            return min(ends), max(ends)
-        case Apply(name, operands) if name in _MONOTONE:
-            if stage(expr) == "market" and name not in ("min", "max", "add", "sub", "neg"):
-                return _ANY
-            return _corners(name, [_bounds(operand, known) for operand in operands])
-    return known.get(expr, _ANY)
+def compared(test: Apply, ranges: Mapping[Expr, Bounds], limits: Limits) -> bool | None:
+    """The answer of a comparison between counts, such as ``i - 1 < len(values)``, if limits settle it."""
+    if not all(_is_count(operand, limits, 8) for operand in test.operands):
+        return None
+    low, high = _Reasoner(ranges, limits).bounds(Apply("sub", test.operands))
+    signs = [sign for sign, possible in ((-1, low < 0), (0, low <= 0 <= high), (1, high > 0)) if possible]
+    answers = {getattr(operator, test.operator)(sign, 0) for sign in signs}
+    return answers.pop() if len(answers) == 1 else None
+
+
+def _is_count(expr: Expr, limits: Limits, levels: int) -> bool:
+    if isinstance(expr, Const):
+        return type(expr.value) is int
+    if expr in limits or is_bar_count(expr) or stage(expr) == "constant":
+        return True
+    is_sum = isinstance(expr, Apply) and expr.operator in ("add", "sub", "neg", "min", "max") and levels > 0
+    return is_sum and all(_is_count(operand, limits, levels - 1) for operand in expr.operands)  # type: ignore[union-attr]
+
+
+class _Reasoner:
+    def __init__(self, ranges: Mapping[Expr, Bounds], limits: Limits) -> None:
+        self._ranges, self._limits = ranges, limits
+        self._steps = 300  # past which nothing more is found out
+
+    def bounds(self, expr: Expr) -> Bounds:
+        low, high = (self._edge({}, expr, 1, upper) for upper in (False, True))
+        return _ANY if math.isnan(low) or math.isnan(high) else (low, high)
+
+    def _edge(self, others: Terms, expr: Expr, times: int, upper: bool) -> float:
+        """One bound of a sum. Locals give way to their limits, the newest first, so that like terms cancel."""
+        self._steps -= 1
+        if self._steps < 0:
+            return _ANY[upper]
+        terms = dict(others)
+        _collect(expr, times, terms, 12)
+        moving = {term: count for term, count in terms.items() if term and count}
+        if limited := [term for term in moving if term in self._limits]:
+            local = max(limited, key=lambda term: self._limits[term][2])
+            return self._edge(terms, self._limits[local][(moving[local] > 0) == upper], terms.pop(local), upper)  # type: ignore[arg-type]
+        for term, count in moving.items():
+            if isinstance(term, Apply) and term.operator in ("min", "max") and not is_bar_count(term):
+                del terms[term]
+                edges = [self._edge(terms, operand, count, upper) for operand in term.operands]
+                return max(edges) if (term.operator == "max") == (count > 0) else min(edges)
+        return terms.get(None, 0) + sum(n * self._of_term(term)[(n > 0) == upper] for term, n in moving.items())
+
+    def _of_term(self, expr: Expr) -> Bounds:
+        match expr:
+            case Const(float() as value) if not math.isnan(value):
+                return value, value
+            case _ if is_bar_count(expr):
+                return int(isinstance(expr, Candle)), math.inf
+            case Choose(_, then, otherwise) if stage(expr) != "market":
+                ends = [*self.bounds(then), *self.bounds(otherwise)]
+                return min(ends), max(ends)
+            case Apply(name, operands) if name in _MONOTONE and stage(expr) != "market":
+                return _corners(name, [self.bounds(operand) for operand in operands])
+        return self._ranges.get(expr, _ANY)
 
 
 def _whole(function: Callable[[float], float]) -> Callable[[float], float]:
@@ -67,7 +112,7 @@ def _corners(name: str, ranges: list[Bounds]) -> Bounds:
 
 def total(*added: Scalar, minus: Scalar = ZERO) -> Scalar:
     """A sum of whole numbers in which like terms cancel, so that ``len(x) - (len(x) - 3)`` is 3."""
-    terms: dict[Expr | None, int] = {}
+    terms: Terms = {}
     for scalar, sign in (*((part, 1) for part in added), (minus, -1)):
         _collect(scalar.expr, sign, terms, levels=12 if scalar.size <= _MAX_SIZE else 0)
     offset = terms.pop(None, 0)
@@ -80,7 +125,7 @@ def total(*added: Scalar, minus: Scalar = ZERO) -> Scalar:
     return scalars.apply("add" if offset > 0 else "sub", result, const(abs(offset)))
 
 
-def _collect(expr: Expr, sign: int, terms: dict[Expr | None, int], levels: int) -> None:
+def _collect(expr: Expr, sign: int, terms: Terms, levels: int) -> None:
     match expr:
         case Const(int() as value):
             terms[None] = terms.get(None, 0) + sign * value
@@ -114,7 +159,7 @@ def with_long_history(scalar: Scalar) -> Scalar:
     """What a value settles to once there are plenty of bars: ``min(20, len(candles))`` becomes 20."""
 
     def grows(expr: Expr) -> bool:
-        terms: dict[Expr | None, int] = {}
+        terms: Terms = {}
         _collect(expr, 1, terms, 12)
         moving = [(term, times) for term, times in terms.items() if term and times and stage(term) != "constant"]
         return len(moving) == 1 and moving[0][1] > 0 and is_bar_count(moving[0][0])

@@ -6,6 +6,7 @@ false. Whatever no hook writes is a constant. A slot that may hold a dict or a l
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
+from enum import Enum
 from typing import Any
 
 from fastcore.tree import SHARED, Expr
@@ -22,6 +23,18 @@ SCALAR: Shape = ("scalar",)
 _UNSET: Shape = ("constant", MISSING)
 
 
+class Part(Enum):
+    """The children of a slot that no key or attribute of a strategy's can be."""
+
+    ELEMENT, ADDRESS, LENGTH, START, BARS, NEWEST = range(6)
+
+
+# A slot holds a container in the cheapest way that serves. These are the needs that rule some out.
+WHOLE = "whole"  # an array of which more than the last elements are read
+CHANGED = "changed"  # a list or an array that is changed in place
+BY_REFERENCE = "by reference"  # a dict or a list that is reached in more than one way
+
+
 @dataclass
 class Slot:
     name: str
@@ -31,9 +44,7 @@ class Slot:
     options: tuple[Scalar, ...] | None = ()
     writers: set[tuple[int, str | None]] = field(default_factory=set)  # routes and their hooks
     children: dict[Hashable, None] = field(default_factory=dict)
-    is_history: bool = False  # a list that grows
-    longest: int = 0  # that such a list is seen to get
-    shared: bool = False  # a container that is reachable under another name too
+    shared: Path | None = None  # for a container that is reachable under two names, where it was first
     abandoned: Opaque | None = None
 
     def tag(self, shape: Shape) -> Scalar:
@@ -41,18 +52,23 @@ class Slot:
 
 
 class Layout:
-    """The slots of a run's strategies, and other facts that one hook reveals and another needs. It only ever grows."""
+    """The slots of a run's strategies, and other facts that one hook reveals and another needs."""
 
-    def __init__(self, classes: Sequence[Class] = (), prefix: str = "") -> None:
-        self.classes, self.prefix = classes, prefix
+    def __init__(self) -> None:
+        self.classes: Sequence[Class] = ()  # of each route
+        self.prefix = ""  # of the names in the tree
         self.slots: dict[Path, Slot] = {(): Slot("run")}
-        self.hyperparameters: list[dict[Hashable, Value]] = [{} for _ in classes]
+        self.hyperparameters: dict[int, dict[Hashable, Value]] = {}  # by route
+        self.leverages: dict[int, Expr] = {}  # of the routes whose strategies define their own
         self.exchanges: set[str] = set()  # names that are taken for the run's exchange
         self.changed = False
         self.marks: set[Hashable] = set()
         self._names: set[str] = set()
+        self._is_stale = False
 
     def restart(self) -> None:
+        if self._is_stale:
+            self.slots, self._names, self._is_stale = {(): Slot("run")}, set(), False
         for slot in self.slots.values():
             slot.first = None
         self.slots[()].first = ("table", None), NONE
@@ -81,14 +97,19 @@ class Layout:
         return self.slots[path]
 
     def keys(self, path: Path) -> list[Hashable]:
-        return list(self.slot(path).children)
+        return [key for key in self.slot(path).children if not isinstance(key, Part)]
 
     def update(self, slot: Slot, **facts: Any) -> None:
         self.changed |= any(getattr(slot, name) != fact for name, fact in facts.items())
         vars(slot).update(facts)
 
-    def note_changed_list(self, path: Path) -> None:
-        self.update(self.slot(path), is_history=True)
+    def need(self, need: str, path: Path) -> None:
+        """Note how a slot's container is used. What was learnt of the slots under another plan is then dropped."""
+        self._is_stale |= not self.needs(need, path)
+        self.mark((need, path))
+
+    def needs(self, need: str, path: Path) -> bool:
+        return (need, path) in self.marks
 
     def first_values(self) -> dict[str, Expr]:
         values = {}

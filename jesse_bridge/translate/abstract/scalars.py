@@ -4,7 +4,7 @@ import datetime as dt
 import itertools
 import math
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from types import NoneType
@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from fastcore.tree import COMPARISONS, Apply, Choose, Const, Expr, children, stage
+from fastcore.tree import COMPARISONS, Apply, Choose, Const, Expr, children, stage, walk
 from jesse_bridge.translate.abstract.values import CONSTANT, MARKET, RUN, Scalar
 from jesse_bridge.translate.blockers import Blocked
 
@@ -128,12 +128,21 @@ def apply(name: str, *operands: Scalar, kinds: frozenset[type] | None = None) ->
     return node(Apply(name, tuple(operand.expr for operand in operands)), kinds, operands)
 
 
+def times(factor: int, count: Scalar) -> Scalar:
+    return count if factor == 1 else apply("neg", count) if factor == -1 else apply("mul", const(factor), count)
+
+
 def compare(name: str, left: Scalar, right: Scalar) -> Scalar:
     return apply(name, left, right, kinds=BOOL)
 
 
 def same(left: Scalar, right: Scalar) -> Scalar:
     return truth(equal(left, right))
+
+
+def alike(left: Scalar, right: Scalar) -> Scalar:
+    """Equal, or both NaN."""
+    return some(same(left, right), every(*(apply("isnan", one, kinds=BOOL) for one in (left, right))))
 
 
 def _folded(name: str, values: list[Any]) -> Any:
@@ -270,3 +279,8 @@ def without_none(scalar: Scalar) -> Scalar:
     if options and len(options) == 1:
         return options[0]
     return replace(rebuilt(stripped(scalar.expr, 6), scalar.kinds - NOTHING), options=options or None)
+
+
+def parts(scalar: Scalar) -> Iterator[Any]:
+    """Every node of a scalar's expression."""
+    return walk(scalar.expr)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import itertools
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -12,6 +13,7 @@ from jesse_bridge.translate.blockers import SIMPLIFY, Blocked
 
 CONSTANT, MARKET, RUN = range(3)  # what a scalar needs: the parameters, the candles too, or the state of a run
 Path = tuple[Hashable, ...]  # the way to something kept, from its route's number: (0, "vars", "stop")
+Site = tuple[tuple[int, int], ...]  # a line and a column for each call that leads to some code
 
 
 class Value:
@@ -46,13 +48,21 @@ class Scalar(Value):
 
 
 @dataclass(frozen=True, eq=False)
-class Items(Value):
+class Ordered(Value):
+    """A sequence. If it is an array that has been changed in place, the environment has its successor under it."""
+
+    base: Value | None = field(default=None, kw_only=True)  # the array of which it is a view
+    kept_at: Path | None = field(default=None, kw_only=True)
+    born: int = field(default_factory=itertools.count().__next__, init=False)  # tells which of two was made first
+
+
+@dataclass(frozen=True, eq=False)
+class Items(Ordered):
     """A short sequence. Each entry is present only where its test holds."""
 
     kind: Literal["tuple", "list", "array", "set"]
     entries: tuple[tuple[Scalar, Value], ...]
     fields: tuple[str, ...] = ()  # of a named tuple
-    kept_at: Path | None = None
     maxlen: Scalar | None = None  # of a deque
     noun = "a list"
 
@@ -75,17 +85,32 @@ class Ref(Value):
     """A mutable ``Items`` or ``Table``. Its content is in the environment, under this as the key."""
 
     number: int
+    site: Site = field(default=(), compare=False)
     noun = "a list or dict"
+
+
+@dataclass(frozen=True)
+class Cell:
+    """A place in the arrays that a slot has when it holds one value for each element or record."""
+
+    index: Scalar
+    copy: int = 0  # tells apart the arrays of lists that one piece of code has made
 
 
 @dataclass(frozen=True, eq=False)
 class Kept(Value):
-    """A dict, an instance or an array that lives between bars. A route's strategy is one too."""
+    """A container in the engine's memory: a dict or an instance, a list or a set, or the last elements of an array.
+
+    A route's strategy is one. With a cell it is a record, one of many under its path, which is passed by reference.
+    """
 
     path: Path
-    kind: Literal["table", "array", "history"]
+    kind: Literal["table", "list", "set", "array"]
     cls: Class | None = None
     seen_at: int = 0
+    cell: Cell | None = None
+    copy: int = 0  # above zero for a list that lasts only for one call of a hook
+    maxlen: Expr | None = None  # of a deque
     noun = "a container kept between bars"
 
     @property
@@ -105,11 +130,22 @@ class Chart:
         return OnSymbol(expr, self.symbol) if self.symbol else expr
 
 
+Line = tuple[tuple[Scalar, Scalar], ...]  # a sum of products: of a number, and of a rolling series' newest element
+
+
+@dataclass(frozen=True)
+class Form:
+    """How a series that is not rolling follows from some that are: as one line, or as the product of two."""
+
+    factors: tuple[Line, ...]
+    in_step: Scalar  # it holds over bars on which this does: those of other symbols then pair off with them
+
+
 @dataclass(frozen=True, eq=False)
-class Series(Value):
+class Series(Ordered):
     """An array with one element for each bar, which ends ``back`` bars before the newest."""
 
-    element: Callable[[Scalar], Value]  # by a constant number of bars before the newest
+    element: Callable[[Scalar], Value]  # by a number of bars before the newest
     chart: Chart
     back: Scalar
     dropped: Scalar  # by how many it is shorter than the candles, before ``limit`` applies
@@ -117,7 +153,28 @@ class Series(Value):
     rolling: bool = True  # element(k) is what element(0) was k bars ago
     is_candles: bool = False
     is_list: bool = False  # as [candle[2] for candle in self.candles] is
+    by_constants: bool = False  # ``element`` can take no other number of bars
+    form: Form | None = None
     noun = "an array"
+
+
+@dataclass(frozen=True, eq=False)
+class Indexed(Ordered):
+    """A sequence that the engine goes through in a loop: a rule for its k-th element, which may add statements."""
+
+    kind: Literal["list", "array"]
+    size: Scalar
+    element: Callable[[Any, Scalar], Value]  # each of these functions takes the trace first
+    put: Callable[[Any, Scalar, Value], None] | None = None
+    size_now: Callable[[Any], Scalar] | None = None  # where a list is behind it
+    weight: int = 1  # of the work that an element takes
+    counts_from: Scalar | None = None  # if the elements are the whole numbers from there
+    noun = "an array"
+
+    @property
+    def is_live(self) -> bool:
+        """Whether its elements may yet change."""
+        return bool(self.put or self.size_now)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,21 +1,26 @@
 """Length, iteration and subscripts, for values of any form."""
 
 from collections.abc import Hashable
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from jesse_bridge.translate.abstract import scalars
-from jesse_bridge.translate.abstract.counting import most, total
+from jesse_bridge.translate.abstract.counting import most, total, with_long_history
 from jesse_bridge.translate.abstract.scalars import TRUE, ZERO, const
 from jesse_bridge.translate.abstract.values import (
     MISSING,
     Class,
     Fork,
     Handle,
+    Indexed,
     Items,
     Kept,
     Method,
     Opaque,
+    Ordered,
+    Ref,
     Scalar,
     Series,
     Slice,
@@ -23,9 +28,9 @@ from jesse_bridge.translate.abstract.values import (
     Table,
     Value,
 )
-from jesse_bridge.translate.blockers import Blocked
-from jesse_bridge.translate.data import histories, memory, numeric, sequences, timeseries
-from jesse_bridge.translate.lower.trace import Trace
+from jesse_bridge.translate.blockers import Blocked, Raised
+from jesse_bridge.translate.data import ends, indexed, lists, memory, numeric, sequences, timeseries
+from jesse_bridge.translate.lower.trace import MAX_UNROLLED, SHORT, Trace
 
 KEY = "A dict's key"
 _VARIES = "Give it a fixed length, or use len(), sum(), min(), max(), any(), all() or a for loop on it."
@@ -38,11 +43,42 @@ def fixed_values(trace: Trace, value: Value) -> list[Value]:
     return items.values
 
 
-def kept_array_refusal() -> Blocked:
-    return Blocked(
-        "An array that is kept between bars, or is @cached and read during a fill, gives only its last elements.",
-        "Make it a plain @property, without @cached: compiled code gains nothing from keeping it.",
-    )
+def is_long(trace: Trace, value: Value, longest: int | None = None) -> bool:
+    """Say whether a sequence is gone through in the engine, and not written out."""
+    if isinstance(value, Fork):
+        return is_long(trace, value.then, longest) or is_long(trace, value.otherwise, longest)
+    if isinstance(value, Ref):
+        return is_long(trace, trace.content(value), longest)
+    if isinstance(value, Kept) or value == Handle("self.trades", getattr(value, "route", 0)):
+        return getattr(value, "kind", None) != "table"
+    if not isinstance(value, Series | Span | Indexed) or (isinstance(value, Series) and value.by_constants):
+        return False
+    if longest is None:
+        longest = (
+            SHORT if isinstance(value, Indexed) and value.is_live else trace.unroll if trace.hook else MAX_UNROLLED
+        )
+    return trace.bounds(total(with_long_history(length(trace, value))))[1] > longest
+
+
+def as_indexed(trace: Trace, value: Value) -> Indexed:
+    """What iterating over a value gives, as a rule."""
+    match content := trace.content(value):
+        case Indexed():
+            return content
+        case Series():
+            return timeseries.as_indexed(trace, content)
+        case Span(start, _, step):
+            return Indexed("list", length(trace, content), lambda _, k: total(start, scalars.times(step, k)))
+        case Kept(kind="list" | "set"):
+            return lists.as_indexed(trace, content)
+        case Kept(kind="array"):
+            raise ends.refusal(trace, content)
+        case Handle("self.trades"):
+            return as_indexed(trace, trace.call(Method(content, "__iter__")))
+        case Fork():
+            sides = trace.view(content, lambda one: as_indexed(trace, one))
+            return indexed.either(trace, sides)
+    return indexed.of_items(trace, items_of(trace, content))
 
 
 def items_of(trace: Trace, value: Value) -> Items:
@@ -58,15 +94,12 @@ def items_of(trace: Trace, value: Value) -> Items:
                 span = replace(one, start=sequences.steady(trace, one.start), stop=sequences.steady(trace, one.stop))
                 nth = lambda place: total(span.start, const(place.const * span.step))  # noqa: E731
                 return sequences.counted(trace, sequences.span_length(span), nth, "list")
-            case Kept(kind="history"):
-                return histories.items(trace, one)
-            case Handle("self.trades"):
-                rewrite = "Take the last few, as in self.trades[-10:], or use self.metrics['win_rate'] and its like."
-                raise Blocked("Going through all the closed trades is not translated.", rewrite)
-            case Kept(kind="array"):
-                raise kept_array_refusal()
+            case Indexed() | Kept(kind="list" | "set" | "array") | Handle("self.trades"):
+                return _written_out(trace, as_indexed(trace, one))
             case Table(cls=None) | Kept(cls=None) | Handle("self.hp"):
                 return Items("list", tuple((there, const(key)) for key, there, _ in pairs(trace, one)))
+            case Table(cls=Class() as cls) | Kept(cls=Class() as cls) if cls.find("__iter__"):
+                return items_of(trace, trace.call(trace.attribute(one, "__iter__")))
             case Class(style="enum"):
                 return sequences.sequence("list", [one.members[name] for name in one.fields])
             case Scalar() if one.kinds <= scalars.NUMBERS | scalars.NOTHING:
@@ -84,6 +117,21 @@ def items_of(trace: Trace, value: Value) -> Items:
     return found if isinstance(found, Items) else Items("list", tuple(flattened(found, TRUE)))
 
 
+def _written_out(trace: Trace, whole: Indexed) -> Items:
+    def element(place: Scalar) -> Value:
+        there = scalars.compare("lt", place, whole.size)
+        return _if_set(trace.branch(there, lambda: indexed.pinned(trace, whole.element(trace, place)), lambda: MISSING))
+
+    items = sequences.counted(trace, whole.size, element, whole.kind)
+    return replace(items, entries=tuple(entry for entry in items.entries if entry[1] is not MISSING))
+
+
+def special_method(trace: Trace, value: Value, name: str) -> Value | None:
+    """A method such as ``__len__``, if the value is an instance of a class that has it."""
+    cls = getattr(trace.content(value), "cls", None)
+    return trace.attribute(value, name) if cls and cls.find(name) else None
+
+
 def length(trace: Trace, value: Value) -> Scalar:
     def of(one: Value) -> Value:
         match one:
@@ -91,8 +139,12 @@ def length(trace: Trace, value: Value) -> Scalar:
                 return timeseries.length(one)
             case Span():
                 return most(sequences.span_length(one), ZERO)
-            case Kept(kind="array" | "history"):
-                return histories.length(trace, one)
+            case Indexed():
+                return one.size
+            case Kept(kind="array" | "list" | "set"):
+                return lists.length(trace, one)
+            case _ if method := special_method(trace, one, "__len__"):
+                return trace.call(method)
             case Handle() if one.name != "self.hp":
                 return trace.scalar(trace.call(Method(one, "__len__")))
             case Scalar() if str in one.kinds:
@@ -157,24 +209,28 @@ def item(trace: Trace, value: Value, key: Value) -> Value:
         if is_mapping(one):
             text = repr(index.const) if index.is_const else "the key is missing"
             return trace.present(lookup(trace, one, index), KeyError, text)
+        if method := special_method(trace, one, "__getitem__"):
+            return trace.call(method, index)
+        if isinstance(index, Items) and index.kind == "tuple" and len(index.entries) == 1 and timeseries.is_array(one):
+            return item(trace, one, index.values[0])  # as np.where() gives
         if isinstance(index, Items) and index.kind == "tuple" and len(index.entries) == 2:
             return _cell(trace, one, *index.values)
+        if timeseries.is_array(one) and isinstance(index, Ordered | Kept | Span):
+            return _picked(trace, one, index)
         match one:
             case Series() if isinstance(index, Slice):
                 return timeseries.sliced(trace, one, index)
-            case Series() if isinstance(index, Series):
-                return timeseries.masked(trace, one, index)
-            case Series() | Items(kind="array") if timeseries.is_array(index):
-                return sequences.masked(trace, items_of(trace, one), items_of(trace, index))
             case Series():
                 return timeseries.element(trace, one, index)
+            case Kept(kind="array"):
+                return ends.item(trace, one, index)
+            case Indexed() | Kept(kind="list" | "set") | Span() if isinstance(one, Indexed) or is_long(trace, one):
+                return _of_indexed(trace, as_indexed(trace, one), index)
             case Items() | Span() if isinstance(index, Slice):
                 part = sequences.sliced(trace, items_of(trace, one), index)
                 return trace.allocate(part) if part.kind == "list" else part
             case Items() | Span():
                 return sequences.element_at(trace, items_of(trace, one), numeric.whole(trace, index))
-            case Kept(kind="array" | "history"):
-                return histories.item(trace, one, index) or item(trace, items_of(trace, one), index)
             case Handle():
                 return trace.call(Method(one, "__getitem__"), index)
             case Scalar():
@@ -184,6 +240,42 @@ def item(trace: Trace, value: Value, key: Value) -> Value:
     if isinstance(value, Opaque):
         return value
     return trace.view(value, lambda one: trace.view(key, lambda index: of(one, index)))
+
+
+def _of_indexed(trace: Trace, whole: Indexed, key: Value) -> Value:
+    if not isinstance(key, Slice):
+        return whole.element(trace, indexed.position(trace, whole.size, key))
+    part = indexed.sliced(trace, whole, key)
+    return part if part.kind == "array" else trace.call("builtins.list", part)
+
+
+def element_kinds(trace: Trace, array: Value) -> frozenset[type]:
+    """The types of the numbers in a sequence, found without reading one."""
+    if isinstance(array, Items):
+        return frozenset[type]().union(*(trace.scalar(one, "An element").kinds for one in array.values))
+    with trace.using(block=[], env=dict(trace.env), catches=[]), suppress(Raised):
+        return trace.scalar(as_indexed(trace, array).element(trace, trace.counter(ZERO)), "An element").kinds
+    return frozenset()
+
+
+def _picked(trace: Trace, array: Value, key: Value) -> Value:
+    """``array[key]``, for a mask or an array of positions."""
+    kinds = element_kinds(trace, key)
+    is_mask = bool(kinds) and kinds <= scalars.BOOLS
+    if is_mask and (closed := timeseries.without_forming_bar(trace, array, key)):
+        return closed
+    if not is_long(trace, key):
+        if is_mask:
+            return sequences.masked(trace, items_of(trace, array), items_of(trace, key))
+        entries = items_of(trace, key).entries
+        picks = [trace.branch(there, partial(item, trace, array, place), lambda: MISSING) for there, place in entries]
+        pairs = zip(entries, map(_if_set, picks), strict=True)
+        return Items("array", tuple((there, one) for (there, _), one in pairs if one is not MISSING))
+    whole, keys = (indexed.frozen(trace, as_indexed(trace, one)) for one in (array, key))
+    if not is_mask:
+        return Indexed("array", keys.size, lambda trace, k: _of_indexed(trace, whole, keys.element(trace, k)), weight=3)
+    trace.assume(scalars.same(whole.size, keys.size), "a mask to be as long as its array")
+    return indexed.masked(trace, whole, keys, trace.scalar(trace.call("numpy.count_nonzero", key)))
 
 
 def _of_scalar(trace: Trace, scalar: Scalar, index: Value) -> Value:
@@ -206,12 +298,24 @@ def _of_scalar(trace: Trace, scalar: Scalar, index: Value) -> Value:
 
 
 def _cell(trace: Trace, value: Value, rows: Value, column: Value) -> Value:
-    if not isinstance(rows, Slice):
+    if not isinstance(trace.content(rows), Slice | Ordered):
         return item(trace, item(trace, value, rows), column)
 
     def of(part: Value) -> Value:
         if isinstance(part, Series) and part.is_candles:
             return timeseries.column(trace, part, column)
+        if isinstance(part, Indexed):
+            return _column(part, column)
         return Items("array", tuple((there, item(trace, row, column)) for there, row in items_of(trace, part).entries))
 
     return trace.view(item(trace, value, rows), of)
+
+
+def _column(rows: Indexed, column: Value) -> Indexed:
+    def element(trace: Trace, place: Scalar) -> Value:
+        return item(trace, rows.element(trace, place), column)
+
+    def put(trace: Trace, place: Scalar, value: Value) -> None:
+        raise Blocked("A part of an array of rows is changed in place.", "Keep each column in an array of its own.")
+
+    return Indexed("array", rows.size, element, put if rows.put else None, base=rows.base or rows)

@@ -37,6 +37,15 @@ def as_element(scalar: Scalar) -> Scalar:
     return scalars.typed(scalar, numpy_kinds(scalar.kinds))
 
 
+def cast(trace: Trace, value: Value, kinds: frozenset[type]) -> Scalar:
+    """A value as an array of some type holds it."""
+    if kinds == scalars.NP_INT:
+        scalar = finite(trace, value)
+        return scalars.typed(scalar if scalar.kinds <= scalars.WHOLE else scalars.apply("int", scalar), kinds)
+    scalar = real(trace, value)
+    return scalars.typed(scalars.truth(scalar) if kinds == scalars.NP_BOOL else scalar, kinds)
+
+
 def number(trace: Trace, value: Value) -> Scalar:
     """An operand of arithmetic, which raises if it is None."""
     scalar = trace.scalar(value)
@@ -154,8 +163,6 @@ def combine(name: str, x: Scalar, y: Scalar) -> Scalar:
     kinds = scalars.result_kinds(name, x.kinds, y.kinds)
     if name == "add" and kinds & scalars.NP_BOOL:  # NumPy's booleans add as "or" does
         if kinds != scalars.NP_BOOL:
-            raise Blocked(
-                "These booleans add up to 1 or to 2, according to their origin.", "Write int(a) + int(trace)."
-            )
+            raise Blocked("These booleans add up to 1 or to 2, according to their origin.", "Write int(a) + int(b).")
         return scalars.typed(scalars.some(x, y), kinds)
     return scalars.apply(name, x, y)

@@ -8,13 +8,14 @@ from typing import Any
 from jesse_bridge.translate.abstract import scalars
 from jesse_bridge.translate.abstract.counting import most, total, with_long_history
 from jesse_bridge.translate.abstract.scalars import ONE, TRUE, ZERO, const
-from jesse_bridge.translate.abstract.values import Items, Scalar, Slice, Span, Value
+from jesse_bridge.translate.abstract.values import MARKET, Items, Scalar, Slice, Span, Value
 from jesse_bridge.translate.blockers import Blocked
 from jesse_bridge.translate.data import numeric
-from jesse_bridge.translate.lower.trace import MAX_UNROLLED, Trace
+from jesse_bridge.translate.lower.trace import MAX_UNROLLED, SHORT, WRITTEN_OUT, Trace
 
 RECENT = "Take a recent slice first, such as values[-50:], with a constant or a hyperparameter as its length."
 MORE_HISTORY = "more bars of history than there are here: raise warm_up_candles"
+_IN_RANGE = "this index or length to keep its sign: keep hyperparameters within their declared ranges"
 
 
 def sequence(kind: Any, values: Iterable[Value], fields: Sequence[str] = ()) -> Items:
@@ -84,8 +85,6 @@ def aligned(trace: Trace, sequences: list[Items], strict: bool) -> list[Items]:
 def masked(trace: Trace, items: Items, mask: Items) -> Items:
     items, mask = aligned(trace, [items, mask], strict=True)
     flags = [trace.scalar(one) for one in mask.values]
-    if not all(flag.kinds <= scalars.BOOLS for flag in flags):
-        raise Blocked("Indexing by an array of positions is not translated.", "Use a comprehension over the positions.")
     kept = [(scalars.every(there, flag), value) for (there, value), flag in zip(items.entries, flags, strict=True)]
     return Items("array", tuple(entry for entry in kept if not entry[0].equals(False)))
 
@@ -104,7 +103,7 @@ def sliced(trace: Trace, items: Items, key: Slice) -> Items:
         and plain.step != 0
         and (is_fixed(items) or (plain.start is plain.stop is None and plain.step in (None, -1)))
     ):
-        return Items(items.kind, items.entries[plain])
+        return Items(items.kind, items.entries[plain], base=_viewed(items))
     if key.step is not None:
         raise Blocked(
             "A slice with a step needs constant ends and a fixed length.", "Loop over a range with that step."
@@ -120,7 +119,24 @@ def sliced(trace: Trace, items: Items, key: Slice) -> Items:
     for (there, value), place in zip(items.entries, positions(trace, items), strict=True):
         inside = [scalars.compare(name, place, end) for name, end in (("ge", start), ("lt", stop)) if end]
         entries.append((scalars.every(there, *inside), value))
-    return Items(items.kind, tuple(entry for entry in entries if not entry[0].equals(False)))
+    return Items(items.kind, tuple(entry for entry in entries if not entry[0].equals(False)), base=_viewed(items))
+
+
+def _viewed(items: Items) -> Value | None:
+    return (items.base or items) if items.kind == "array" else None
+
+
+def by_sign(trace: Trace, index: Scalar, negative: Callable[[], Value], otherwise: Callable[[], Value]) -> Value:
+    """Go the way of an index's sign. Where ranges or a long history fix that, the run is required to agree."""
+    is_negative = scalars.compare("lt", index, ZERO)
+    low, high = trace.bounds(with_long_history(index))
+    if high < 0:
+        trace.assume(is_negative, _IN_RANGE)
+        return negative()
+    if low >= 0 or (high == float("inf") and low > -high and index.stage == MARKET):
+        trace.assume(scalars.negate(is_negative), _IN_RANGE if low >= 0 else MORE_HISTORY)
+        return otherwise()
+    return trace.branch(is_negative, negative, otherwise)
 
 
 def positions(trace: Trace, items: Items) -> list[Scalar]:
@@ -182,5 +198,7 @@ def counted(trace: Trace, count: Scalar, value: Callable[[Scalar], Value], kind:
         raise Blocked(f"This needs its elements written out, and there may be more than {MAX_UNROLLED}.", RECENT)
     trace.assume(scalars.compare("le", count, const(int(highest))), "hyperparameters within their declared ranges")
     trace.spend(max(int(highest), 0))
+    if highest > SHORT:
+        trace.layout.mark(WRITTEN_OUT)
     tests = below(trace, count, int(highest))
     return Items(kind, tuple((there, value(const(place))) for place, there in enumerate(tests)))

@@ -1,88 +1,120 @@
 """Writing what is kept between bars."""
 
 from collections.abc import Callable, Hashable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from fastcore.tree import FILL_HOOKS, Apply, Assign, Property, State
+from fastcore.tree import FILL_HOOKS, Assign, Property, State, Store
 from jesse_bridge.translate.abstract import scalars
-from jesse_bridge.translate.abstract.layout import SCALAR, Shape, Slot
-from jesse_bridge.translate.abstract.scalars import NONE, ONE, ZERO, const
+from jesse_bridge.translate.abstract.counting import total
+from jesse_bridge.translate.abstract.layout import BY_REFERENCE, CHANGED, SCALAR, WHOLE, Part, Shape, Slot
+from jesse_bridge.translate.abstract.scalars import NONE, ONE, ZERO
 from jesse_bridge.translate.abstract.values import (
     CONSTANT,
     MISSING,
+    Cell,
+    Chart,
     Class,
-    Fork,
     Handle,
+    Indexed,
     Items,
     Kept,
-    Method,
     Native,
     Opaque,
+    Ordered,
     Path,
     Ref,
     Scalar,
     Series,
+    Site,
     Table,
     Value,
 )
 from jesse_bridge.translate.blockers import Blocked, Raised
-from jesse_bridge.translate.data import containers, histories, memory, numeric, sequences, timeseries
+from jesse_bridge.translate.data import containers, ends, indexed, lists, memory, sequences, timeseries
 from jesse_bridge.translate.lower.trace import Trace
+
+_MAX_SIZES = 3  # a slot that is given sequences of more lengths than this holds a list that grows
 
 
 def write_child(trace: Trace, parent: Kept, key: Hashable, value: Value) -> Value:
     memory.check_changeable(trace, parent)
-    write(trace, (*parent.path, key), value)
+    write(trace, (*parent.path, key), value, parent.cell)
     return NONE
 
 
-def write(trace: Trace, path: Path, value: Value) -> None:
-    trace.split(value, lambda one: _write(trace, path, one))
+def write(trace: Trace, path: Path, value: Value, cell: Cell | None = None) -> None:
+    trace.split(value, lambda one: trace.split(trace.content(one), lambda held: _write(trace, path, one, held, cell)))
 
 
-def _write(trace: Trace, path: Path, value: Value) -> Value:
-    slot, content = trace.layout.slot(path), trace.content(value)
-    if isinstance(content, Fork):
-        return trace.split(content, lambda one: _write(trace, path, one))
-    if isinstance(content, Opaque) and trace.hook:
+def _write(trace: Trace, path: Path, value: Value, content: Value, cell: Cell | None) -> Value:
+    layout, slot = trace.layout, trace.layout.slot(path)
+    if isinstance(content, Opaque) and (trace.hook or cell):
         if content.reason and not slot.abandoned:
-            trace.layout.update(slot, abandoned=content)
+            layout.update(slot, abandoned=content)
         return NONE
     if slot.abandoned:
         if isinstance(value, Ref):
             trace.env[value] = slot.abandoned
         return NONE
-    origin = content.path if isinstance(content, Kept) else getattr(content, "kept_at", None)
-    if origin == path:
+    origin = _origin(content)
+    if origin == path and not cell:
+        if isinstance(content, Kept):
+            memory.check_current(trace, content)
         return NONE
-    if isinstance(content, Kept) and content.route is not None:
-        content = Method(content, "itself")  # a helper object's reference to the strategy
-    elif origin is not None and getattr(content, "kind", "") != "array":
-        trace.layout.update(trace.layout.slot(origin), shared=True)
-        trace.layout.update(slot, shared=True)
-    elif isinstance(value, Ref) and trace.hook and value.number <= trace.last_constant_ref:
-        trace.layout.update(slot, shared=True)
-    shape, read_back = _write_parts(trace, path, content)
+    is_constant = isinstance(value, Ref) and trace.hook and value.number <= trace.last_constant_ref and not origin
+    if origin:
+        _note_second_name(trace, origin, path, content, cell)
+    elif is_constant and isinstance(value, Ref) and value.number <= trace.last_module_ref and cell:
+        layout.mark(("changes", value))  # a record must be made of it once, before the first bar
+    elif (is_constant or value in trace.order_lists) and not cell:
+        layout.update(slot, shared=path)
+    if cell or layout.needs(BY_REFERENCE, path):
+        content = _by_reference(trace, path, value, content)
+    shape, read_back = _write_parts(trace, path, content, cell)
     scalar = read_back if isinstance(read_back, Scalar) else NONE
-    if isinstance(value, Ref) and value in trace.order_lists:
-        trace.layout.update(slot, shared=True)
     if isinstance(value, Ref) and origin is None:
         trace.env[value] = memory.seen_now(trace, read_back)
-    if trace.hook is None:
+    if trace.hook is None and not cell:
         if scalar.stage != CONSTANT:
             raise Blocked("__init__ runs before there is a market.", "Set this in before(), when index == 0.")
         slot.first = shape, scalar
         return NONE
-    expect(trace, slot, shape, scalar)
+    _expect(trace, slot, shape, scalar)
     trace.run_reads += 1
-    trace.emit(Assign(State(slot.name), (scalar if shape == SCALAR else slot.tag(shape)).expr))
-    trace.env["kept", path] = read_back
+    held = (scalar if shape == SCALAR else slot.tag(shape)).expr
+    if cell:
+        trace.emit(Store(memory.array_name(slot, cell), cell.index.expr, held))
+    else:
+        trace.emit(Assign(State(slot.name), held))
+        trace.env["kept", path] = read_back
     return NONE
 
 
-def expect(trace: Trace, slot: Slot, shape: Shape, scalar: Scalar) -> None:
-    assert trace.hook
+def _origin(content: Value) -> Path | None:
+    """Where a container is kept in place, so that keeping it again gives it a second name."""
+    if isinstance(content, Kept):
+        return None if content.cell or content.copy or content.route is not None else content.path
+    return content.kept_at if isinstance(content, Items | Indexed) else None
+
+
+def _note_second_name(trace: Trace, origin: Path, path: Path, content: Value, cell: Cell | None) -> None:
+    """The container is copied, which serves until either is changed."""
+    layout = trace.layout
+    if isinstance(content, Items):
+        if layout.needs(CHANGED, path):
+            layout.need(CHANGED, origin)
+    elif isinstance(content, Kept) and content.kind == "array":
+        return
+    elif cell or layout.needs(BY_REFERENCE, path):
+        layout.need(BY_REFERENCE, origin)
+    else:
+        for name in (origin, path):
+            layout.update(layout.slot(name), shared=layout.slot(name).shared or origin)
+
+
+def _expect(trace: Trace, slot: Slot, shape: Shape, scalar: Scalar) -> None:
     trace.layout.update(slot, writers=slot.writers | {trace.writer})
     if shape not in slot.shapes:
         trace.layout.update(slot, shapes={**slot.shapes, shape: None})
@@ -93,42 +125,180 @@ def expect(trace: Trace, slot: Slot, shape: Shape, scalar: Scalar) -> None:
         trace.layout.update(slot, kinds=slot.kinds | scalar.kinds)
 
 
-def _write_parts(trace: Trace, path: Path, content: Value) -> tuple[Shape, Value]:
+def _is_list(trace: Trace, path: Path, content: Value) -> bool:
+    """Say whether a value is to be kept as a list that can grow, and not part by part."""
+    if timeseries.is_array(content) or isinstance(content, Series):
+        return False
+    if not isinstance(content, Items):
+        return isinstance(content, Indexed) or lists.is_list(content)
+    sizes = {shape[2] for shape in trace.layout.slot(path).shapes if shape[:2] == ("items", content.kind)}
+    if not sequences.is_fixed(content) or len(sizes | {len(content.entries)}) > _MAX_SIZES:
+        trace.layout.need(CHANGED, path)
+    return bool(content.maxlen) or trace.layout.needs(CHANGED, path)
+
+
+def _by_reference(trace: Trace, path: Path, value: Value, content: Value) -> Value:
+    if isinstance(content, Kept) and (content.cell or content.route is not None):
+        return content
+    if isinstance(content, Table) or (isinstance(content, Kept) and content.kind == "table"):
+        return new_record(trace, value, content)
+    if not _is_list(trace, path, content):
+        return content
+    pool = (f"@lists of {trace.layout.slot(path).name}",)
+    record = Kept(pool, cell=_new_cell(trace, pool), **_list_traits(content))
+    _fill(trace, record, content, lists.top(trace, record))
+    return record
+
+
+def _new_cell(trace: Trace, pool: Path) -> Cell:
+    """Records are never freed, so a pool counts them."""
+    counter = (f"{pool[0]}@count",)
+    trace.layout.mark(("counter", counter))
+    index = memory.count_at(trace, counter)
+    write(trace, counter, scalars.apply("add", index, ONE))
+    return Cell(index)
+
+
+def new_record(trace: Trace, value: Value, table: Table | Kept) -> Kept:
+    """Move a dict or an instance to the pool of those that are made with the same keys."""
+    entries = _entries(trace, table)
+    pool = (f"@records {table.cls and (table.cls.name, table.cls.line)} {sorted(map(str, entries))}",)
+    record = Kept(pool, "table", table.cls, cell=_new_cell(trace, pool))
+    if isinstance(value, Ref):
+        trace.env[value] = record
+    for key, one in (dict.fromkeys(trace.layout.keys(pool), MISSING) | entries).items():
+        write(trace, (*pool, key), one, record.cell)
+    return record
+
+
+def _entries(trace: Trace, table: Table | Kept) -> dict[Hashable, Value]:
+    if isinstance(table, Table):
+        return dict(table.entries)
+    return {key: memory.read_child(trace, table, key) for key in trace.layout.keys(table.path)}
+
+
+def _write_parts(trace: Trace, path: Path, content: Value, cell: Cell | None) -> tuple[Shape, Value]:
     """Write a value's children. Give its shape, and what reading it straight back gives."""
-    slot = trace.layout.slot(path)
     if isinstance(content, Scalar):
         return SCALAR, trace.settle(content)
-    if isinstance(content, Method) and content.function == "itself":
-        return ("constant", content.receiver), content.receiver
+    if isinstance(content, Kept) and content.route is not None:
+        return ("strategy", content.route), content
+    if isinstance(content, Kept) and content.cell:
+        write(trace, (*path, Part.ADDRESS), content.cell.index, cell)
+        return ("record", content.path, content.kind, content.cls, content.maxlen), content
     if isinstance(content, Table) or (isinstance(content, Kept) and content.kind == "table"):
-        if isinstance(content, Table):
-            entries = {**dict.fromkeys(slot.children, MISSING), **content.entries}
-        else:
-            entries = {
-                key: memory.read_child(trace, content, key)
-                for key in (*trace.layout.keys(content.path), *slot.children)
-            }
-        _write_children(trace, path, entries)
+        _write_children(trace, path, dict.fromkeys(trace.layout.keys(path), MISSING) | _entries(trace, content))
         return ("table", content.cls), Kept(path, "table", content.cls)
-    if isinstance(content, Items) and sequences.is_fixed(content) and not (slot.is_history or content.maxlen):
-        _write_children(trace, path, dict(enumerate(content.values)))
-        shape = "items", content.kind, len(content.entries), content.fields
-        return shape, memory.rebuilt(trace, path, shape, NONE)
-    if isinstance(content, Items | Series | Kept):
-        kind: Any = "array" if timeseries.is_array(content) else "history"
-        _write_children(trace, path, ends(trace, slot, content))
-        return (kind, None), content if isinstance(content, Series) else Kept(path, kind)
-    if trace.hook and not isinstance(content, Native | Handle | Class):
-        memory.abandon(trace, path, f"Keeping {content.noun} between bars is not translated.")
+    if _is_list(trace, path, content):
+        kept = Kept(path, seen_at=trace.number(), **_list_traits(content))
+        _fill(trace, kept, content, ZERO)
+        note_replaced(trace, path)
+        return (kept.kind, kept.maxlen), replace(kept, seen_at=0)
+    if isinstance(content, Items) and sequences.is_fixed(content) and not trace.layout.needs(CHANGED, path):
+        for place, one in enumerate(content.values):
+            write(trace, (*path, place), one, cell)
+        if not cell:
+            note_replaced(trace, path)
+        shape: Shape = "items", content.kind, len(content.entries), content.fields
+        return shape, memory.rebuilt(trace, path, shape, NONE, cell)
+    if isinstance(content, Ordered | Kept) and not cell:
+        return _write_array(trace, path, content)
+    if (trace.hook or cell) and not isinstance(content, Native | Handle | Class):
+        where = "in a list, in a record or through a long loop" if cell else "between bars"
+        memory.abandon(trace, path, f"Keeping {content.noun} {where} is not translated.")
         content = MISSING
     return ("constant", content), content
+
+
+def _write_array(trace: Trace, path: Path, array: Ordered | Kept) -> tuple[Shape, Value]:
+    needs = [need for need in (WHOLE, CHANGED) if trace.layout.needs(need, path)]
+    trace.kept_as[array] = path
+    if isinstance(array, Series | Kept) and not needs:
+        _write_children(trace, path, ends.of(trace, trace.layout.slot(path), array))
+        return ("array", None), replace(array, kept_at=path) if isinstance(array, Series) else Kept(path, "array")
+    if isinstance(array, Series) and CHANGED not in needs and (shape := memory.series_shape(trace, array)):
+        children: dict[Hashable, Value] = {Part.BARS: timeseries.bar_count(array.chart)}
+        if array.chart != Chart() or trace.hook in FILL_HOOKS or trace.layout.slot((*path, Part.NEWEST)).writers:
+            children[Part.NEWEST] = timeseries.at(trace, array, ZERO)  # which may be forming
+        _write_children(trace, path, children)
+        return shape, replace(array, kept_at=path)
+    source = containers.as_indexed(trace, array)
+    if source.is_live and source.kept_at is None:  # it may be a view of the very cells that it replaces
+        source = indexed.copied(trace, source)[0]
+    cells = "cells", indexed.copied(trace, source, trace.layout.slot(path).name)[1]
+    _write_children(trace, path, {Part.LENGTH: source.size})
+    return cells, memory.rebuilt(trace, path, cells, NONE)
 
 
 def _write_children(trace: Trace, path: Path, entries: dict[Any, Value]) -> None:
     for key, value in entries.items():
         write(trace, (*path, key), value)
+    note_replaced(trace, path)
+
+
+def note_replaced(trace: Trace, path: Path) -> None:
     trace.replaced_at[path] = trace.number()
     trace.env["replaced", path] = Ref(trace.replaced_at[path])
+
+
+# Lists
+
+
+def _list_traits(content: Value) -> dict[str, Any]:
+    maxlen = getattr(content, "maxlen", None)
+    if isinstance(maxlen, Scalar) and maxlen.stage != CONSTANT:
+        raise Blocked("The maxlen of this deque is computed during the run.", "Use a constant or a hyperparameter.")
+    kind = "set" if getattr(content, "kind", None) == "set" else "list"
+    return {"kind": kind, "maxlen": maxlen.expr if isinstance(maxlen, Scalar) else maxlen}
+
+
+def new_list(trace: Trace, content: Value, site: Site | None = None) -> Kept:
+    """A list for this call of the hook, with the elements of a sequence. Those made at one site share their types."""
+    made = Kept((f"@list {site or trace.site}",), copy=trace.number(), **_list_traits(content))
+    _fill(trace, made, content, ZERO)
+    return made
+
+
+def set_count(trace: Trace, kept: Kept, part: Part, count: Scalar) -> None:
+    if kept.copy:
+        trace.assign(lists.local(kept, part), count)
+    else:
+        write(trace, (*kept.path, part), count, kept.cell)
+
+
+def _fill(trace: Trace, kept: Kept, content: Value, start: Scalar) -> None:
+    """Give a list its place in the cells of its elements, and the elements."""
+
+    def put(place: Scalar, value: Value) -> Value:
+        write(trace, (*kept.path, Part.ELEMENT), value, Cell(total(start, place), kept.copy))
+        return NONE
+
+    if isinstance(content, Items):
+        size = sequences.size_of(trace, content)
+        for (there, value), place in zip(content.entries, sequences.positions(trace, content), strict=True):
+            trace.branch(there, partial(put, place, value))
+    else:
+        source = containers.as_indexed(trace, content)
+        size = source.size
+        indexed.repeat(trace, size, lambda place: put(place, source.element(trace, place)))
+    set_count(trace, kept, Part.START, start)
+    set_count(trace, kept, Part.LENGTH, size)
+    if kept.cell:
+        write(trace, lists.top_path(trace, kept), total(start, size))
+
+
+def push(trace: Trace, kept: Kept, value: Value) -> None:
+    """Add an element after the last."""
+    if kept.cell:  # the lists of a pool share their cells, so only the one that ends at the top can grow where it is
+        end, top = total(lists.count(trace, kept, Part.START), lists.length(trace, kept)), lists.top(trace, kept)
+        trace.branch(scalars.compare("ne", end, top), lambda: _fill(trace, kept, kept, top) or NONE)  # type: ignore[func-returns-value]
+        write(trace, lists.top_path(trace, kept), total(lists.top(trace, kept), ONE))
+    size = lists.length(trace, kept)
+    write(trace, (*kept.path, Part.ELEMENT), value, lists.cell(trace, kept, size))
+    set_count(trace, kept, Part.LENGTH, total(size, ONE))
+
+
+# Values that are worked out once
 
 
 def remembered(trace: Trace, path: Path, stamp: Scalar, compute: Callable[[], Value], keeps: bool = True) -> Value:
@@ -167,91 +337,3 @@ def cached(trace: Trace, route: int, key: Path, compute: Callable[[], Value]) ->
         return watched()
     index = scalars.running(Property("index", None if is_own else route), scalars.INT)
     return remembered(trace, path, index, watched, keeps=moves or trace.hook in FILL_HOOKS)
-
-
-def ends(trace: Trace, slot: Slot, content: Items | Series | Kept) -> dict[Hashable, Value]:
-    """The children to keep of a sequence that is being stored."""
-    if isinstance(content, Items):
-        trace.layout.update(slot, longest=max(slot.longest, len(content.entries)))
-    size = histories.tail_length(trace, content) or containers.length(trace, content)
-    children: dict[Hashable, Value] = {"length": size}
-    if isinstance(content, Kept) and content.kind == "history":
-        children["maxlen"] = memory.read_child(trace, content, "maxlen")
-    elif isinstance(content, Series):
-        children["maxlen"] = NONE
-    elif isinstance(content, Items):
-        children["maxlen"] = content.maxlen or NONE
-        note_longest(trace, slot, content.maxlen or ZERO)
-    for back in range(1, histories.depth(slot) + 1):
-        if isinstance(content, Series):
-            children[-back] = timeseries.at(trace, content, const(back - 1))
-        elif isinstance(content, Kept):
-            children[-back] = histories.child(trace, content, back)
-        elif back <= len(content.entries) and histories.tail_length(trace, content):
-            children[-back] = content.values[-back]
-        elif back <= len(content.entries):
-            last = lambda: containers.item(trace, content, const(-back))  # noqa: B023, E731
-            children[-back] = trace.branch(histories.holds(size, back), last, lambda: content.values[-1])
-    return children
-
-
-def append(trace: Trace, kept: Kept, value: Value) -> Value:
-    memory.check_changeable(trace, kept)
-    slot = trace.layout.slot(kept.path)
-    size = scalars.apply("add", histories.length(trace, kept), ONE)
-    limit = trace.scalar(trace.or_else(memory.read_child(trace, kept, "maxlen"), lambda: NONE))
-    if limit.kinds != scalars.NOTHING:
-        size = scalars.choose(scalars.same(limit, NONE), size, scalars.apply("min", size, scalars.without_none(limit)))
-    for back in range(histories.depth(slot), 0, -1):
-        child = (*kept.path, -back)
-        if trace.hook and isinstance(value, Scalar):  # it gets there in time, and saying so now saves a pass for each
-            expect(trace, trace.layout.slot(child), ("scalar",), value)
-        moved = value if back == 1 else memory.read(trace, (*kept.path, 1 - back))
-        if moved is not MISSING:
-            write(trace, child, moved)
-    write(trace, (*kept.path, "length"), size)
-    return NONE
-
-
-def set_element(trace: Trace, kept: Kept, key: Value, value: Value) -> Value:
-    memory.check_changeable(trace, kept)
-    size, index = histories.length(trace, kept), numeric.whole(trace, key)
-    if kept.kind != "history" or not size.is_const or size.const > histories.MAX_KEPT or value is MISSING:
-        raise Blocked(
-            "Only a kept list of one fixed length can have its elements set.", "Keep each value under a name."
-        )
-    containers.item(trace, histories.items(trace, kept), index)  # raises if it is out of range
-    for back in range(1, size.const + 1):
-        chosen = scalars.some(*(scalars.equal(index, const(place)) for place in (-back, size.const - back)))
-        trace.branch(chosen, partial(write_child, trace, kept, -back, value))
-    return NONE
-
-
-def pop_oldest(trace: Trace, kept: Kept) -> Value:
-    memory.check_changeable(trace, kept)
-    size = histories.length(trace, kept)
-    trace.guard(scalars.negate(histories.holds(size, 1)), IndexError, "pop from an empty list")
-    for key in trace.env:  # "if len(values) > n: values.pop(0)" tells how long the list gets
-        test = key[1] if isinstance(key, tuple) and key[0] == "fact" else None
-        if isinstance(test, Apply) and test.operator in ("gt", "ge") and test.operands[0] is size.expr:
-            note_longest(
-                trace,
-                trace.layout.slot(kept.path),
-                scalars.apply("add", scalars.rebuilt(test.operands[1], scalars.INT), ONE),
-            )
-    write(trace, (*kept.path, "length"), scalars.apply("sub", size, ONE))
-    return trace.opaque(
-        "The element that is popped from a kept list is not translated.", "Read it first, by its index."
-    )
-
-
-def note_longest(trace: Trace, slot: Slot, count: Scalar) -> None:
-    high = trace.bounds(count)[1]
-    if high <= histories.MAX_KEPT:
-        trace.layout.update(slot, longest=max(slot.longest, int(high)))
-
-
-def clear(trace: Trace, kept: Kept) -> Value:
-    memory.check_changeable(trace, kept)
-    write(trace, (*kept.path, "length"), ZERO)
-    return NONE

@@ -4,17 +4,30 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from fastcore.tree import Apply, Candle, Expr, Lag, children, stage
+from fastcore.tree import Apply, Candle, Choose, Expr, Lag, OnSymbol, children, stage, walk
 from jesse_bridge.translate.abstract import scalars
-from jesse_bridge.translate.abstract.counting import least, most, total, with_long_history
-from jesse_bridge.translate.abstract.scalars import ONE, ZERO, const
-from jesse_bridge.translate.abstract.values import CONSTANT, MARKET, Chart, Items, Kept, Scalar, Series, Slice, Value
+from jesse_bridge.translate.abstract.counting import is_bar_count, least, most, total, with_long_history
+from jesse_bridge.translate.abstract.scalars import ONE, TRUE, ZERO, const
+from jesse_bridge.translate.abstract.values import (
+    CONSTANT,
+    MARKET,
+    MISSING,
+    RUN,
+    Chart,
+    Indexed,
+    Items,
+    Kept,
+    Scalar,
+    Series,
+    Slice,
+    Value,
+)
 from jesse_bridge.translate.blockers import Blocked
-from jesse_bridge.translate.data import numeric, sequences
+from jesse_bridge.translate.data import indexed, numeric, sequences
 from jesse_bridge.translate.lower.trace import Trace
 
 FIELDS: tuple[Any, ...] = ("time", "open", "close", "high", "low", "volume")
-_IN_RANGE = "this index or length to keep its sign: keep hyperparameters within their declared ranges"
+_WARM_UP = 240  # a longer slice often lacks some of its bars, so nothing may count on them
 
 
 def price(chart: Chart, field: Any, back: Scalar = ZERO) -> Scalar:
@@ -29,15 +42,15 @@ def bar_count(chart: Chart) -> Scalar:
 
 def candles(chart: Chart) -> Series:
     def row(back: Scalar) -> Value:
-        return sequences.sequence("array", [price(chart, name, back) for name in FIELDS])
+        return Items("array", tuple((TRUE, price(chart, name, back)) for name in FIELDS), base=MISSING)
 
-    return Series(row, chart, ZERO, ZERO, is_candles=True)
+    return Series(row, chart, ZERO, ZERO, is_candles=True, base=MISSING)  # a view, of what is Jesse's
 
 
 def is_array(value: Value) -> bool:
     if isinstance(value, Series):
         return not value.is_list
-    return isinstance(value, Items | Kept) and value.kind == "array"
+    return isinstance(value, Items | Indexed | Kept) and value.kind == "array"
 
 
 def length(series: Series) -> Scalar:
@@ -72,22 +85,14 @@ def at(trace: Trace, series: Series, back: Scalar) -> Value:
     if back.stage == CONSTANT:
         # A branch that is never taken may name a bar in the future, and its column is still worked out.
         return series.element(back if trace.bounds(back)[0] >= 0 else most(back, ZERO))
+    if series.by_constants:
+        if series.limit is None:
+            raise Blocked("This array can be indexed only by constants.", "Give the indicator a slice of the candles.")
+        return sequences.element_at(trace, unrolled(trace, series), total(series.back, const(-1), minus=back))
     if not series.rolling:
-        raise Blocked("This array can be indexed only by constants.", "Index the candles or the indicator itself.")
+        return series.element(back)
     back = trace.variable(back) if series.chart.symbol and back.stage == MARKET else back
     return lagged(series.element(ZERO), back, series.chart)
-
-
-def by_sign(trace: Trace, index: Scalar, negative: Callable[[], Value], otherwise: Callable[[], Value]) -> Value:
-    is_negative = scalars.compare("lt", index, ZERO)
-    low, high = trace.bounds(with_long_history(index))
-    if high < 0:
-        trace.assume(is_negative, _IN_RANGE)
-        return negative()
-    if low >= 0 or (high == float("inf") and low > -high and index.stage > CONSTANT):
-        trace.assume(scalars.negate(is_negative), _IN_RANGE if low >= 0 else sequences.MORE_HISTORY)
-        return otherwise()
-    return trace.branch(is_negative, negative, otherwise)
 
 
 def _require_bars(trace: Trace, chart: Chart, needed: Scalar) -> None:
@@ -103,8 +108,66 @@ def _require_bars(trace: Trace, chart: Chart, needed: Scalar) -> None:
     trace.guard(too_few(needed), IndexError, "the index is before the first bar")
 
 
+def _is_lengthy(trace: Trace, series: Series) -> bool:
+    return series.limit is not None and not series.by_constants and trace.bounds(series.limit)[1] > _WARM_UP
+
+
+def rolling(newest: Scalar, chart: Chart, dropped: Scalar = ZERO, limit: Scalar | None = None) -> Series:
+    """The values that a market expression has had on each bar."""
+    return Series(lambda back: lagged(newest, back, chart), chart, ZERO, dropped, limit)
+
+
+def is_whole(series: Series) -> bool:
+    """Say whether a series runs from a fixed bar to one that is a fixed way back, and only ever gains elements."""
+    return series.rolling and series.limit is None and series.back.stage == series.dropped.stage == CONSTANT
+
+
+def is_settled(trace: Trace, value: Scalar, chart: Chart, bar: Scalar) -> bool:
+    """Say whether a value stays the same from some bar on, counted from the first, as ``closes[0]`` does."""
+    waiting, seen = [value.expr], set[Any]()
+    while waiting:
+        expr = waiting.pop()
+        if isinstance(expr, Lag) and Chart(expr.timeframe) == chart and stage(expr) == "market":
+            read = total(bar_count(chart), const(-1), minus=with_long_history(scalars.rebuilt(expr.bars, scalars.INT)))
+            if read.stage > CONSTANT or trace.bounds(total(bar, minus=read))[0] < 0:
+                return False
+        elif isinstance(expr, Apply | Choose):
+            waiting += set(children(expr)) - seen  # type: ignore[arg-type]
+            seen |= set(children(expr))
+        elif stage(expr) != "constant":
+            return False
+    return True
+
+
+def of_length(size: Scalar, element: Scalar) -> Series | None:
+    """A series of one value, if ``size`` is the length of one."""
+    expr, limit = size.expr, None
+    if isinstance(expr, Apply) and expr.operator == "min" and stage(expr.operands[0]) == "constant":
+        limit, expr = scalars.rebuilt(expr.operands[0], scalars.INT), expr.operands[1]
+    count = next((part for part in walk(expr) if is_bar_count(part)), None)  # type: ignore[arg-type]
+    if count is None or size.stage != MARKET:
+        return None
+    names = {type(part): part for part in walk(count)}
+    chart = Chart(getattr(names[Candle], "timeframe", None), getattr(names.get(OnSymbol), "symbol", None))
+    dropped = total(bar_count(chart), minus=with_long_history(scalars.rebuilt(expr, scalars.INT)))
+    series = Series(lambda _: element, chart, ZERO, dropped, limit, rolling=element.stage == CONSTANT)
+    is_same = length(series).expr is size.expr or (limit is None and with_long_history(size) is size)
+    return series if dropped.stage == CONSTANT and is_same else None
+
+
+def as_indexed(trace: Trace, series: Series) -> Indexed:
+    if series.by_constants:
+        return indexed.of_items(trace, unrolled(trace, series))
+    size = length(series)
+
+    def nth(trace: Trace, place: Scalar) -> Value:
+        return at(trace, series, total(size, const(-1), minus=place))
+
+    return Indexed("list" if series.is_list else "array", size, nth, base=series.base)
+
+
 def element(trace: Trace, series: Series, key: Value) -> Value:
-    index = numeric.whole(trace, key)
+    index = total(numeric.whole(trace, key))
 
     def from_end() -> Value:
         count = total(minus=index)
@@ -117,54 +180,57 @@ def element(trace: Trace, series: Series, key: Value) -> Value:
         size = length(series)
         back = total(size, const(-1), minus=index)
         trace.guard(scalars.compare("lt", back, ZERO), IndexError, "the index is past the last bar")
-        if back.stage > CONSTANT and (settled := total(with_long_history(back))).stage == CONSTANT:
+        settled = total(with_long_history(back))
+        if back.stage > CONSTANT and settled.stage == CONSTANT and not _is_lengthy(trace, series):
             sequences.steady(trace, size)
             sequences.steady(trace, index)
             back = settled
         return at(trace, series, back)
 
-    return by_sign(trace, index, from_end, from_start)
+    return sequences.by_sign(trace, index, from_end, from_start)
 
 
 def sliced(trace: Trace, series: Series, key: Slice) -> Value:
-    if key.step is not None and not key.step.equals(1):
-        if not key.step.is_const:
-            return sequences.sliced(trace, unrolled(trace, series), key)
-        forward = Slice(key.start, key.stop)
-        if key.step.const < 0:
-            ends = [end and total(numeric.whole(trace, end), ONE) for end in (key.stop, key.start)]
-            if not all(end is None or end.is_const or trace.bounds(end)[1] < 0 for end in ends) or (
-                key.stop is not None and trace.bounds(key.stop)[1] == -1
-            ):
-                return sequences.sliced(trace, unrolled(trace, series), key)
-            forward = Slice(ends[0], None if ends[1] and ends[1].equals(0) else ends[1])
-        stride = Slice(None, None, key.step)
-        return trace.split(
-            sliced(trace, series, forward), lambda part: sequences.sliced(trace, unrolled(trace, part), stride)
-        )
-    start, stop = (
-        None if end is None else sequences.steady(trace, numeric.whole(trace, end)) for end in (key.start, key.stop)
-    )
+    """A series if the slice's length is the same on every bar."""
+
+    def or_indexed(work: Callable[[], Value]) -> Value:
+        try:
+            return trace.attempt(work)
+        except Blocked:
+            part = indexed.sliced(trace, as_indexed(trace, series), key)
+            return replace(part, base=None if series.is_list else series.base or series)
+
+    def position(end: Scalar) -> Scalar:
+        index = total(numeric.whole(trace, end))
+        return index if _is_lengthy(trace, series) else sequences.steady(trace, index)
 
     def tail(index: Scalar) -> Scalar:
         """How many elements lie from a position that counts from the start."""
-        return total(full_length(trace, series), minus=index)
+        return total(length(series) if _is_lengthy(trace, series) else full_length(trace, series), minus=index)
 
     def begun(kept: Scalar | None, skipped: Scalar) -> Value:
         if stop is None:
-            return _cut(trace, series, kept, skipped, ZERO)
+            return or_indexed(lambda: _cut(trace, series, kept, skipped, ZERO))
         end = stop
-        return by_sign(
+        return sequences.by_sign(
             trace,
             end,
-            lambda: _cut(trace, series, kept, skipped, total(minus=end)),
-            lambda: _cut(trace, series, kept or tail(skipped), ZERO, _not_negative(trace, tail(end))),
+            lambda: or_indexed(lambda: _cut(trace, series, kept, skipped, total(minus=end))),
+            lambda: or_indexed(
+                lambda: _cut(trace, series, kept or tail(skipped), ZERO, _not_negative(trace, tail(end)))
+            ),
         )
 
+    if key.step is not None and not key.step.equals(1):
+        return or_indexed(lambda: _strided(trace, series, key))
+    start, stop = (end and position(end) for end in (key.start, key.stop))
     if start is None:
         return begun(None, ZERO)
     first = start
-    return by_sign(
+    match first.expr:
+        case Apply("max", (ZERO.expr, early) | (early, ZERO.expr)) if series.limit is None and first.stage > CONSTANT:
+            return begun(tail(scalars.rebuilt(early, scalars.INT)), ZERO)  # a series is shorter where bars are lacking
+    return sequences.by_sign(
         trace,
         first,
         lambda: begun(total(minus=first), ZERO),
@@ -172,10 +238,32 @@ def sliced(trace: Trace, series: Series, key: Slice) -> Value:
     )
 
 
+def _strided(trace: Trace, series: Series, key: Slice) -> Value:
+    assert key.step
+    forward = Slice(key.start, key.stop)
+    if key.step.is_const and key.step.const < 0:
+        ends = [end and total(numeric.whole(trace, end), ONE) for end in (key.stop, key.start)]
+        if not all(end is None or end.is_const or trace.bounds(end)[1] < 0 for end in ends) or (
+            key.stop is not None and trace.bounds(key.stop)[1] == -1
+        ):
+            raise Blocked()
+        forward = Slice(ends[0], None if ends[1] and ends[1].equals(0) else ends[1])
+
+    def strided(part: Value) -> Value:
+        if not isinstance(part, Series) or trace.bounds(length(part))[1] > trace.unroll:
+            raise Blocked()
+        return sequences.sliced(trace, unrolled(trace, part), Slice(None, None, key.step))
+
+    return trace.split(sliced(trace, series, forward), strided)
+
+
 def _not_negative(trace: Trace, count: Scalar) -> Scalar:
     if count.is_const or (count.stage == CONSTANT and trace.bounds(count)[0] < 0):
         return most(count, ZERO)
-    trace.assume(scalars.compare("ge", count, ZERO), "this slice to lie within the array")
+    inside = scalars.compare("ge", count, ZERO)
+    if count.stage == RUN and trace.decided(inside) is None and trace.bounds(count)[0] < 0:
+        raise Blocked("This slice may reach past the array's end.")
+    trace.assume(inside, "this slice to lie within the array")
     return count
 
 
@@ -184,19 +272,23 @@ def _cut(trace: Trace, series: Series, kept: Scalar | None, skipped: Scalar, tri
     limit = series.limit and total(series.limit, minus=skipped)
     if kept is not None:
         if limit is not None and kept.stage > CONSTANT:
-            trace.assume(scalars.compare("le", kept, limit), "this slice to lie within the array")
+            _not_negative(trace, total(limit, minus=kept))
         limit = kept if limit is None or kept.stage > CONSTANT else least(limit, kept)
     if limit is not None:
         limit = total(limit, minus=trimmed)
         if limit.stage > CONSTANT:
             raise Blocked("The length of this slice changes from bar to bar.", sequences.RECENT)
         limit = _not_negative(trace, limit)
+    back, dropped = total(series.back, trimmed), total(series.dropped, skipped, trimmed)
     return replace(
-        series, back=total(series.back, trimmed), dropped=total(series.dropped, skipped, trimmed), limit=limit
+        series, back=back, dropped=dropped, limit=limit, base=None if series.is_list else series.base or series
     )
 
 
 def column(trace: Trace, series: Series, key: Value) -> Value:
+    if isinstance(key, Slice):
+        raise Blocked("Several columns of the candles are taken at once.", "Take one at a time, as in candles[:, 2].")
+
     def of(place: Any) -> Value:
         if not (isinstance(place, int) and -6 <= place < 6):
             trace.throw(IndexError, "a candle has six columns")
@@ -206,23 +298,15 @@ def column(trace: Trace, series: Series, key: Value) -> Value:
     return trace.cases(trace.scalar(key, "A column of the candles"), of, "A column of the candles")
 
 
-def masked(trace: Trace, series: Series, mask: Series) -> Value:
-    """``series[mask]``, as a list of the elements that pass."""
-    if (
-        series.limit is None
-        and mask.limit is None
-        and _keeps_the_oldest(*(trace.scalar(at(trace, mask, back)).expr for back in (ZERO, ONE)))
-    ):
-        newest, older = (scalars.truth(trace.scalar(at(trace, mask, back))) for back in (ZERO, ONE))
-        trace.assume(
-            scalars.some(older, scalars.apply("le", length(series), ONE)),
-            "this mask to drop no more than the newest bar",
-        )
-        return trace.branch(newest, lambda: series, lambda: _cut(trace, series, None, ZERO, ONE))
-    if series.limit is None:
-        rewrite = "Drop a forming bar with candles[:-1]. Otherwise take a recent slice, such as values[-50:], first."
-        raise Blocked("A mask over the whole history is not translated.", rewrite)
-    return sequences.masked(trace, unrolled(trace, series), unrolled(trace, mask))
+def without_forming_bar(trace: Trace, series: Value, mask: Value) -> Value | None:
+    """``series[mask]``, if the mask is one that can drop only the newest bar."""
+    if not (isinstance(series, Series) and isinstance(mask, Series)) or series.limit or mask.limit or mask.is_candles:
+        return None
+    newest, older = (scalars.truth(trace.scalar(at(trace, mask, back))) for back in (ZERO, ONE))
+    if not _keeps_the_oldest(newest.expr, older.expr):
+        return None
+    trace.assume(scalars.some(older, scalars.apply("le", length(series), ONE)), "this mask to drop only the newest bar")
+    return trace.branch(newest, lambda: series, lambda: _cut(trace, series, None, ZERO, ONE))
 
 
 def _keeps_the_oldest(test: Expr, previous: Expr) -> bool:

@@ -6,9 +6,8 @@ from functools import partial
 
 from jesse_bridge.translate.abstract import scalars
 from jesse_bridge.translate.abstract.scalars import const
-from jesse_bridge.translate.abstract.values import MISSING, Items, Kept, Method, Opaque, Ref, Scalar, Value
-from jesse_bridge.translate.blockers import Blocked
-from jesse_bridge.translate.data import changes, containers, operators, sequences
+from jesse_bridge.translate.abstract.values import MISSING, Kept, Method, Opaque, Series, Slice, Value
+from jesse_bridge.translate.data import changes, containers, operators, sequences, timeseries
 from jesse_bridge.translate.evaluate import attributes, expressions
 from jesse_bridge.translate.lower.trace import Trace
 
@@ -40,7 +39,10 @@ def _unpacked(trace: Trace, value: Value, parts: list[ast.expr]) -> list[Value]:
     def of(one: Value) -> Value:
         if isinstance(one, Opaque):
             return sequences.sequence("tuple", [one] * len(parts))
-        items = containers.items_of(trace, one)
+        if star is None and containers.is_long(trace, one):
+            items: Value = one
+        else:
+            items = containers.items_of(trace, one)
         if star is None:
             wrong = scalars.negate(scalars.equal(containers.length(trace, items), const(len(parts))))
             trace.guard(wrong, ValueError, f"{len(parts)} values are needed to unpack")
@@ -53,6 +55,21 @@ def _unpacked(trace: Trace, value: Value, parts: list[ast.expr]) -> list[Value]:
         return sequences.sequence("tuple", [*values[:star], rest, *values[end:]])
 
     return containers.fixed_values(trace, trace.split(value, of))
+
+
+def trims(trace: Trace, node: ast.Assign) -> bool:
+    """Carry out ``self.values = self.values[-50:]`` where it stands, if it is that and the list is kept."""
+    match node:
+        case ast.Assign(
+            [ast.Attribute() | ast.Subscript() as target], ast.Subscript(whole, ast.Slice(_, None, None) as key)
+        ):
+            if ast.unparse(target) != ast.unparse(whole) or trace.effects.has_effects(node.value):
+                return False
+            kept = trace.evaluate(whole)
+            if isinstance(kept, Kept) and kept.kind == "list" and not (kept.cell or kept.copy):
+                changes.trim(trace, kept, trace.evaluate(key))  # type: ignore[arg-type]
+                return True
+    return False
 
 
 def augment(trace: Trace, node: ast.AugAssign) -> None:
@@ -70,11 +87,18 @@ def augment(trace: Trace, node: ast.AugAssign) -> None:
 
     def of(one: Value) -> Value:
         content = trace.content(one)
-        if isinstance(node.op, ast.Add) and getattr(content, "kind", None) in ("list", "history"):
+        if isinstance(node.op, ast.Add) and (
+            getattr(content, "kind", None) == "list" or getattr(content, "is_list", 0)
+        ):
             trace.call(Method(one, "extend"), operand)
-            return one
-        if isinstance(one, Ref | Kept) or not isinstance(one, Scalar | Opaque | Items):
-            raise Blocked("Changing an array in place is not translated.", "Write x = x + y, which makes a new one.")
-        return operators.binary(trace, expressions.operator_name(node.op), one, operand)
+            return trace.current(one)
+        result = operators.binary(trace, expressions.operator_name(node.op), one, operand)
+        if not timeseries.is_array(content) or (isinstance(target, ast.Subscript) and getattr(content, "base", None)):
+            return result  # a view is changed by the assignment to its array that follows
+        if isinstance(content, Series) and content.base is content.kept_at is None:
+            changes.change(trace, one, lambda _: result, lambda _: None)
+        else:
+            changes.set_item(trace, one, Slice(None, None), result)
+        return trace.current(one)
 
     write(trace.settle(trace.split(old, of)))

@@ -61,7 +61,7 @@ def _find(trace: Trace, owner: Value, content: Value, name: str) -> Value:
             return MISSING
     if timeseries.is_array(content) and name in ("shape", "size", "ndim"):
         return _dimension(trace, content, name)
-    if name in ("iloc", "T", "__dict__", "__name__") or (name == "values" and timeseries.is_array(content)):
+    if name in ("iloc", "T", "dtype", "__dict__", "__name__") or (name == "values" and timeseries.is_array(content)):
         raise Blocked(f"The attribute '{name}' of {content.noun} is not translated.")
     return Method(owner, name)
 
@@ -70,10 +70,10 @@ def _dimension(trace: Trace, array: Value, name: str) -> Value:
     sizes = [containers.length(trace, array)]
     if isinstance(array, Series) and array.is_candles:
         sizes.append(const(6))
-    elif not (
-        isinstance(array, Series) or all(isinstance(one, Scalar) for one in containers.items_of(trace, array).values)
-    ):
-        raise Blocked("The shape of this array is not translated.", "Use len().")
+    elif isinstance(array, Items) and array.entries and isinstance(array.values[0], Items):
+        sizes.append(containers.length(trace, array.values[0]))
+    elif not isinstance(array, Series):
+        containers.element_kinds(trace, array)  # refuses rows
     if name == "shape":
         return sequences.sequence("tuple", sizes)
     return const(len(sizes)) if name == "ndim" else scalars.balanced(lambda x, y: scalars.apply("mul", x, y), sizes)
@@ -106,7 +106,14 @@ def _of_instance(trace: Trace, owner: Value, content: Value, cls: Class, name: s
     ):
         return strategy_members.strategy_attribute(trace, owner, name)
     own = memory.read_child(trace, content, name) if isinstance(content, Kept) else content.entries.get(name, MISSING)  # type: ignore[attr-defined]
+    if member is None and cls.module and cls.module.file == "":  # the prelude has only a part of what it stands for
+        return trace.or_else(own, lambda: _beyond_prelude(trace, owner, cls, name))
     return trace.or_else(own, lambda: _bound(trace, owner, cls, member or MISSING))
+
+
+def _beyond_prelude(trace: Trace, owner: Value, cls: Class, name: str) -> Value:
+    found = trace.call(method, const(name)) if (method := containers.special_method(trace, owner, "_named")) else NONE
+    return trace.opaque(f"'{name}' of {cls.name} is not translated.", table.USE_NUMPY) if found.equals(None) else found
 
 
 def _inherited(trace: Trace, receiver: Value, lineage: tuple[Class, ...], name: str) -> Value:

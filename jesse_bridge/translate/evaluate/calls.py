@@ -22,7 +22,7 @@ from jesse_bridge.translate.lower import flow
 from jesse_bridge.translate.lower.trace import Trace
 from jesse_bridge.translate.resolve import syntax
 
-_MAX_NESTED_CALLS = 24
+_MAX_NESTED_CALLS = 30
 
 
 def call(trace: Trace, callee: Value, positional: list[Value], keywords: dict[str, Value]) -> Value:
@@ -72,7 +72,7 @@ def _inline(trace: Trace, function: Function, positional: list[Value], keywords:
     scope = Scope(function.scope, None, names, function.scope.file, function, positional[0] if positional else None)
     trace.env.update({(scope, name): value for name, value in arguments.items()})
     line = trace.line
-    with trace.using(scope=scope, calls=trace.calls + 1):
+    with trace.using(scope=scope, calls=trace.calls + 1, callers=trace.site):
         exits = trace.run(function.body)
     for one in exits if not scope.captured else ():
         for name in names:

@@ -7,11 +7,11 @@ from functools import lru_cache
 from fastcore.syntax import parse_python
 from jesse_bridge.translate.abstract.scalars import const
 from jesse_bridge.translate.abstract.values import Function, Series, Value
-from jesse_bridge.translate.data import timeseries
+from jesse_bridge.translate.data import containers, timeseries
 from jesse_bridge.translate.evaluate import calls
 from jesse_bridge.translate.lower.trace import Trace
 
-Comprehension = ast.ListComp | ast.GeneratorExp | ast.DictComp
+Comprehension = ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp
 
 # What comes before the loop, inside it and after it. A generator that any() stops early is not evaluated further.
 _FORMS = {
@@ -32,9 +32,10 @@ def run(trace: Trace, node: Comprehension) -> Value:
         case ast.ListComp(
             ast.Subscript(ast.Name(row), ast.Constant(int(place))), [ast.comprehension(ast.Name(name), _, [])]
         ):
-            if row == name and isinstance(source, Series) and source.is_candles and source.limit is None:
-                return replace(timeseries.column(trace, source, const(place)), is_list=True)  # type: ignore[type-var]
-    return _run(trace, node, "dict" if isinstance(node, ast.DictComp) else "list", [source])
+            if row == name and isinstance(source, Series) and source.is_candles and containers.is_long(trace, source):
+                return replace(timeseries.column(trace, source, const(place)), is_list=True, base=None)  # type: ignore[type-var]
+    made = _run(trace, node, "dict" if isinstance(node, ast.DictComp) else "list", [source])
+    return trace.call("builtins.set", made) if isinstance(node, ast.SetComp) else made
 
 
 def fold(trace: Trace, name: str, call: ast.Call) -> Value | None:
@@ -52,6 +53,7 @@ def _run(trace: Trace, node: Comprehension, form: str, arguments: list[Value]) -
     loop = Function(
         "a comprehension", _ARGUMENTS, _as_loop(node, form), trace.scope, node.lineno, {"_default": Value()}
     )
+    trace.place = node.lineno, node.col_offset
     return calls.call(trace, loop, arguments, {})
 
 

@@ -11,6 +11,7 @@ from jesse_bridge.translate.abstract.values import (
     MISSING,
     Class,
     Items,
+    Method,
     Module,
     Native,
     Opaque,
@@ -31,17 +32,24 @@ _OPERATORS: dict[type, str] = {
     ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "div", ast.FloorDiv: "floordiv", ast.Mod: "mod",
     ast.Pow: "pow", ast.BitAnd: "bitand", ast.BitOr: "bitor", ast.BitXor: "bitxor", ast.Lt: "lt", ast.LtE: "le",
     ast.Gt: "gt", ast.GtE: "ge", ast.Eq: "eq", ast.NotEq: "ne", ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert",
+    ast.MatMult: "matmul",
 }  # fmt: skip
 
 
 def operator_name(node: ast.AST) -> str:
     if type(node) not in _OPERATORS:
-        raise Blocked(f"The {type(node).__name__} operator is not translated.", "Use *, // or np.dot().")
+        raise Blocked(f"The {type(node).__name__} operator is not translated.", "Use * or //.")
     return _OPERATORS[type(node)]
 
 
 def evaluate(trace: Trace, node: ast.expr) -> Value:
+    value = _evaluated(trace, node)
+    return trace.current(value) if isinstance(node, ast.Name | ast.Attribute | ast.Subscript | ast.Call) else value
+
+
+def _evaluated(trace: Trace, node: ast.expr) -> Value:
     trace.spend()
+    trace.place = node.lineno, node.col_offset
     if trace.scope.file is None:
         trace.line = node.lineno
     match node:
@@ -80,12 +88,12 @@ def evaluate(trace: Trace, node: ast.expr) -> Value:
         case ast.Tuple(parts):
             return _display(trace, "tuple", parts)
         case ast.List(parts):
-            return trace.allocate(_display(trace, "list", parts))
+            return _list(trace, parts)
         case ast.Set(parts):
-            return python.distinct(trace, _display(trace, "set", parts))
+            return trace.call("builtins.set", _display(trace, "set", parts))
         case ast.Dict(keys, values):
             return _dict(trace, zip(keys, values, strict=True))
-        case ast.ListComp() | ast.GeneratorExp() | ast.DictComp():
+        case ast.ListComp() | ast.SetComp() | ast.GeneratorExp() | ast.DictComp():
             return comprehensions.run(trace, node)
         case ast.NamedExpr(target, value):
             trace.bind(target.id, result := trace.settle(evaluate(trace, value)))
@@ -179,6 +187,16 @@ def _display(trace: Trace, kind: Any, parts: list[ast.expr]) -> Items:
     return Items(kind, tuple(entries))
 
 
+def _list(trace: Trace, parts: list[ast.expr]) -> Value:
+    if not any(isinstance(part, ast.Starred) for part in parts):
+        return trace.allocate(_display(trace, "list", parts))
+    made = trace.allocate(Items("list", ()))
+    for part in parts:
+        name, value = ("extend", part.value) if isinstance(part, ast.Starred) else ("append", part)
+        trace.call(Method(made, name), evaluate(trace, value))
+    return made
+
+
 def _dict(trace: Trace, pairs: Iterable[tuple[ast.expr | None, ast.expr]]) -> Value:
     table = trace.allocate(Table({}))
     for key, value in pairs:
@@ -228,6 +246,7 @@ def _call(trace: Trace, node: ast.Call, used: bool) -> Value:
         keywords |= {keyword.arg: value} if keyword.arg else python.keywords_of(trace, value)
     if trace.scope.file is None:
         trace.line = node.lineno
+    trace.place = node.end_lineno or 0, node.end_col_offset or 0
     result = calls.call(trace, function, positional, keywords)
     # A call that is not understood and whose answer is dropped can only have been made for its effect.
     if isinstance(result, Opaque) and not used and isinstance(function, Native | Opaque):

@@ -4,16 +4,18 @@ import ast
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from fastcore.tree import HOOKS, Fail, Parameter, Return, walk
+from fastcore.tree import HOOKS, Fail, Parameter, Return, Statement, Store, walk
 from jesse_bridge.strategies import package_of
 from jesse_bridge.translate.abstract import scalars
 from jesse_bridge.translate.abstract.layout import CROSSES
-from jesse_bridge.translate.abstract.scalars import NONE
+from jesse_bridge.translate.abstract.scalars import FALSE, NONE, TRUE, ZERO
 from jesse_bridge.translate.abstract.values import (
+    CONSTANT,
     STRATEGY,
     Class,
     Function,
     Handle,
+    Kept,
     Module,
     Opaque,
     Ref,
@@ -24,13 +26,14 @@ from jesse_bridge.translate.abstract.values import (
 from jesse_bridge.translate.blockers import Blocked, Raised
 from jesse_bridge.translate.data import memory, operators, orders, storing
 from jesse_bridge.translate.evaluate import calls, declarations, modules
-from jesse_bridge.translate.library import strategy_members, trade_record
+from jesse_bridge.translate.library import routes, strategy_members, trade_record
 from jesse_bridge.translate.lower.trace import Env, Trace
 from jesse_bridge.translate.resolve.project import Project
 
 T = TypeVar("T")
 _QUESTIONS = ("should_long", "should_short", "should_cancel_entry", "filters")
 _AFTER_BEFORE = (*_QUESTIONS, "go_long", "go_short", "update_position", "after")
+_SET_UP = ("@set up",)
 _ARGUMENTS = {
     **{f"on_{event}_position": ("the order",) for event in ("open", "increased", "reduced")},
     "on_close_position": ("the order", "the last trade"),
@@ -70,14 +73,6 @@ def _refuse_overrides(trace: Trace, cls: Class) -> None:
     for owner in cls.lineage:
         for name, member in owner.members.items():
             hidden = name in strategy_members.INSTANCE_NAMES | {"vars"} and getattr(member, "role", "") != "property"
-            if name == "leverage" and not _is_fixed(member):
-                trace.report(
-                    Blocked(
-                        "Jesse's margin follows this leverage, which varies.",
-                        "Give it another name.",
-                        getattr(member, "line", owner.line),
-                    )
-                )
             if name.startswith("on_route_") and _acts(trace, member):
                 trace.layout.mark(CROSSES)
                 if len(trace.routing.routes) > 1:
@@ -101,15 +96,11 @@ def _acts(trace: Trace, member: Value) -> bool:
     return not (isinstance(member, Function) and all(map(is_idle, member.body)))
 
 
-def _is_fixed(member: Value) -> bool:
-    """Say whether a member is a constant, or a property that only returns one."""
-    if not isinstance(member, Function):
-        return member.is_const
-    statements = [one for one in member.body if not isinstance(one, ast.Expr)]
-    return len(statements) == 1 and isinstance(getattr(statements[0], "value", None), ast.Constant)
-
-
 def _construct(trace: Trace) -> list[tuple[Parameter, ...]]:
+    for mark in list(trace.layout.marks):
+        if isinstance(mark, tuple) and mark[0] == "counter":
+            storing.write(trace, mark[1], ZERO)
+    storing.write(trace, _SET_UP, FALSE)
     trade_record.start(trace)
     storing.write(trace, ("shared_vars",), Table({}))
     for ref in [key for key in trace.env if isinstance(key, Ref) and ("changes", key) in trace.layout.marks]:
@@ -132,6 +123,8 @@ def _construct_strategy(trace: Trace, route: int, cls: Class) -> tuple[Parameter
     for name in ("vars", "hp"):
         storing.write(trace, (route, name), Table({}))
     calls.call(trace, trace.attribute(strategy, "__init__"), [], {})
+    for name, value in routes.placing(trace, route).items():  # Jesse sets these before it asks for dna()
+        storing.write(trace, (route, name), value)
     return declarations.read(trace, strategy)
 
 
@@ -174,16 +167,26 @@ def trace_hooks(constructed: Trace, projects: Sequence[Project]) -> dict[tuple[i
         for hook in HOOKS:
             methods = _methods(constructed, cls, hook)
             keeps_record = hook in trade_record.HOOKS and trade_record.is_kept(constructed)
-            if not (methods or keeps_record):
+            sets_up = hook == "before" and any(isinstance(node, Store) for node in walk(tuple(constructed.block)))
+            if not (methods or keeps_record or sets_up):
                 continue
             env = constructed.env | orders.unread() | (from_before if hook in _AFTER_BEFORE else {})
             counters = {"last_number": latest.last_number, "steps_left": latest.steps_left}
             trace = constructed.successor(route=route, project=project, hook=hook, env=env, **counters)
+            if sets_up:
+                _set_up(trace, constructed.block)
             _trace_hook(trace, cls, methods, keeps_record)
             if hook == "before":
                 from_before = memory.settled_by_before(trace)
             traces[route, hook] = latest = trace
     return traces
+
+
+def _set_up(trace: Trace, block: list[Statement]) -> None:
+    """Cells have no first values, so the first hook to run fills them as ``__init__`` did."""
+    is_done = trace.scalar(memory.read(trace, _SET_UP))
+    trace.emit_if(scalars.negate(is_done), block, [])
+    trace.branch(is_done, lambda: NONE, lambda: storing.write_child(trace, Kept((), "table"), _SET_UP[0], TRUE))
 
 
 def _methods(trace: Trace, cls: Class, hook: str) -> list[str]:
@@ -193,9 +196,8 @@ def _methods(trace: Trace, cls: Class, hook: str) -> list[str]:
 
 def _trace_hook(trace: Trace, cls: Class, methods: list[str], keeps_record: bool) -> None:
     try:
-        if trace.hook in ("go_long", "go_short") and cls.find("leverage"):  # Jesse's margin would follow it
-            own = trace.scalar(trace.attribute(trace.layout.strategy(trace.route), "leverage"))
-            trace.assume(scalars.same(own, strategy_members.read(trace, "leverage")), "self.leverage to be the run's")
+        if trace.hook in ("go_long", "go_short") and (member := cls.find("leverage")):
+            _note_leverage(trace, getattr(member, "line", cls.line))
         if keeps_record:
             trade_record.catch_up(trace)
         for name in methods:
@@ -204,3 +206,11 @@ def _trace_hook(trace: Trace, cls: Class, methods: list[str], keeps_record: bool
         pass
     except Blocked as blocked:
         trace.report(blocked)
+
+
+def _note_leverage(trace: Trace, line: int | None) -> None:
+    """Jesse values a position by the strategy's ``leverage``, whoever defines it."""
+    own = trace.scalar(trace.attribute(trace.layout.strategy(trace.route), "leverage"))
+    if own.stage != CONSTANT or not own.kinds <= scalars.NUMBERS:
+        raise Blocked("Jesse's margin follows this leverage, which varies.", "Give it another name.", line)
+    trace.layout.leverages[trace.route] = own.expr

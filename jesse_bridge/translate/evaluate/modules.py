@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from jesse_bridge.strategies import PROJECT_PACKAGES, package_of
 from jesse_bridge.translate.abstract.scalars import const
-from jesse_bridge.translate.abstract.values import MISSING, Function, Module, Native, Scope, Value
+from jesse_bridge.translate.abstract.values import MISSING, Class, Function, Module, Native, Scope, Value
 from jesse_bridge.translate.blockers import Blocked
 from jesse_bridge.translate.library import table
 from jesse_bridge.translate.lower import flow
@@ -76,5 +76,7 @@ def load_prelude(trace: Trace) -> dict[str, Value]:
         for node in (node for node in tree.body if isinstance(node, ast.FunctionDef | ast.ClassDef)):
             for name in (ast.literal_eval(name) for one in node.decorator_list for name in getattr(one, "args", ())):
                 value = defined[node.name]
+                if isinstance(value, Class):
+                    value.name = name
                 entries[name] = replace(value, name=Native(name).noun) if isinstance(value, Function) else value
     return entries

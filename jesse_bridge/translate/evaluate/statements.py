@@ -7,10 +7,10 @@ from functools import partial
 from fastcore.tree import Local
 from jesse_bridge.translate.abstract import scalars
 from jesse_bridge.translate.abstract.scalars import FALSE, NONE, TRUE, const
-from jesse_bridge.translate.abstract.values import MISSING, Class, Items, Native, Opaque, Ref, Scalar, Value
+from jesse_bridge.translate.abstract.values import MISSING, Class, Items, Native, Opaque, Ordered, Ref, Scalar, Value
 from jesse_bridge.translate.blockers import Blocked, Raised, UnknownEffect
 from jesse_bridge.translate.data import containers, operators
-from jesse_bridge.translate.evaluate import assignments, definitions, expressions, fills, loops, modules
+from jesse_bridge.translate.evaluate import assignments, definitions, expressions, loops, modules
 from jesse_bridge.translate.lower import flow
 from jesse_bridge.translate.lower.flow import Exit, onward
 from jesse_bridge.translate.lower.trace import Catch, Trace
@@ -27,17 +27,7 @@ _UNKNOWN = scalars.running(
 
 
 def run_block(trace: Trace, body: list[ast.stmt]) -> list[Exit]:
-    return flow.chain(trace, (partial(_run_group, trace, group) for group in fills.grouped(body)))
-
-
-def _run_group(trace: Trace, group: list[ast.stmt]) -> list[Exit]:
-    if len(group) == 1:
-        return _run(trace, group[0])
-    return (
-        onward(trace)
-        if fills.run(trace, group)
-        else flow.chain(trace, (partial(_run, trace, statement) for statement in group))
-    )
+    return flow.chain(trace, (partial(_run, trace, statement) for statement in body))
 
 
 def _run(trace: Trace, node: ast.stmt) -> list[Exit]:
@@ -96,6 +86,8 @@ def _dispatch(trace: Trace, node: ast.stmt) -> list[Exit] | None:
             return [Exit("return", trace.env, result)]
         case ast.Break() | ast.Continue():
             return [Exit("break" if isinstance(node, ast.Break) else "continue", trace.env)]
+        case ast.Assign() if assignments.trims(trace, node):
+            pass
         case ast.Assign(targets, value):
             result = trace.settle(_deferred(trace, value), getattr(targets[0], "id", "value"))
             for target in targets:
@@ -193,7 +185,7 @@ def _try(trace: Trace, node: ast.Try) -> list[Exit]:
             first, *others = (env.get(key) for env in catch.raised_from)
             if first and all(other is first for other in others):
                 trace.env[key] = first
-            elif isinstance(key, Ref) or key[0] not in ("fact", "kept", "replaced"):  # type: ignore[index]
+            elif isinstance(key, Ref | Ordered) or key[0] not in ("fact", "kept", "replaced"):  # type: ignore[index]
                 trace.env[key] = unsure
         trace.paths_lost = True
         if handler.name:

@@ -5,8 +5,9 @@ from functools import cache
 
 from jesse_bridge.translate.abstract.values import Function, Handle, Kept, Method, Native, Opaque, Ref, Value
 from jesse_bridge.translate.blockers import SIMPLIFY, Blocked, UnknownEffect
+from jesse_bridge.translate.data import containers
 from jesse_bridge.translate.library import clock, indicators, numerics, primitives, python, reductions  # noqa: F401  (their entries)
-from jesse_bridge.translate.library.table import FUNCTIONS
+from jesse_bridge.translate.library.table import FUNCTIONS, USE_NUMPY
 from jesse_bridge.translate.lower.trace import Trace
 
 # What these answer may not be followed, but they change nothing that a strategy's trades depend on.
@@ -16,8 +17,9 @@ _HARMLESS = (
     "statistics.", "talib.", "time.", "traceback.", "typing.", "uuid.", "builtins.format", "builtins.id",
     "builtins.repr", "builtins.type",
 )  # fmt: skip
+_SKIP_NAN = ("max", "min", "sum", "mean", "std")
 _REWRITES = {
-    "pandas": "Use ta.* indicators and NumPy slices, such as np.mean(self.candles[-20:, 2]), in place of pandas.",
+    "pandas": USE_NUMPY,
     "talib": "Use the jesse.indicators function of the same name.",
     "random": "Decide from the market: a random draw cannot be repeated in the compiled engine.",
     "time": "Use self.time, the backtest's own clock.",
@@ -27,6 +29,11 @@ _REWRITES = {
 
 def call(trace: Trace, name: str, positional: list[Value], keywords: dict[str, Value]) -> Value:
     def of(values: list[Value]) -> Value:
+        wrappers = [method for one in values if (method := containers.special_method(trace, one, "__array__"))]
+        if wrappers and name.startswith(("numpy.", "jesse.")):
+            return _on_pandas(
+                trace, name, values[: len(positional)], dict(zip(keywords, values[len(positional) :], strict=True))
+            )
         given, by_name = values[: len(positional)], dict(zip(keywords, values[len(positional) :], strict=True))
         if name.startswith("jesse.indicators."):
             return indicators.call(trace, name.rpartition(".")[2], given, by_name)
@@ -43,11 +50,25 @@ def call(trace: Trace, name: str, positional: list[Value], keywords: dict[str, V
     arguments = [*positional, *keywords.values()]
     if name in trace.prelude or name in FUNCTIONS or name.startswith("jesse.indicators."):
         return trace.split_all(arguments, of)
-    rewrite = _REWRITES.get(name.partition(".")[0], _REWRITES["pandas"] if "dataframe" in name else SIMPLIFY)
+    rewrite = _REWRITES.get(name.partition(".")[0], SIMPLIFY)
     result = Opaque(
         f"{Native(name).noun}() is not translated.", rewrite, trace.line, is_live=not name.startswith(_HARMLESS)
     )
     return unknown_call(trace, result, arguments)
+
+
+def _on_pandas(trace: Trace, name: str, positional: list[Value], keywords: dict[str, Value]) -> Value:
+    """NumPy takes a pandas series as its values, but leaves NaN out of reductions, and ufuncs give a series back."""
+
+    def unwrapped(value: Value) -> Value:
+        return trace.call(method) if (method := containers.special_method(trace, value, "__array__")) else value
+
+    skipping = name.replace("numpy.", "numpy.nan") if name.removeprefix("numpy.") in _SKIP_NAN else name
+    result = call(
+        trace, skipping, list(map(unwrapped, positional)), {key: unwrapped(one) for key, one in keywords.items()}
+    )
+    like = next(filter(None, (containers.special_method(trace, one, "_like") for one in positional)), None)
+    return trace.call(like, result) if like and name in numerics.UFUNCS else result
 
 
 @cache

@@ -1,16 +1,17 @@
 """Calls of ``jesse.indicators``."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from fastcore.errors import CodedError
 from fastcore.indicators import SIGNATURES, bind_arguments
 from fastcore.tree import Choose, Expr, Indicator, map_children, stage, walk
 from jesse_bridge.translate.abstract import scalars
 from jesse_bridge.translate.abstract.counting import total
-from jesse_bridge.translate.abstract.scalars import NONE, ZERO, const
-from jesse_bridge.translate.abstract.values import CONSTANT, Kept, Opaque, Scalar, Series, Value
+from jesse_bridge.translate.abstract.scalars import FALSE, NONE, ZERO, const
+from jesse_bridge.translate.abstract.values import CONSTANT, Indexed, Items, Kept, Opaque, Scalar, Series, Value
 from jesse_bridge.translate.blockers import Blocked
-from jesse_bridge.translate.data import containers, numeric, sequences, timeseries
+from jesse_bridge.translate.data import ends, forms, numeric, operators, sequences, timeseries
 from jesse_bridge.translate.lower.trace import Trace
 
 # Facts of the installed Jesse, which tests check.
@@ -50,7 +51,12 @@ def call(trace: Trace, name: str, positional: list[Value], keywords: dict[str, V
         raise Blocked(error.message, "Call get_indicators for the names and their parameters.") from None
     if sequential and SIGNATURES[name].sequential is None:
         trace.throw(TypeError, f"ta.{name}() takes no 'sequential'")
-    series = _input(trace, name, data)
+    content = trace.content(data)
+    if isinstance(content, Series):
+        content = _in_step(trace, content)
+    if _is_computed(content) and f"loops.{name}" in trace.prelude:
+        return trace.call(f"loops.{name}", content, sequential=sequential or FALSE, **arguments)
+    series = _input(trace, name, content)
     given = [sequential or const(bool(SIGNATURES[name].sequential)), *arguments.values()]
 
     def of(constants: list[Scalar]) -> Value:
@@ -64,11 +70,31 @@ def call(trace: Trace, name: str, positional: list[Value], keywords: dict[str, V
     return _each_constant(trace, [trace.scalar(one, f"An argument of ta.{name}()") for one in given], of)
 
 
+def _in_step(trace: Trace, series: Series) -> Series:
+    """Values from two symbols make a rolling series, provided that their bars pair off."""
+    if not (series.form and (base := forms.plain(series.form))):
+        return series
+    tests = timeseries.rolling(
+        series.form.in_step, series.chart, limit=series.limit and total(series.limit, series.back)
+    )
+    trace.assume(operators.truth(trace, trace.call("numpy.all", tests)), "the bars of these symbols to pair off")
+    return replace(timeseries.rolling(base, series.chart, series.dropped, series.limit), back=series.back)
+
+
+def _is_computed(data: Value) -> bool:
+    """Say whether these are values that only the run knows, so that no column can hold their indicator."""
+    if isinstance(data, Series):
+        return not data.rolling or (
+            data.limit is None and data.dropped.expr is not data.back.expr and not data.is_candles
+        )
+    return isinstance(data, Items | Indexed)
+
+
 def _input(trace: Trace, name: str, data: Value) -> Series:
     if isinstance(data, Opaque):
         raise data.refusal()
-    if isinstance(data, Kept):
-        raise containers.kept_array_refusal()
+    if isinstance(data, Kept) and data.kind == "array":
+        raise ends.refusal(trace, data)
     if not (isinstance(data, Series) and data.rolling and not data.is_list):
         rewrite = "Pass self.candles, a slice or a column of them, or a sequential=True indicator of the whole candles."
         raise Blocked(f"ta.{name}() is given values that are not a series over the bars.", rewrite)
@@ -165,7 +191,7 @@ def _outputs(trace: Trace, name: str, arguments: dict[str, Scalar], series: Seri
         def element(back: Scalar) -> Value:
             return timeseries.lagged(value(total(back), kinds), series.back, series.chart)
 
-        return Series(element, series.chart, ZERO, series.dropped, series.limit, rolling=False)
+        return Series(element, series.chart, ZERO, series.dropped, series.limit, rolling=False, by_constants=True)
 
     if len(signature.outputs) == 1:
         return output(0)

@@ -1,22 +1,40 @@
 """The methods of lists, dicts, arrays and text."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 from jesse_bridge.translate.abstract import scalars
+from jesse_bridge.translate.abstract.counting import total
+from jesse_bridge.translate.abstract.layout import Part
 from jesse_bridge.translate.abstract.scalars import NONE, ONE, TRUE, ZERO, const
-from jesse_bridge.translate.abstract.values import MISSING, Handle, Items, Kept, Opaque, Scalar, Slice, Table, Value
+from jesse_bridge.translate.abstract.values import (
+    MISSING,
+    Handle,
+    Indexed,
+    Items,
+    Kept,
+    Opaque,
+    Ordered,
+    Scalar,
+    Slice,
+    Table,
+    Value,
+)
 from jesse_bridge.translate.blockers import Blocked, UnknownEffect
-from jesse_bridge.translate.data import changes, containers, memory, numeric, sequences, storing, timeseries
+from jesse_bridge.translate.data import changes, containers, numeric, sequences, storing, timeseries
 from jesse_bridge.translate.library import clock, python, strategy_members
 from jesse_bridge.translate.lower.trace import MAX_UNROLLED, Trace
 
 _AS_FUNCTIONS = (
     "max", "min", "sum", "mean", "std", "var", "argmax", "argmin", "any", "all", "round", "clip", "copy", "dot", "prod",
-    "cumsum",
+    "cumsum", "cumprod", "argsort", "nonzero", "ptp", "searchsorted", "ravel", "flatten",
 )  # fmt: skip
 _OF_TEXT = ("split", "lower", "upper", "strip", "startswith", "endswith", "replace", "title", "capitalize")
-_CHANGES = ("append", "extend", "clear", "pop", "popleft", "insert", "sort", "reverse", "remove", "add", "appendleft")
+_CHANGES = (
+    "append", "extend", "clear", "pop", "popleft", "insert", "sort", "reverse", "remove", "add", "appendleft",
+    "discard",
+)  # fmt: skip
 
 
 def call(trace: Trace, receiver: Value, name: str, positional: list[Value], keywords: dict[str, Value]) -> Value:
@@ -37,8 +55,8 @@ def call(trace: Trace, receiver: Value, name: str, positional: list[Value], keyw
             return _of_dict(trace, receiver, content, name, positional, keywords)
         if isinstance(content, Handle):
             raise UnknownEffect(f"{name}() of {content.noun} is not translated.")
-        if isinstance(content, Items | Kept) and not keywords:
-            return _of_list(trace, receiver, content, name, positional)
+        if isinstance(content, Ordered | Kept):
+            return _of_list(trace, receiver, content, name, positional, keywords)
         raise _refusal(content, name)
 
     return trace.split(trace.content(receiver), of)
@@ -77,10 +95,11 @@ def _of_array(trace: Trace, array: Value, name: str, positional: list[Value], ke
     if name in ("item", "tolist") and not positional:
         if isinstance(array, Scalar):
             return numeric.as_python(array)
-        entries = containers.items_of(trace, array).entries
-        return trace.allocate(
-            Items("list", tuple((there, numeric.as_python(trace.scalar(one))) for there, one in entries))
-        )
+        return trace.call("array.tolist", array)
+    if name in ("fill", "sort"):
+        value = positional[0] if name == "fill" and positional else trace.call(f"numpy.{name}", array, *positional)
+        changes.set_item(trace, array, Slice(None, None), value)
+        return NONE
     raise _refusal(trace.content(array), name)
 
 
@@ -123,23 +142,25 @@ def _of_dict(
     raise _refusal(content, name)
 
 
-def _of_list(trace: Trace, receiver: Value, content: Value, name: str, given: list[Value]) -> Value:
+def _of_list(
+    trace: Trace, receiver: Value, content: Value, name: str, given: list[Value], keywords: dict[str, Value]
+) -> Value:
     if name in _CHANGES:
-        answer: list[Value] = [NONE]
+        cell = object()
 
-        def local(items: Items) -> Value:
-            if name.startswith("pop"):
-                answer[0] = containers.item(trace, items, given[0] if given else const(-(name == "pop")))
-            return _changed(trace, items, name, given)
+        def answer(value: Value) -> None:
+            trace.env[cell, name] = value
 
-        def kept(history: Kept) -> Value:
-            answer[0] = _changed_history(trace, history, name, given)
-            return NONE
-
-        changes.change(trace, receiver, local, kept)
-        return answer[0]
+        trace.env[cell, name] = NONE
+        changes.change(
+            trace,
+            receiver,
+            lambda items: None if keywords else _changed(trace, items, name, given, answer),
+            lambda kept: answer(_changed_in_memory(trace, kept, name, given, keywords)),
+        )
+        return trace.env.pop((cell, name))
     if name == "copy":
-        return trace.call("builtins.list", receiver)
+        return trace.call("builtins.set" if getattr(content, "kind", None) == "set" else "builtins.list", receiver)
     if name in ("index", "count") and len(given) == 1:
         return trace.call(f"list.{name}", receiver, *given)
     if name == "_asdict" and isinstance(content, Items):
@@ -147,15 +168,20 @@ def _of_list(trace: Trace, receiver: Value, content: Value, name: str, given: li
     raise _refusal(content, name)
 
 
-def _changed(trace: Trace, items: Items, name: str, given: list[Value]) -> Value:
-    places = [value.const if value.is_const else MISSING for value in given]
-    if items.kind != "list" or items.maxlen or len(items.entries) > 4 * MAX_UNROLLED:
-        raise _refusal(items, name)
+def _changed(
+    trace: Trace, items: Value, name: str, given: list[Value], answer: Callable[[Value], None]
+) -> Value | None:
+    """A list of this hook's after a change, if it can stay written out."""
+    if isinstance(items, Indexed) and items.put and name == "append" and len(given) == 1:  # in a loop over all bars
+        items.put(trace, items.size, given[0])
+        return replace(items, size=total(items.size, ONE))
+    if not isinstance(items, Items) or items.kind != "list" or items.maxlen or len(items.entries) > 4 * MAX_UNROLLED:
+        return None
     trace.spend(len(items.entries) // 50)
-    match name, places:
+    match name, [value.const if value.is_const else MISSING for value in given]:
         case "append", [_]:
             return replace(items, entries=(*items.entries, (TRUE, given[0])))
-        case "extend", [_]:
+        case "extend", [_] if not containers.is_long(trace, given[0]):
             return replace(items, entries=items.entries + containers.items_of(trace, given[0]).entries)
         case "insert", [0, _]:
             return replace(items, entries=((TRUE, given[1]), *items.entries))
@@ -164,18 +190,22 @@ def _changed(trace: Trace, items: Items, name: str, given: list[Value]) -> Value
         case "sort", []:
             return trace.content(trace.call("builtins.sorted", items))
         case ("pop", [0] | [] | [-1]) | ("popleft", []):
-            oldest = name == "popleft" or places == [0]
+            oldest = name == "popleft" or (given and given[0].equals(0))
+            answer(containers.item(trace, items, ZERO if oldest else const(-1)))
             return trace.content(containers.item(trace, items, Slice(ONE, None) if oldest else Slice(None, const(-1))))
-    raise _refusal(items, name)
+    return None
 
 
-def _changed_history(trace: Trace, history: Kept, name: str, given: list[Value]) -> Value:
-    if name == "append" and len(given) == 1:
-        return storing.append(trace, history, given[0])
-    if name == "clear":
-        return storing.clear(trace, history)
-    if name == "popleft" or (name == "pop" and [getattr(one, "expr", None) for one in given] == [ZERO.expr]):
-        return storing.pop_oldest(trace, history)
-    reason = f"A list that is kept between bars is changed by {name}(). Only append(), pop(0) and clear() are followed."
-    memory.abandon(trace, history.path, reason)
-    return Opaque()
+def _changed_in_memory(trace: Trace, kept: Kept, name: str, given: list[Value], keywords: dict[str, Value]) -> Value:
+    match name, given:
+        case "append", [value]:
+            changes.append(trace, kept, value)
+            return NONE
+        case "clear", []:
+            storing.set_count(trace, kept, Part.LENGTH, ZERO)
+            return NONE
+        case "pop", [Slice() as key]:  # del values[:2]
+            return trace.call("list.splice", kept, *changes.slice_ends(trace, kept, key), Items("list", ()))
+    if f"{kept.kind}.{name}" not in trace.prelude:
+        raise _refusal(kept, name)
+    return trace.call(f"{kept.kind}.{name}", kept, *given, **keywords)

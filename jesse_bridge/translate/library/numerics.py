@@ -9,7 +9,7 @@ from jesse_bridge.translate.abstract import scalars
 from jesse_bridge.translate.abstract.scalars import NONE, ONE, ZERO, const
 from jesse_bridge.translate.abstract.values import Items, Native, Scalar, Value
 from jesse_bridge.translate.blockers import Blocked
-from jesse_bridge.translate.data import numeric, operators
+from jesse_bridge.translate.data import changes, elementwise, numeric, operators, timeseries
 from jesse_bridge.translate.library import strategy_members
 from jesse_bridge.translate.library.table import FUNCTIONS, translates
 from jesse_bridge.translate.lower.trace import Trace
@@ -47,8 +47,6 @@ _UFUNCS: dict[str, Callable[..., Scalar]] = {
     **{name: lambda x, y, name=name: scalars.apply(name, x, y) for name in ("maximum", "minimum")},
     **{name: lambda x, name=name: _rounded(name, x) for name in ("floor", "ceil")},
     "trunc": lambda x: _rounded("int", x),
-    **{numpy: lambda x, y, name=name: numeric.combine(name, x, y) for numpy, name in (
-        ("add", "add"), ("subtract", "sub"), ("multiply", "mul"), ("divide", "div"), ("power", "pow"), ("mod", "mod"))},
     **dict.fromkeys(("absolute", "fabs"), lambda x: scalars.apply("abs", x)),
     "logical_and": lambda x, y: scalars.typed(scalars.every(scalars.truth(x), scalars.truth(y)), scalars.NP_BOOL),
     "logical_or": lambda x, y: scalars.typed(scalars.some(scalars.truth(x), scalars.truth(y)), scalars.NP_BOOL),
@@ -57,6 +55,37 @@ _UFUNCS: dict[str, Callable[..., Scalar]] = {
         scalars.choose(scalars.truth(test), x, y), numeric.numpy_kinds(x.kinds | y.kinds)),
 }  # fmt: skip
 FUNCTIONS.update({f"numpy.{name}": partial(_ufunc, function) for name, function in _UFUNCS.items()})
+_OPERATORS = {
+    "add": "add", "subtract": "sub", "multiply": "mul", "divide": "div", "true_divide": "div", "power": "pow",
+    "mod": "mod", "greater": "gt", "less": "lt", "greater_equal": "ge", "less_equal": "le", "equal": "eq",
+}  # fmt: skip
+UFUNCS = frozenset(f"numpy.{name}" for name in (*_UFUNCS, *_OPERATORS, "clip", "round", "square", "log1p")) - {
+    "numpy.where"
+}
+
+
+def _operator(name: str, trace: Trace, x1: Value, x2: Value, /, out: Value = NONE, where: Value | None = None) -> Value:
+    def of(pair: list[Value]) -> Value:
+        if all(isinstance(one, Scalar) for one in pair):
+            return numeric.combine(name, *(numeric.as_element(numeric.number(trace, one)) for one in pair))
+        return operators.on_arrays(trace, name, *pair)
+
+    result = trace.split_all([trace.content(x1), trace.content(x2)], of)
+    if out.equals(None) != (where is None):
+        raise Blocked("'out' and 'where' are translated only together.", "Assign the answer, or use np.where().")
+    if where is None:
+        return result
+    result = trace.call("numpy.where", where, result, out)
+    changes.change(trace, out, lambda _: result, lambda _: None)
+    return trace.current(out)
+
+
+def _where(trace: Trace, condition: Value, *choices: Value) -> Value:
+    return _ufunc(_UFUNCS["where"], trace, condition, *choices) if choices else trace.call("numpy.nonzero", condition)
+
+
+FUNCTIONS.update({f"numpy.{name}": partial(_operator, operator) for name, operator in _OPERATORS.items()})
+FUNCTIONS["numpy.where"] = _where
 FUNCTIONS.update({f"math.{name}": partial(_math, name) for name in (*_FUNCTIONS, "isnan", "isfinite")})
 
 
@@ -129,15 +158,20 @@ def _round_numpy(trace: Trace, a: Value, decimals: Value = ZERO) -> Value:
     )
 
 
-@translates("numpy.array", "numpy.asarray", "numpy.copy", "numpy.ascontiguousarray")
+@translates("numpy.asarray", "numpy.ascontiguousarray", "numpy.ravel")
+def _as_array(trace: Trace, values: Value, dtype: Value = NONE) -> Value:
+    return values if timeseries.is_array(trace.content(values)) and dtype.equals(None) else _array(trace, values, dtype)
+
+
+@translates("numpy.array", "numpy.copy", "numpy.flatten")
 def _array(trace: Trace, values: Value, dtype: Value = NONE) -> Value:
-    array = trace.view(values, lambda content: operators.as_array(trace, content))
+    array = trace.view(values, lambda content: elementwise.as_array(trace, content))
     wanted = dtype.name.rpartition(".")[2] if isinstance(dtype, Native) else dtype.const if dtype.is_const else ""
-    if wanted not in (None, "float", "float64", "int", "int64", "bool"):
+    if wanted not in (None, "float", "float64", "double", "int", "int64", "int32", "int8", "bool", "bool_"):
         raise Blocked("Only arrays of float64, int64 and bool are translated.", "Use dtype=float.")
     if wanted and not getattr(array, "is_candles", False):
         forms = {
-            "f": lambda x: scalars.typed(x, scalars.NP_FLOAT),
+            **dict.fromkeys("fd", lambda x: scalars.typed(x, scalars.NP_FLOAT)),
             "i": lambda x: scalars.typed(_rounded("int", x), scalars.NP_INT),
             "b": scalars.truth,
         }

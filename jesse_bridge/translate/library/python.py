@@ -1,17 +1,21 @@
 """Python's built-in functions."""
 
 import datetime as dt
+from dataclasses import replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from fastcore.times import TIMEFRAMES
 from jesse_bridge.translate.abstract import scalars
-from jesse_bridge.translate.abstract.counting import total
+from jesse_bridge.translate.abstract.counting import least, total
 from jesse_bridge.translate.abstract.scalars import FALSE, NONE, ONE, ZERO, const
 from jesse_bridge.translate.abstract.values import (
     MISSING,
     Class,
+    Function,
+    Indexed,
     Items,
     Kept,
     Method,
@@ -19,16 +23,18 @@ from jesse_bridge.translate.abstract.values import (
     Opaque,
     Scalar,
     Series,
+    Slice,
     Span,
     Table,
     Value,
 )
 from jesse_bridge.translate.blockers import Blocked
-from jesse_bridge.translate.data import changes, containers, numeric, operators, sequences, timeseries
+from jesse_bridge.translate.data import changes, containers, numeric, operators, sequences, storing, timeseries
 from jesse_bridge.translate.library import strategy_members, table
 from jesse_bridge.translate.library.table import FUNCTIONS, translates
-from jesse_bridge.translate.lower.trace import Trace
+from jesse_bridge.translate.lower.trace import SHORT, Trace
 
+_EMPTY = Items("list", ())
 _TYPES: dict[str, Any] = {
     **{f"builtins.{kind.__name__}": kind for kind in (bool, int, float, str, list, tuple, dict)},
     **{f"numpy.{name}": getattr(np, name) for name in ("ndarray", "floating", "integer", "number", "float64", "bool_")},
@@ -89,41 +95,54 @@ def _range(trace: Trace, first: Value, stop: Value | None = None, step: Value = 
             trace.throw(ValueError, "range() needs a whole step other than zero")
         return Span(numeric.whole(trace, start), numeric.whole(trace, end), stride)
 
-    return trace.cases(trace.scalar(step), of, "The step of a range")
+    stride = trace.scalar(step)
+    if stride.is_const or stride.options or trace.bounds(stride)[0] < 1:
+        return trace.cases(stride, of, "The step of a range")
+    trace.assume(scalars.compare("gt", stride, ZERO), "hyperparameters within their declared ranges")
+    low, gap = numeric.whole(trace, start), total(numeric.whole(trace, end), stride, minus=numeric.whole(trace, start))
+    size = scalars.apply("max", scalars.apply("floordiv", total(gap, minus=ONE), stride), ZERO)
+    return Indexed("list", size, lambda _, place: total(low, scalars.apply("mul", place, stride)))
 
 
 @translates("builtins.list")
-def _list(trace: Trace, values: Value | None = None) -> Value:
-    return trace.allocate(Items("list", containers.items_of(trace, values).entries if values else ()))
+def _list(trace: Trace, values: Value = _EMPTY) -> Value:
+    def of(content: Value) -> Value:
+        if method := containers.special_method(trace, content, "__iter__"):
+            return _list(trace, trace.call(method))
+        if not containers.is_long(trace, content):
+            return trace.allocate(Items("list", containers.items_of(trace, content).entries))
+        if isinstance(content, Series):
+            return replace(content, is_list=True, base=None, kept_at=None)
+        return trace.allocate(storing.new_list(trace, containers.as_indexed(trace, content)))
+
+    return trace.view(values, of)
 
 
 @translates("builtins.tuple")
-def _tuple(trace: Trace, values: Value | None = None) -> Value:
-    return Items("tuple", containers.items_of(trace, values).entries if values else ())
+def _tuple(trace: Trace, values: Value = _EMPTY) -> Value:
+    if containers.is_long(trace, values):
+        return _list(trace, values)
+    return Items("tuple", containers.items_of(trace, values).entries)
 
 
 @translates("builtins.set", "builtins.frozenset")
-def distinct(trace: Trace, values: Value = Items("set", ())) -> Value:  # noqa: B008
+def _set(trace: Trace, values: Value = _EMPTY) -> Value:
+    if containers.is_long(trace, values):
+        return trace.call("set.of", values)
     kept: list[tuple[Scalar, Value]] = []
     for there, value in containers.items_of(trace, values).entries:
-        kept.append(
-            (
-                trace.settle(
-                    scalars.every(there, scalars.negate(operators.contains(trace, Items("set", tuple(kept)), value)))
-                ),
-                value,
-            )
-        )
-    return Items("set", tuple(entry for entry in kept if not entry[0].equals(False)))
+        is_new = scalars.negate(operators.contains(trace, Items("set", tuple(kept)), value))
+        kept.append((trace.settle(scalars.every(there, is_new)), value))
+    return trace.allocate(Items("set", tuple(entry for entry in kept if not entry[0].equals(False))))
 
 
 @translates("collections.deque")
-def _deque(trace: Trace, values: Value | None = None, maxlen: Value = NONE) -> Value:
+def _deque(trace: Trace, iterable: Value = _EMPTY, maxlen: Value = NONE) -> Value:
     limit = None if trace.scalar(maxlen).kinds == scalars.NOTHING else numeric.whole(trace, maxlen)
-    entries = containers.items_of(trace, values).entries if values else ()
-    if limit and entries:
-        trace.assume(scalars.compare("le", const(len(entries)), limit), "a deque to start within its maxlen")
-    return trace.allocate(Items("list", entries, maxlen=limit))
+    made = trace.allocate(Items("list", (), maxlen=limit))
+    if not containers.length(trace, iterable).equals(0):
+        trace.call(Method(made, "extend"), iterable)
+    return made
 
 
 @translates("builtins.dict")
@@ -145,6 +164,13 @@ def _namedtuple(trace: Trace, name: Value, fields: Value) -> Value:
     return Class(str(name.const), style="namedtuple", fields=tuple(names))
 
 
+@translates("builtins.property")
+def _property(trace: Trace, getter: Value) -> Value:
+    if not isinstance(getter, Function):
+        raise Blocked("property() is translated only for a function of the strategy's own.", "Use @property.")
+    return replace(getter, role="property")
+
+
 @translates("enum.auto")
 def _auto(trace: Trace) -> Value:
     return Native("enum.auto")
@@ -155,23 +181,68 @@ def _reversed(trace: Trace, values: Value) -> Value:
     if isinstance(values, Span) and abs(values.step) == 1:
         back = const(-values.step)
         return Span(total(values.stop, back), total(values.start, back), -values.step)
-    return Items("list", containers.items_of(trace, values).entries[::-1])
+    if not _is_in_engine(trace, values):
+        return Items("list", containers.items_of(trace, values).entries[::-1])
+    source = containers.as_indexed(trace, values)
+
+    def element(trace: Trace, count: Scalar) -> Value:
+        place = total(source.size, const(-1), minus=count)
+        if source.size_now:
+            trace.assume(
+                scalars.compare("lt", place, source.size_now(trace)), "this list to keep what is still to come"
+            )
+        return source.element(trace, place)
+
+    return Indexed("list", source.size, element, size_now=(lambda _: source.size) if source.is_live else None)
+
+
+def _is_in_engine(trace: Trace, *values: Value) -> bool:
+    return any(containers.is_long(trace, one, SHORT) for one in values)
+
+
+def _rows(sources: list[Indexed]) -> Indexed:
+    """Tuples of the elements at the same places, for as long as every source has one."""
+
+    def element(trace: Trace, place: Scalar) -> Value:
+        return sequences.sequence("tuple", [one.element(trace, place) for one in sources])
+
+    def size_now(trace: Trace) -> Scalar:
+        return reduce(least, [one.size_now(trace) if one.size_now else one.size for one in sources])
+
+    is_live = any(one.is_live for one in sources)
+    return Indexed(
+        "list", reduce(least, [one.size for one in sources]), element, size_now=size_now if is_live else None
+    )
 
 
 @translates("builtins.enumerate")
 def _enumerate(trace: Trace, values: Value, start: Value = ZERO) -> Value:
-    items, first = containers.items_of(trace, values), numeric.whole(trace, start)
-    numbered = zip(items.entries, sequences.positions(trace, items), strict=True)
+    first = numeric.whole(trace, start)
+    if _is_in_engine(trace, values):
+        rows = _rows([containers.as_indexed(trace, values)])
+
+        def numbered(trace: Trace, place: Scalar) -> Value:
+            return sequences.sequence(
+                "tuple", [total(first, place), containers.item(trace, rows.element(trace, place), ZERO)]
+            )
+
+        return replace(rows, element=numbered)
+    items = containers.items_of(trace, values)
+    pairs = zip(items.entries, sequences.positions(trace, items), strict=True)
     return Items(
-        "list",
-        tuple((there, sequences.sequence("tuple", [total(first, place), value])) for (there, value), place in numbered),
+        "list", tuple((there, sequences.sequence("tuple", [total(first, at), one])) for (there, one), at in pairs)
     )
 
 
 @translates("builtins.zip")
 def _zip(trace: Trace, first: Value, *others: Value, strict: Value = FALSE) -> Value:
-    columns = [containers.items_of(trace, one) for one in (first, *others)]
-    columns = sequences.aligned(trace, columns, strict=not operators.truth(trace, strict).equals(False))
+    is_strict = not operators.truth(trace, strict).equals(False)
+    if _is_in_engine(trace, first, *others):
+        sources = [containers.as_indexed(trace, one) for one in (first, *others)]
+        if is_strict:
+            trace.assume(scalars.every(*(scalars.same(one.size, sources[0].size) for one in sources)), "equal lengths")
+        return _rows(sources)
+    columns = sequences.aligned(trace, [containers.items_of(trace, one) for one in (first, *others)], is_strict)
     rows = zip(*(column.entries for column in columns), strict=True)
     return Items("list", tuple((row[0][0], sequences.sequence("tuple", [value for _, value in row])) for row in rows))
 
@@ -219,8 +290,10 @@ def _sample(trace: Trace, value: Value) -> list[Any]:
         return [np.empty(0)]
     if containers.is_mapping(content):
         return [{}]
-    if isinstance(content, Series):
+    if isinstance(content, Series | Indexed):
         return [[]]
+    if isinstance(content, Slice):
+        return [slice(None)]
     if isinstance(content, Items | Kept) and not getattr(content, "cls", None):
         return [{"tuple": (), "set": set()}.get(content.kind, [])]
     raise (
@@ -231,8 +304,13 @@ def _sample(trace: Trace, value: Value) -> list[Any]:
 @translates("builtins.isinstance")
 def _isinstance(trace: Trace, value: Value, types: Value) -> Value:
     wanted = types.values if isinstance(types, Items) else [types]
+    wanted = [
+        trace.prelude.get(one.name, one) if isinstance(one, Native) and one.name not in _TYPES else one
+        for one in wanted
+    ]
     if cls := getattr(trace.content(value), "cls", None):
         return const(any(one in cls.lineage for one in wanted))
+    wanted = [one for one in wanted if not isinstance(one, Class)]
     if not all(isinstance(one, Native) and one.name in _TYPES for one in wanted):
         raise Blocked("This type is not one that is followed.", "Test with 'is None', or leave the test out.")
     kinds = tuple(_TYPES[one.name] for one in wanted)  # type: ignore[attr-defined]

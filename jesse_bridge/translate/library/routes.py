@@ -58,6 +58,12 @@ def _unknown(trace: Trace, what: str) -> Opaque:
     return Opaque(f"{what} is known only in a run.", "Make that choice a hyperparameter.", trace.line, is_live=True)
 
 
+def placing(trace: Trace, route: int) -> dict[str, Value]:
+    """Where a strategy trades, as far as that is known before the first bar."""
+    known = {"symbol": symbol(trace, route), "exchange": exchange(trace), "timeframe": timeframe(trace, route)}
+    return {name: one if one.is_const else _unknown(trace, f"self.{name}") for name, one in known.items()}
+
+
 def member(trace: Trace, route: int, name: str) -> Value:
     """One of ``MEMBERS``, of a route's strategy."""
     if not trace.routing.exchange:

@@ -22,7 +22,7 @@ _SIDES = ("long", "short")
 _KINDS = {
     name: kinds
     for kinds, names in (
-        (scalars.INT, "index last_trade_index leverage increased_count reduced_count trades_count"),
+        (scalars.INT, "index last_trade_index leverage increased_count reduced_count trades_count days annualization"),
         (scalars.BOOL, "is_long is_short is_open is_close has_long_entry_orders has_short_entry_orders"),
         (scalars.BOOL, "order_is_stop_loss order_is_take_profit"),
         (scalars.NP_FLOAT | scalars.NOTHING, "entry_price exit_price opened_at closed_at average_entry_price"),
@@ -36,7 +36,7 @@ _TEXTS = {
     "exchange_type": ("futures", "spot"), "position_type": (*_SIDES, "close"),
     "order_side": ("buy", "sell"), "order_type": ("MARKET", "LIMIT", "STOP"), "trade_type": _SIDES,
 }  # fmt: skip
-_FIXED_IN_A_BAR = ("index", "leverage", "fee_rate", "starting_balance", "exchange_type")
+_FIXED_IN_A_BAR = ("index", "leverage", "fee_rate", "starting_balance", "exchange_type", "annualization")
 
 _STRATEGY = {name: name for name in (
     "index", "last_trade_index", "time", "timeframe", "exchange_type", "fee_rate", "leverage", "balance",
@@ -77,7 +77,7 @@ _TRACK_IT = "Keep what you need in self.vars, from on_open_position() and on_clo
 _UNTRANSLATED = {
     **dict.fromkeys(("orders", "entry_orders", "exit_orders", "active_exit_orders"),
                     "Use self.has_long_entry_orders, self.average_stop_loss, self.reduced_count or order.price."),
-    **dict.fromkeys(("daily_balances", "id", "name", "min_qty"), _TRACK_IT),
+    **dict.fromkeys(("id", "name", "min_qty"), _TRACK_IT),
     **dict.fromkeys(("ml_mode", "ml_features", "ml_predict", "ml_predict_proba", "export_ml_data", "candles_pipeline"),
                     "Write the model's rule as arithmetic on indicators."),
     **dict.fromkeys(("is_trading_hours", "closed_candle_open_time"),
@@ -87,6 +87,7 @@ _UNTRANSLATED = {
 }  # fmt: skip
 _DERIVED = (
     "metrics",
+    "daily_balances",
     "price",
     "mark_price",
     "candles",
@@ -222,6 +223,8 @@ def _derived(trace: Trace, route: int, name: str) -> Value:
         return routes.exchange(trace)
     if name == "metrics":
         return trade_record.metrics(trace, route, partial(read, trace))
+    if name == "daily_balances":
+        return trade_record.daily_balances(trace, read(trace, "days"))
     if name == "leveraged_available_margin":
         leverage = trace.attribute(trace.layout.strategy(route), "leverage")
         return operators.binary(trace, "mul", leverage, read(trace, "available_margin"))
@@ -247,7 +250,7 @@ def takes_assignment(trace: Trace, route: int, name: str, value: Value, overridd
         storing.write(trace, (route, f"@{name}"), sequences.sequence("tuple", [value, trades_now]))
     elif name in INSTANCE_NAMES or name in PRIVATE_NAMES or name in _METHODS:
         raise Blocked(f"self.{name} is Jesse's own, and setting it changes how Jesse runs.", "Use another name.")
-    elif name == "leverage" and overridden:
+    elif name == "leverage" and overridden and trace.hook:
         raise Blocked("Jesse's margin follows self.leverage, which this changes.", "Use another name.")
     elif name in _READ_ONLY and not overridden and not name.startswith("ml_"):
         trace.throw(AttributeError, f"the property '{name}' has no setter")
@@ -353,4 +356,9 @@ def _refusal(handle: Handle) -> Blocked:
     return Blocked(f"This use of {handle.name} is not translated.", _TRACK_IT)
 
 
-SPECIAL_METHODS: dict[str, Callable[..., Value]] = {"__bool__": truth, "__len__": length, "__getitem__": item}
+SPECIAL_METHODS: dict[str, Callable[..., Value]] = {
+    "__bool__": truth,
+    "__len__": length,
+    "__getitem__": item,
+    "__iter__": lambda trace, _: trade_record.trades(trace),
+}

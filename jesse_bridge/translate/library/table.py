@@ -2,6 +2,7 @@
 
 import ast
 import math
+import re
 import sys
 from collections.abc import Callable
 from functools import cache
@@ -13,7 +14,6 @@ from fastcore.syntax import parse_python
 from fastcore.times import TIMEFRAMES
 from jesse_bridge.translate.abstract.scalars import const
 from jesse_bridge.translate.abstract.values import STRATEGY, Native, Value
-from jesse_bridge.translate.library import prelude
 
 # On an object that is not followed, these can change only that object, or write a log.
 QUIET_METHODS = (
@@ -33,7 +33,9 @@ QUIET_METHODS = (
     "clear",
     "update",
 )
+USE_NUMPY = "Use ta.* indicators and NumPy slices, such as np.mean(self.candles[-20:, 2])."
 _LOGGING = (
+    "time.sleep", "icecream.ic", "sys.stdout.flush", "sys.path.append", "sys.path.insert", "numpy.seterr",
     "builtins.print", "pprint.pprint", "jesse.helpers.debug", "jesse.helpers.dump", "jesse.helpers.terminal_debug",
     "jesse.strategies.Strategy.__init__", "jesse.strategies.Strategy.log", "logging.basicConfig", "logging.debug",
     "logging.info", "logging.warning", "logging.error", "logging.exception", "warnings.filterwarnings",
@@ -75,6 +77,8 @@ def primitive(translation: Translation) -> Translation:
 
 def named(name: str) -> Value:
     name = _ALIASES.get(name, name)
+    if match := re.fullmatch(r"jesse\.(?:utils|helpers)\.(np|pd|math|jh)", name):  # what those modules import
+        return Native({"np": "numpy", "pd": "pandas", "jh": "jesse.helpers"}.get(match[1], match[1]))
     if name in ("jesse.strategies.Strategy", "jesse.strategies.Strategy.Strategy"):
         return STRATEGY
     return const(_CONSTANTS[name]) if name in _CONSTANTS else Native(name)
@@ -82,7 +86,11 @@ def named(name: str) -> Value:
 
 @cache
 def prelude_trees() -> list[ast.Module]:
-    sources = (path for path in files(prelude).iterdir() if path.name.endswith(".py") and path.name != "__init__.py")
+    sources = (
+        path
+        for path in (files(__package__) / "prelude").iterdir()
+        if path.name.endswith(".py") and path.name != "__init__.py"
+    )
     return [parse_python(path.read_text()) for path in sources]
 
 

@@ -1,15 +1,16 @@
 """``self.metrics`` and the trades before the last, from a record that the translated strategy keeps for itself."""
 
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache
 
 import numpy as np
 
 from fastcore.metrics import Trades, compute_metrics
 from fastcore.times import DAY_MS
+from fastcore.tree import DAILY_BALANCES, Load
+from jesse_bridge.translate.abstract import scalars
 from jesse_bridge.translate.abstract.layout import CROSSES
-from jesse_bridge.translate.abstract.scalars import NAN
-from jesse_bridge.translate.abstract.values import Handle, Table, Value
+from jesse_bridge.translate.abstract.values import Handle, Indexed, Scalar, Table, Value
 from jesse_bridge.translate.data import memory, storing
 from jesse_bridge.translate.lower.trace import Trace
 
@@ -35,14 +36,24 @@ def trades(trace: Trace) -> Value:
 
 def metrics(trace: Trace, route: int, read: Callable[[str, int], Value]) -> Value:
     """``read`` gives a property of a route. Jesse works the metrics out once for each count of that route's trades."""
-    rewrite = "Use the counts, sums, averages and streaks of closed trades, such as total, win_rate and current_streak."
+    rewrite = "Use total, win_rate, current_streak and other figures of closed trades, max_drawdown or sharpe_ratio."
     others = Table({name: trace.opaque(f"self.metrics['{name}'] is not translated.", rewrite) for name in _names()})
-    work = partial(
-        trace.call, _member(trace, "metrics"), read("starting_balance", route) if trace.hook else NAN, others
-    )
-    if len(trace.routing.routes) == 1 or not trace.hook:
-        return work()
+    if not trace.hook:
+        return trace.call(_member(trace, "metrics"), others)
+
+    def work() -> Value:
+        balances = daily_balances(trace, trace.scalar(read("days", route)))
+        account = read("starting_balance", route), balances, read("annualization", route)
+        return trace.call(_member(trace, "metrics"), others, *account)
+
     return storing.remembered(trace, (route, "@metrics"), trace.scalar(read("trades_count", route)), work)
+
+
+def daily_balances(trace: Trace, days: Scalar) -> Indexed:
+    def element(trace: Trace, day: Scalar) -> Value:
+        return trace.variable(scalars.running(Load(DAILY_BALANCES, day.expr), scalars.FLOAT | scalars.NP_FLOAT))
+
+    return Indexed("list", trace.variable(days), element)
 
 
 @cache

@@ -9,11 +9,11 @@ from __future__ import annotations
 import ast
 import itertools
 from collections.abc import Callable, Hashable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn, TypeVar
 
-from fastcore.tree import Apply, Assign, Expr, Fail, If, Local, Statement
+from fastcore.tree import COMPARISONS, Apply, Assign, Expr, Fail, If, Local, Statement, While, stage
 from jesse_bridge.translate.abstract import counting, scalars
 from jesse_bridge.translate.abstract.layout import Layout
 from jesse_bridge.translate.abstract.scalars import FALSE, NONE, TRUE, const
@@ -22,16 +22,19 @@ from jesse_bridge.translate.abstract.values import (
     MARKET,
     MISSING,
     RUN,
+    Cell,
     Fork,
     Items,
     Kept,
     Module,
     Native,
     Opaque,
+    Ordered,
     Path,
     Ref,
     Scalar,
     Scope,
+    Site,
     Table,
     Value,
 )
@@ -41,13 +44,15 @@ from jesse_bridge.translate.resolve.routing import Routing
 from jesse_bridge.translate.resolve.syntax import Effects
 
 T = TypeVar("T")
-# Keys are (scope, name) for variables, a Ref for its content, ("kept", path) for what this hook has stored,
-# ("replaced", path) for when it did, ("fact", expr) for a test whose answer is known here, and ("orders", kind) for
-# self.buy and its like.
+# Keys are (scope, name) for variables, a Ref for its content, an array for its successor, ("kept", path) for what this
+# hook has stored, ("replaced", path) for when it did, ("fact", expr) for a test whose answer is known here, and
+# ("orders", kind) for self.buy and its like.
 Env = dict[Hashable, Value]
 
 MAX_STEPS = 60_000  # in one pass over the hooks; about a second
 MAX_UNROLLED = 500
+SHORT = 24  # a sequence or a loop that is no longer is always written out
+WRITTEN_OUT = "written out"  # marks that a longer one has been
 _MAX_DEPTH = 40
 _MAX_SIZE = {CONSTANT: 150, MARKET: 3_000, RUN: 10}
 
@@ -91,6 +96,7 @@ class Trace:
     routing: Routing
     effects: Effects
     project: Project
+    unroll: int = SHORT  # up to this length, writing a sequence out is preferred to a loop in the engine
     route: int = 0  # whose code Jesse has called
     loaded: Loaded = field(default_factory=Loaded)
     layout: Layout = field(default_factory=Layout)
@@ -115,6 +121,11 @@ class Trace:
         self.order_lists: dict[Value, str] = {}  # what has been assigned to self.buy and its like
         self.run_reads = 0  # how often the state of the run has been read or changed
         self.replaced_at: dict[Path, int] = {}  # when each kept container was last overwritten
+        self.limits: dict[Expr, tuple[Expr, Expr, int]] = {}
+        self.sure_ranges: dict[Expr, counting.Bounds] = {}  # of parameters, where the run has checked them
+        self.kept_as: dict[Value, Path] = {}  # arrays of which a copy has been kept
+        self.callers: Site = ()
+        self.place = (0, 0)  # in the code that is being evaluated
         self.paths_lost = False  # after a long loop or an except clause, what has run on this path is not known
 
     def successor(self, **changes: Any) -> Trace:
@@ -125,6 +136,10 @@ class Trace:
     @property
     def writer(self) -> tuple[int, str | None]:
         return self.route, self.hook
+
+    @property
+    def site(self) -> Site:
+        return (*self.callers, self.place)
 
     def number(self) -> int:
         self.last_number += 1
@@ -165,7 +180,7 @@ class Trace:
         return Opaque(reason, rewrite, self.line)
 
     def bounds(self, scalar: Scalar) -> counting.Bounds:
-        return counting.bounds(scalar, self.ranges)
+        return counting.bounds(scalar, self.ranges, self.limits)
 
     @contextmanager
     def using(self, **attributes: Any) -> Iterator[None]:
@@ -201,8 +216,56 @@ class Trace:
     def settle(self, value: T, name: str = "value") -> T:
         """Put a scalar in a local if repeating its expression would cost too much."""
         if isinstance(value, Scalar) and (value.depth > _MAX_DEPTH or value.size > _MAX_SIZE[value.stage]):
-            return self.variable(value, name)  # type: ignore[return-value]
+            return self.pinned(value, name)  # type: ignore[return-value]
         return value
+
+    def pinned(self, value: Scalar, name: str = "value") -> Scalar:
+        """A local that holds a value from here on."""
+        local = self.variable(value, name)
+        if value.kinds <= scalars.INT | scalars.NP_INT and value.size <= 2 * _MAX_SIZE[RUN]:
+            self.limit(local, value, value)
+        return local
+
+    def limit(self, local: Scalar, least: Scalar, most: Scalar) -> None:
+        self.limits[local.expr] = least.expr, most.expr, self.number()
+
+    def counter(self, start: Scalar, name: str = "counter") -> Scalar:
+        """A local for whole numbers, which is assigned to again."""
+        return Scalar(self.variable(start, name).expr, scalars.INT, RUN)
+
+    def assign(self, local: Scalar, value: Scalar) -> None:
+        assert isinstance(local.expr, Local)
+        self.emit(Assign(local.expr, value.expr))
+
+    def forget_state(self) -> None:
+        """Drop what is known of the state that this hook changes, as before a loop."""
+        slot = self.layout.slot
+        self.env = {
+            key: value
+            for key, value in self.env.items()
+            if not (isinstance(key, tuple) and key[0] == "kept" and self.writer in slot(key[1]).writers)
+        }
+
+    def loop(self, test: Scalar, body: Callable[[], object]) -> None:
+        """Repeat statements that leave the environment as it is."""
+        self.forget_state()
+        block: list[Statement] = []
+        with self.using(block=block, env=dict(self.env)), suppress(Raised):
+            body()
+        self.emit(While(scalars.every(test, scalars.negate(self.caught())).expr, tuple(block)))
+
+    def attempt(self, work: Callable[[], T]) -> T:
+        """Do something that adds no statement and changes nothing if it is blocked."""
+        block, env, outer = list[Statement](), self.env, self.block
+        self.env = dict(env)
+        try:
+            with self.using(block=block, tentative=True):
+                return work()
+        except Blocked:
+            self.env, block = env, []
+            raise
+        finally:
+            outer.extend(block)
 
     # Failures
 
@@ -238,6 +301,8 @@ class Trace:
             return expr is TRUE.expr
         if ("fact", expr) in self.env:
             return self.env["fact", expr] is TRUE
+        if self.limits and isinstance(expr, Apply) and expr.operator in COMPARISONS and stage(expr) == "run":
+            return counting.compared(expr, self.sure_ranges, self.limits)
         if not (levels and isinstance(expr, Apply) and expr.operator in ("not", "and", "or")):
             return None
         answers = [self._decided(operand, levels - 1) for operand in expr.operands]
@@ -334,8 +399,13 @@ class Trace:
         self.spend()
         if isinstance(then, Scalar) and isinstance(otherwise, Scalar):
             return self.settle(scalars.choose(test, then, otherwise))
-        if isinstance(then, Kept) and isinstance(otherwise, Kept) and vars(then) == vars(otherwise):
-            return then
+        if isinstance(then, Kept) and isinstance(otherwise, Kept):
+            if vars(then) == vars(otherwise):
+                return then
+            if then.cell and otherwise.cell and (then.path, then.maxlen) == (otherwise.path, otherwise.maxlen):
+                return replace(
+                    then, cell=Cell(self.settle(scalars.choose(test, then.cell.index, otherwise.cell.index)))
+                )
         if isinstance(then, Items) and isinstance(otherwise, Items) and _alike(then, otherwise):
             pairs = zip(then.entries, otherwise.values, strict=True)
             return replace(then, entries=tuple((there, self.merge(test, a, b)) for (there, a), b in pairs))
@@ -349,6 +419,8 @@ class Trace:
                 merged[key] = a
             elif isinstance(key, Ref):
                 merged[key] = self._merged_content(test, a, b) if a and b else a or b  # type: ignore[assignment]
+            elif isinstance(key, Ordered):
+                merged[key] = Fork(test, a or key, b or key)
             elif isinstance(key[0], Scope) or key[0] == "replaced":  # type: ignore[index]
                 merged[key] = self.merge(test, a or MISSING, b or MISSING)
             elif a and b and key[0] != "fact":  # type: ignore[index]
@@ -362,6 +434,8 @@ class Trace:
                 {key: self.merge(test, a.get(key, MISSING), b.get(key, MISSING)) for key in {**a, **b}}, then.cls
             )
         if isinstance(then, Items) and isinstance(otherwise, Items) and not _alike(then, otherwise):
+            if then.kept_at != otherwise.kept_at:
+                return Fork(test, then, otherwise)
             pairs = zip(then.entries, otherwise.entries, strict=False)
             shared = sum(1 for _ in itertools.takewhile(lambda pair: pair[0] is pair[1], pairs))
             tails = [
@@ -374,15 +448,42 @@ class Trace:
 
     # Containers
 
-    def allocate(self, content: Items | Table) -> Ref:
-        self.spend(1 + len(content.entries) // 10)
-        ref = Ref(self.number())
+    def allocate(self, content: Items | Table | Kept) -> Ref:
+        self.spend(1 + len(getattr(content, "entries", ())) // 10)
+        ref = Ref(self.number(), self.site)
         self.env[ref] = content
         return ref
 
     def content(self, value: Value) -> Value:
         """What a value is now, for reading."""
         return self.env[value] if isinstance(value, Ref) else value
+
+    def moment(self) -> tuple[int, int]:
+        """A mark by which to tell later whether a container had been made by now."""
+        return self.number(), Ordered().born
+
+    def is_older(self, container: Ref | Ordered, moment: tuple[int, int]) -> bool:
+        return container.number < moment[0] if isinstance(container, Ref) else container.born < moment[1]
+
+    def moved(self, start: Env, end: Env, moment: tuple[int, int]) -> set[Hashable]:
+        """The orders, and the containers older than a moment, that have changed between two environments."""
+        return {
+            key
+            for key, value in end.items()
+            if value is not start.get(key)
+            and (self.is_older(key, moment) if isinstance(key, Ref | Ordered) else key[0] == "orders")  # type: ignore[index]
+        }
+
+    def current(self, value: Value, within: Value | None = None) -> Value:
+        """What has become of a value that may be an array, after the changes made to it in place."""
+        if isinstance(value, Fork):
+            then, otherwise = self.current(value.then, within), self.current(value.otherwise, within)
+            return value if then is value.then and otherwise is value.otherwise else Fork(value.test, then, otherwise)
+        if not isinstance(value, Ordered) or value is within:
+            return value
+        if value.base in self.env:
+            return self.opaque("This is a part of an array that has been changed since.", "Take the part afterwards.")
+        return self.current(self.env[value], value) if value in self.env else value
 
     def view(self, value: Value, use: Callable[[Any], Value]) -> Value:
         """Apply ``use`` to each content that ``value`` may have, refusing what has no translation."""

@@ -71,6 +71,32 @@ def assigned_names(body: Iterable[ast.AST]) -> list[str]:
     return sorted(filter(None, names))
 
 
+def filled_names(loop: ast.For) -> list[str]:
+    """The variables whose elements a loop assigns to, or that it appends to."""
+    names = set()
+    for node in own_nodes(loop.body):
+        match node:
+            case ast.Subscript(ast.Name(name), _, ast.Store()) | ast.Attribute(ast.Name(name), "append"):
+                names.add(name)
+    return sorted(names)
+
+
+def changes_its_list(loop: ast.For) -> bool:
+    """Say whether a loop's body adds to, or takes from, the very list that it goes through."""
+    return isinstance(loop.iter, ast.Name) and any(
+        isinstance(node, ast.Attribute)
+        and node.attr in _CHANGING_CALLS
+        and getattr(node.value, "id", "") == loop.iter.id
+        for node in own_nodes(loop.body)
+    )
+
+
+def names_read_after(body: Iterable[ast.AST], statement: ast.stmt) -> set[str]:
+    names = (node for part in body for node in ast.walk(part) if isinstance(node, ast.Name))
+    last = statement.end_lineno or statement.lineno
+    return {node.id for node in names if isinstance(node.ctx, ast.Load) and node.lineno > last}
+
+
 class Effects:
     """Tells, erring towards yes, whether evaluating some code may change anything. Functions are known by name."""
 

@@ -1,4 +1,4 @@
-"""NumPy."""
+"""NumPy's functions of each element, and those that reduce an array to a number."""
 
 # mypy: allow-untyped-defs, no-check-untyped-defs
 
@@ -25,7 +25,51 @@ def square(x):
     return np.multiply(x, x)
 
 
-@stands_for("numpy.degrees")
+@stands_for("numpy.log1p")
+def log1p(x):
+    return np.log(np.add(x, 1.0))
+
+
+@stands_for("numpy.fmax")
+def fmax(x1, x2):
+    return np.where(np.isnan(x1), x2, np.where(np.isnan(x2), x1, np.maximum(x1, x2)))
+
+
+@stands_for("numpy.fmin")
+def fmin(x1, x2):
+    return np.where(np.isnan(x1), x2, np.where(np.isnan(x2), x1, np.minimum(x1, x2)))
+
+
+@stands_for("numpy.maximum.reduce")
+def maximum_of_rows(array):
+    return across(np.maximum, array)
+
+
+@stands_for("numpy.minimum.reduce")
+def minimum_of_rows(array):
+    return across(np.minimum, array)
+
+
+def across(join, rows):
+    joined = rows[0]
+    for row in rows[1:]:
+        joined = join(joined, row)
+    return joined
+
+
+@stands_for("rows.reduced")
+def reduced_rows(function, name, rows, axis):
+    if axis is None:
+        primitives.require(name in ("max", "min", "sum", "mean"), "This is translated only along one axis of rows.")
+        return function([function(row) for row in rows])
+    if axis != 0:
+        return np.array([function(row) for row in rows])
+    primitives.require(name in ("max", "min", "sum", "mean"), "This is not translated across rows.")
+    joined = across({"max": np.maximum, "min": np.minimum}.get(name, np.add), [np.asarray(row) for row in rows])
+    return joined / len(rows) if name == "mean" else joined
+
+
+@stands_for("numpy.degrees", "numpy.rad2deg")
 def degrees(x):
     return np.multiply(x, 180 / math.pi)
 
@@ -37,20 +81,8 @@ def clip(a, a_min, a_max):
 
 
 @stands_for("numpy.nan_to_num")
-def nan_to_num(x, nan=0.0):
-    return np.where(np.isnan(x), nan, np.clip(x, -1.7976931348623157e308, 1.7976931348623157e308))
-
-
-@stands_for("numpy.diff")
-def diff(a):
-    a = np.asarray(a)
-    return a[1:] - a[:-1]
-
-
-@stands_for("numpy.roll")
-def roll(a, shift):
-    primitives.require(primitives.is_series(a) and shift == 1, "np.roll() is translated only by 1, on a whole series.")
-    return primitives.shifted(a, True)
+def nan_to_num(x, nan=0.0, posinf=1.7976931348623157e308, neginf=-1.7976931348623157e308):
+    return np.where(np.isnan(x), nan, np.where(np.isfinite(x), x, np.where(x > 0, posinf, neginf)))
 
 
 @stands_for("numpy.count_nonzero")
@@ -75,7 +107,7 @@ def ptp(a):
 
 @stands_for("numpy.dot")
 def dot(a, b):
-    return np.sum(np.asarray(a) * np.asarray(b))
+    return np.sum(np.multiply(np.asarray(a), np.asarray(b)))
 
 
 @stands_for("numpy.average")
@@ -88,16 +120,119 @@ def average(a, weights=None):
 
 
 @stands_for("numpy.std")
-def std(a, ddof=0):
-    return primitives.deviation(a) if ddof == 0 else np.sqrt(np.var(a, ddof=ddof))
+def std(a, axis=None, ddof=0):
+    return primitives.deviation(a, axis) if ddof == 0 else np.sqrt(np.var(a, ddof=ddof))
 
 
 @stands_for("numpy.var")
 def var(a, ddof=0):
-    if primitives.is_series(a):
+    if primitives.is_series(a) or primitives.is_long(a):
         return np.square(primitives.deviation(a)) * len(a) / np.maximum(len(a) - ddof, 0)
     a = np.asarray(a)
     return np.sum(np.square(a - np.mean(a))) / np.maximum(len(a) - ddof, 0)
+
+
+def _centred(x, y):
+    x, y = np.asarray(primitives.alongside(x, y)), np.asarray(primitives.alongside(y, x))
+    return x - np.mean(x), y - np.mean(y)
+
+
+@stands_for("numpy.polyfit")
+def polyfit(x, y, deg):
+    primitives.require(deg == 1, "np.polyfit() is translated only for a straight line.")
+    across, up = _centred(x, y)
+    slope = np.dot(across, up) / np.dot(across, across)
+    return np.array([slope, np.mean(y) - slope * np.mean(primitives.alongside(x, y))])
+
+
+@stands_for("numpy.polyval")
+def polyval(p, x):
+    value = 0.0
+    for coefficient in p:
+        value = value * x + coefficient
+    return value
+
+
+@stands_for("numpy.cov")
+def cov(m, y, ddof=1):
+    x, y = _centred(m, y)
+    shared, count = np.dot(x, y), len(x) - ddof
+    return np.array([[np.dot(x, x) / count, shared / count], [shared / count, np.dot(y, y) / count]])
+
+
+@stands_for("numpy.corrcoef")
+def corrcoef(x, y):
+    x, y = _centred(x, y)
+    r = np.clip(np.dot(x, y) / np.sqrt(np.dot(x, x)) / np.sqrt(np.dot(y, y)), -1, 1)
+    return np.array([[1.0, r], [r, 1.0]])
+
+
+@stands_for("jesse.utils.calculate_alpha_beta")
+def alpha_and_beta(returns1, returns2):
+    beta, alpha = polyfit(returns2, returns1, 1)
+    primitives.assume(np.isfinite(beta), "returns that vary, and hold no NaN")
+    return alpha, beta
+
+
+def _ordered(a):
+    """The numbers in order. One NaN makes them all NaN."""
+    if (ordered := primitives.ordered(a, True)) is not None:
+        return np.array(ordered)
+    return np.sort(_without_nan(a, 0.0)) + (np.nan if np.any(np.isnan(a)) else 0.0)
+
+
+@stands_for("numpy.quantile")
+def quantile(a, q):
+    ordered = _ordered(np.asarray(a))
+
+    def at(share):
+        position = (len(ordered) - 1) * share
+        below = math.floor(position)
+        low, high, part = ordered[below], ordered[min(below + 1, len(ordered) - 1)], position - below
+        return high - (high - low) * (1 - part) if part >= 0.5 else low + (high - low) * part
+
+    return at(q) if primitives.is_number(q) else np.array([at(share) for share in q])
+
+
+@stands_for("numpy.percentile")
+def percentile(a, q):
+    return quantile(a, np.divide(q, 100))
+
+
+@stands_for("array.median", "long.numpy.median")
+def median(a):
+    if len(a) == 0:
+        return np.float64(np.nan)
+    ordered = _ordered(np.asarray(a))
+    return (ordered[(len(a) - 1) // 2] + ordered[len(a) // 2]) / 2
+
+
+def _known(a):
+    a = np.asarray(a)
+    return a[~np.isnan(a)]
+
+
+@stands_for("numpy.nanmedian")
+def nanmedian(a):
+    return np.median(_known(a))
+
+
+@stands_for("numpy.nanpercentile")
+def nanpercentile(a, q):
+    return percentile(_known(a), q)
+
+
+@stands_for("numpy.nanvar")
+def nanvar(a, ddof=0):
+    count = np.sum(~np.isnan(a))
+    if primitives.is_series(a) and count == len(a):
+        return np.var(a, ddof=ddof)
+    return np.nansum(np.square(a - np.nanmean(a))) / np.maximum(count - ddof, 0)
+
+
+@stands_for("numpy.nanstd")
+def nanstd(a, ddof=0):
+    return np.sqrt(nanvar(np.asarray(a), ddof))
 
 
 def _without_nan(a, filler):
@@ -112,12 +247,6 @@ def nansum(a):
 @stands_for("numpy.nanmean")
 def nanmean(a):
     return np.nansum(a) / np.sum(~np.isnan(a))
-
-
-@stands_for("numpy.nanstd")
-def nanstd(a):
-    a = np.asarray(a)
-    return np.std(a[~np.isnan(a)])
 
 
 @stands_for("numpy.nanmax")
@@ -138,45 +267,6 @@ def prod(a):
     return product
 
 
-@stands_for("numpy.cumsum")
-def cumsum(a):
-    sums, so_far = [], 0
-    for value in a:
-        so_far = so_far + value
-        sums.append(so_far)
-    return np.array(sums)
-
-
-@stands_for("numpy.arange")
-def arange(start, stop=None, step=1, dtype=None):
-    return np.array(list(range(start) if stop is None else range(start, stop, step)), dtype)
-
-
-@stands_for("numpy.zeros")
-def zeros(shape):
-    return primitives.filled(shape, 0.0)
-
-
-@stands_for("numpy.ones")
-def ones(shape):
-    return primitives.filled(shape, 1.0)
-
-
-@stands_for("numpy.full")
-def full(shape, fill_value):
-    return primitives.filled(shape, fill_value)
-
-
-@stands_for("numpy.zeros_like")
-def zeros_like(a):
-    return primitives.filled(len(a), 0.0)
-
-
-@stands_for("numpy.sort")
-def sort(a):
-    return np.array(primitives.ordered(a))
-
-
 @stands_for("numpy.searchsorted")
 def searchsorted(a, v, side="left"):
     primitives.require(side == "left" or side == "right", "np.searchsorted() needs 'left' or 'right' as its side.")
@@ -187,37 +277,7 @@ def searchsorted(a, v, side="left"):
     return np.add(place, 0)
 
 
-@stands_for("numpy.polyfit")
-def polyfit(x, y, deg):
-    primitives.require(deg == 1, "np.polyfit() is translated only for a straight line.")
-    x, y = np.asarray(x), np.asarray(y)
-    offsets = x - np.mean(x)
-    slope = np.dot(offsets, y - np.mean(y)) / np.dot(offsets, offsets)
-    return np.array([slope, np.mean(y) - slope * np.mean(x)])
-
-
-@stands_for("numpy.corrcoef")
-def corrcoef(x, y):
-    x, y = np.asarray(x) - np.mean(x), np.asarray(y) - np.mean(y)
-    r = np.clip(np.dot(x, y) / np.sqrt(np.dot(x, x)) / np.sqrt(np.dot(y, y)), -1, 1)
-    return np.array([[1.0, r], [r, 1.0]])
-
-
-@stands_for("numpy.quantile")
-def quantile(a, q):
-    ordered = np.array(primitives.ordered(np.asarray(a), True))
-    position = (len(ordered) - 1) * q
-    below = math.floor(position)
-    low, high, part = ordered[below], ordered[min(below + 1, len(ordered) - 1)], position - below
-    return high - (high - low) * (1 - part) if part >= 0.5 else low + (high - low) * part
-
-
-@stands_for("numpy.percentile")
-def percentile(a, q):
-    return np.quantile(a, q / 100)
-
-
-@stands_for("array.mean")
+@stands_for("array.mean", "long.numpy.mean")
 def array_mean(a):
     return np.divide(np.sum(a), len(a))
 
@@ -225,14 +285,6 @@ def array_mean(a):
 @stands_for("array.std")
 def array_std(a):
     return np.sqrt(np.var(a))
-
-
-@stands_for("array.median")
-def array_median(a):
-    if len(a) == 0:
-        return np.float64(np.nan)
-    ordered = np.array(primitives.ordered(a, True))
-    return (ordered[(len(a) - 1) // 2] + ordered[len(a) // 2]) / 2
 
 
 def _place_of(a, wanted):
@@ -250,3 +302,54 @@ def array_argmax(a):
 @stands_for("array.argmin")
 def array_argmin(a):
     return _place_of(a, np.min(a))
+
+
+# Reductions in the engine. Each goes through its values once, so over the whole history it becomes a column.
+
+
+@stands_for("long.numpy.sum")
+def long_sum(a):
+    total = np.float64(0)
+    for value in a:
+        total = total + value
+    return total
+
+
+@stands_for("long.numpy.std")
+def long_std(a):
+    """Welford's method."""
+    mean = squares = np.float64(0)
+    for place, value in enumerate(a):
+        step = value - mean
+        mean = mean + step / (place + 1)
+        squares = squares + step * (value - mean)
+    return np.sqrt(squares / len(a))
+
+
+def _extreme(a, sign):
+    """The first largest or smallest value, and its place. A NaN beats them all."""
+    best, at = np.float64(-sign * np.inf), 0
+    for place, value in enumerate(a):
+        if best == best and not sign * value <= sign * best:
+            best, at = np.float64(value), place
+    return best, at
+
+
+@stands_for("long.numpy.max")
+def long_max(a):
+    return _extreme(a, 1)[0]
+
+
+@stands_for("long.numpy.min")
+def long_min(a):
+    return _extreme(a, -1)[0]
+
+
+@stands_for("long.numpy.argmax")
+def long_argmax(a):
+    return _extreme(a, 1)[1]
+
+
+@stands_for("long.numpy.argmin")
+def long_argmin(a):
+    return _extreme(a, -1)[1]

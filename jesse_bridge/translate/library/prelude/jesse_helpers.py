@@ -58,12 +58,16 @@ def kelly_criterion(win_rate, ratio_avg_win_loss):
     return win_rate - (1 - win_rate) / ratio_avg_win_loss
 
 
+def _previous(series):
+    return primitives.call("jesse.helpers.np_shift", series, 1, np.nan)
+
+
 @stands_for("jesse.utils.crossed")
 def crossed(series1, series2, direction=None, sequential=False):
     level = not isinstance(series2, np.ndarray)
     if sequential:
-        old, new = primitives.shifted(series1), series1
-        old_line, line = series2 if level else primitives.shifted(series2), series2
+        old, new = _previous(series1), series1
+        old_line, line = series2 if level else _previous(series2), series2
     else:
         old, new = series1[-2], series1[-1]
         old_line, line = (series2, series2) if level else (series2[-2], series2[-1])
@@ -92,7 +96,7 @@ def z_score(series):
 
 @stands_for("jesse.utils.prices_to_returns")
 def prices_to_returns(price_series):
-    return (price_series - primitives.shifted(price_series)) / primitives.shifted(price_series) * 100
+    return (price_series - _previous(price_series)) / _previous(price_series) * 100
 
 
 @stands_for("jesse.utils.signal_line")
@@ -110,6 +114,15 @@ def get_candle_source(candles, source_type="close"):
     if source_type == "ohlc4":
         return (candles[:, 1] + high + low + close) / 4
     return candles[:, {"open": 1, "close": 2, "high": 3, "low": 4, "volume": 5}[source_type]]
+
+
+@stands_for("jesse.helpers.slice_candles")
+def slice_candles(candles, sequential):
+    return (
+        candles
+        if sequential
+        else candles[-primitives.call("jesse.helpers.get_config", "env.data.warmup_candles_num") :]
+    )
 
 
 @stands_for("jesse.helpers.floor_with_precision")
@@ -139,6 +152,8 @@ class Record:
         self.trades = []
         self.wins = self.losses = self.longs = self.streak = self.best_streak = self.worst_streak = 0
         self.gains = self.pains = self.fees = self.largest_gain = self.largest_pain = 0.0
+        self.days, self.last_balance, self.peak = 0, np.float64(np.nan), np.float64(0)
+        self.mean = self.squares = self.downside = self.deepest = np.float64(0)
 
     def catch_up(self, trades):
         if len(self.trades) == len(trades):
@@ -156,14 +171,40 @@ class Record:
         self.best_streak, self.worst_streak = max(self.best_streak, self.streak), min(self.worst_streak, self.streak)
         self.largest_gain, self.largest_pain = max(self.largest_gain, trade.pnl), min(self.largest_pain, trade.pnl)
 
-    def metrics(self, starting_balance, others):
+    def _read_days(self, balances):
+        """Bring the running moments of daily returns up to date. Jesse counts drawdown from the first day's end."""
+        for day, balance in enumerate(balances[self.days :], self.days):
+            if day:
+                change = np.divide(balance, self.last_balance) - 1
+                step = change - self.mean
+                self.mean += step / day
+                self.squares += step * (change - self.mean)
+                self.downside += min(change, np.float64(0)) ** 2
+                self.peak = np.maximum(self.peak, balance)
+                self.deepest = min(self.deepest, balance / self.peak - 1)
+            self.last_balance = np.float64(balance)
+        self.days = len(balances)
+
+    def _of_days(self, annualization):
+        has_returns, yearly = self.days > 1, self.mean * np.sqrt(annualization)
+        sortino = yearly / np.sqrt(self.downside / self.days) if self.downside else np.inf if yearly > 0 else -np.inf
+        return {
+            "sharpe_ratio": float(yearly / np.sqrt(self.squares / (self.days - 2)) if self.days > 2 else np.nan),
+            "sortino_ratio": float(sortino if has_returns else np.nan),
+            "max_drawdown": float(self.deepest * 100 if has_returns else np.nan),
+            "annualization": annualization,
+        }
+
+    def metrics(self, others, starting_balance=None, balances=None, annualization=None):
         total, profit = len(self.trades), self.gains + self.pains
         if total == 0:
-            return {"total": 0, "win_rate": 0, "net_profit_percentage": 0, "annualization": others["annualization"]}
+            return {"total": 0, "win_rate": 0, "net_profit_percentage": 0, "annualization": annualization}
+        self._read_days(balances)
         win_rate = float(np.divide(self.wins, max(self.wins + self.losses, 1)))
         win, loss = np.divide(self.gains, self.wins), np.divide(-self.pains, self.losses)
         return {
             **others,
+            **self._of_days(annualization),
             "total": total,
             "total_winning_trades": self.wins,
             "total_losing_trades": self.losses,

@@ -44,45 +44,6 @@ def builtins_filter(function, values):
     return [value for value in values if (value if function is None else function(value))]
 
 
-@stands_for("builtins.sorted")
-def builtins_sorted(values, reverse=False):
-    ordered = primitives.ordered(values)
-    return ordered[::-1] if reverse else ordered
-
-
-@stands_for("keyed.max")
-def keyed_max(values, key):
-    values = list(values)
-    best = values[0]
-    for value in values:
-        if key(value) > key(best):
-            best = value
-    return best
-
-
-@stands_for("keyed.min")
-def keyed_min(values, key):
-    values = list(values)
-    best = values[0]
-    for value in values:
-        if key(value) < key(best):
-            best = value
-    return best
-
-
-@stands_for("list.index")
-def list_index(values, wanted):
-    for place, value in enumerate(values):
-        if value == wanted:
-            return place
-    raise ValueError("the value is not in the list")
-
-
-@stands_for("list.count")
-def list_count(values, wanted):
-    return sum(1 for value in values if value == wanted)
-
-
 @stands_for("itertools.pairwise")
 def pairwise(values):
     return zip(list(values)[:-1], list(values)[1:], strict=False)
@@ -152,16 +113,6 @@ def statistics_pstdev(data):
 @stands_for("statistics.stdev")
 def statistics_stdev(data):
     return float(np.std(data, ddof=1))
-
-
-@stands_for("pandas.isna")
-def isna(value):
-    return True if value is None else math.isnan(value)
-
-
-@stands_for("pandas.notna")
-def notna(value):
-    return not isna(value)
 
 
 def _civil(days):

@@ -1,0 +1,234 @@
+"""Idioms that treat arrays and lists as values. Each is the body of a probe, as in ``idioms``."""
+
+LISTS = {
+    "levels are pruned, added and searched": """
+        self.seen = [level for level in self.seen if level < self.close]
+        if self.low > l[-2]:
+            self.seen.append(l[-2])
+        near = min(self.seen, key=lambda level: abs(level - self.low), default=0)
+        return near + len(self.seen) + any(self.low <= level for level in self.seen) + (l[-3] in self.seen)
+    """,
+    "zones are changed in a loop": """
+        self.seen.append({"top": self.high, "bottom": self.low, "touches": 0, "side": "up" if up else "down"})
+        for zone in self.seen[:-1]:
+            if zone["bottom"] <= self.close <= zone["top"]:
+                zone["touches"] += 1
+                zone["last"] = self.index
+        self.seen = [zone for zone in self.seen if zone["touches"] < 3][-n:]
+        best = max(self.seen, key=lambda zone: zone["touches"])
+        return best["top"] + best.get("last", -1) + sum(zone["touches"] for zone in self.seen if zone["side"] == "up")
+    """,
+    "a record has two names": """
+        if up:
+            self.kept = Tracker(self.close)
+            self.seen.append(self.kept)
+        for tracker in self.seen:
+            tracker.add(1)
+        return self.kept.add(0.5) + self.seen[0].total if self.kept else 0
+    """,
+    "removing from a copy's loop": """
+        self.seen.append({"price": self.close, "born": self.index})
+        for gap in self.seen[:]:
+            if gap["price"] > self.high or self.index - gap["born"] > n:
+                self.seen.remove(gap)
+        return sum(place * gap["born"] for place, gap in enumerate(reversed(self.seen)))
+    """,
+    "removing from the list that is looped over skips": """
+        self.seen += [self.high, self.low]
+        for level in self.seen:
+            if level > self.close:
+                self.seen.remove(level)
+        return len(self.seen) + sum(self.seen)
+    """,
+    "insert, pop, del and reverse": """
+        self.seen.insert(self.index % 4 - 2, self.close)
+        self.seen.extend([self.low, self.high])
+        taken = self.seen.pop(self.index % 3 - 1)
+        if len(self.seen) > 9:
+            del self.seen[2]
+            del self.seen[:2]
+            self.seen[1:3] = [1.5]
+            self.seen.reverse()
+        return taken + sum(place * value for place, value in enumerate(self.seen + [2]))
+    """,
+    "sorting is stable": """
+        self.seen.append((self.index % 3, self.close))
+        self.seen.sort(key=lambda pair: pair[0], reverse=True)
+        cheapest = sorted(self.seen, key=lambda pair: pair[1])[0]
+        return self.seen[0][1] + self.seen[-1][1] / 3 + cheapest[0] + sorted(price for _, price in self.seen)[-1] / 7
+    """,
+    "a ladder kept in order": """
+        bisect.insort(self.seen, self.close)
+        place = bisect.bisect_left(self.seen, self.open)
+        return place + np.median(self.seen) + np.std(self.seen) + np.argmax(self.seen)
+    """,
+    "a set and a deque": """
+        hit = self.vars.setdefault("hit", set())
+        hit.add(int(self.close) // 200)
+        hit.discard(int(self.open) // 200 + 1)
+        self.recent.appendleft(self.close)
+        return len(hit) + (int(self.low) // 200 in hit) + self.recent[-1] + len({int(x) // 99 for x in self.recent})
+    """,
+    "lists in a dict": """
+        book = self.vars.setdefault("book", {"up": [], "down": []})
+        book["up" if up else "down"].append(self.volume)
+        return sum(len(side) * np.mean(side[-3:]) for side in book.values() if side)
+    """,
+    "lists in records": """
+        for cluster in self.seen:
+            if abs(cluster["prices"][0] - self.close) < 150:
+                cluster["prices"].append(self.close)
+                break
+        else:
+            self.seen.append({"prices": [self.close]})
+        return sum(np.mean(cluster["prices"]) * len(cluster["prices"]) for cluster in self.seen) / 1000
+    """,
+    "stored candles": """
+        self.seen.append(self.current_candle)
+        old, self.kept = self.kept, self.candles
+        bars = np.array(self.seen[-n:])
+        return bars[:, 3].max() + self.seen[0][2] + (old[-2, 4] + len(old) + old[-5:, 5].sum() if self.index else 0)
+    """,
+    "swings of the whole history": """
+        peaks = [(i, h[i]) for i in range(2, len(h) - 2) if h[i] == max(h[i - 2 : i + 3])]
+        return peaks[-1][1] + peaks[-2][0] + len(peaks)
+    """,
+    "an indicator of a kept list": """
+        self.seen.append(self.volume)
+        if len(self.seen) <= n:
+            return 0
+        kept = np.array(self.seen)
+        return ta.sma(kept, n) + ta.ema(kept, n) + ta.wma(kept, 4) + ta.stddev(kept, 3) + ta.rsi(kept, 5)
+    """,
+    "all trades and balances": """
+        worst = min((trade.pnl for trade in self.trades), default=0)
+        return worst + sum(trade.pnl for trade in self.trades) + self.daily_balances[-1] + len(self.daily_balances)
+    """,
+}
+
+ARRAYS = {
+    "filled from its own last element": """
+        level = np.empty_like(c)
+        level[0] = c[0]
+        for i in range(1, len(c)):
+            level[i] = level[i - 1] + (c[i] - level[i - 1]) / n
+        return level[-1] + level[-3] / 7 + ta.sma(level, 4)
+    """,
+    "bands that ratchet": """
+        spans = ta.atr(self.candles, n, sequential=True)
+        floor, side = (h + l) / 2 - spans, np.ones(len(c), dtype=int)
+        for i in range(n + 1, len(c)):
+            if c[i - 1] > floor[i - 1]:
+                floor[i] = max(floor[i], floor[i - 1])
+            side[i] = 1 if c[i] > floor[i - 1] else -1 if c[i] < l[i - 1] else side[i - 1]
+        return floor[-1] + side[-2]
+    """,
+    "a list filled from its own last element": """
+        opens = [(o[0] + c[0]) / 2]
+        for i in range(1, len(c)):
+            opens.append((opens[-1] + (o[i - 1] + c[i - 1]) / 2) / 2)
+        return opens[-1] + opens[-2] / 3
+    """,
+    "filled on a slice": """
+        recent = c[-long:]
+        line = np.full(len(recent), np.nan, dtype=float)
+        line[n - 1] = recent[:n].mean()
+        for i in range(n, len(recent)):
+            line[i] = (line[i - 1] * (n - 1) + recent[i]) / n
+        return line[-1] + np.nanmin(line)
+    """,
+    "filled from bars that are not its own": """
+        ahead, gaps = np.zeros(len(c)), np.zeros(len(c))
+        for i in range(len(c) - 1):
+            ahead[i] = c[i + 1]
+            gaps[i] = c[i] - c[-1]
+        return ahead[-2] + ahead[-1] + gaps[-4] + gaps[0]
+    """,
+    "a running value on a larger timeframe": """
+        big = self.get_candles(self.exchange, self.symbol, "2h")
+        balance = 0.0
+        for bar in big:
+            balance = 0.8 * balance + (bar[5] if bar[2] > bar[1] else -bar[5])
+        return balance + np.cumsum(big[:, 5])[-2] / 1000
+    """,
+    "running sums and peaks": """
+        sums, peaks = np.cumsum(np.insert(c, 0, 0)), np.maximum.accumulate(h)
+        vwap = np.cumsum(c * v) / np.cumsum(v)
+        return (sums[n:] - sums[:-n])[-1] / n + peaks[-1] + vwap[-2] + np.cumprod(c[-n:] / o[-n:])[-1]
+    """,
+    "the whole history reduced": "np.mean(c) + np.std(c) + h.max() + np.argmin(l) + sum(v) / 1e3 + max(o)",
+    "masks of the whole history": """
+        line = ta.sma(self.candles, n, sequential=True)
+        rises = np.where(c > o)[0]
+        return line[~np.isnan(line)][-2] + rises[-1] + len(rises) + c[rises[-3:]].sum() + v[c < o][-n:].mean()
+    """,
+    "a mask of the day's bars": """
+        today = self.candles[self.candles[:, 0] >= self.time - self.time % 86_400_000 - 3_600_000]
+        return np.sum(today[:, 2] * today[:, 5]) / np.sum(today[:, 5]) + today[0, 1]
+    """,
+    "assignment through masks and slices": """
+        gains = np.diff(c, prepend=c[0])
+        gains[gains < 0] = 0
+        moves = np.zeros(len(c))
+        moves[1:] = c[1:] - c[:-1]
+        last = v[-6:].copy()
+        last[::2] *= 2
+        return gains[-n:].mean() + moves[-2] + last.sum()
+    """,
+    "joined arrays": """
+        before = np.concatenate(([np.nan], c[:-1]))
+        spans = np.maximum.reduce([h - l, np.abs(h - before), np.abs(l - before)])
+        padded = jh.same_length(c, np.diff(c))
+        return spans[-n:].mean() + padded[-2] + np.append(c[-long:], self.high)[-2:].sum() + jh.np_shift(c, 2)[-1]
+    """,
+    "windows": """
+        means = np.convolve(c, np.ones(n) / n, mode="valid")
+        tops = np.lib.stride_tricks.sliding_window_view(h, 5).max(axis=1)
+        return means[-2] + tops[-1] + len(means) + np.mean([h[-3:], l[-3:]], axis=0)[0] + utils.streaks(c)[-1]
+    """,
+    "long sorts": "np.percentile(v[-250:], 70) + np.argsort(v[-6:])[-1] + len(np.unique(c[-30:] // 100))",
+    "fits of many lengths": """
+        best = max(range(10, 200, 20), key=lambda bars: abs(np.corrcoef(np.arange(bars), c[-bars:])[0, 1]))
+        return best + np.polyfit(range(long), c[-long:], 1)[1] + np.cov(c[-n:], o[-n:])[0, 1] / 100
+    """,
+    "spaced weights": "np.dot(np.linspace(0.5, 1, n), c[-n:]) + np.arange(0, 1, 0.25).sum() + utils.np.ones(3).sum()",
+}
+
+PANDAS = {
+    "rolling": """
+        closes = pd.Series(c)
+        window = closes.rolling(window=long)
+        spread = (closes - window.mean()) / window.std()
+        return spread.iloc[-1] + window.max().shift(1).iloc[-2] + closes.rolling(400, min_periods=2).mean().values[-1]
+    """,
+    "rolling on a slice": """
+        volumes = pd.Series(v[-30:])
+        twice = volumes.rolling(n).mean().rolling(3).sum()
+        return twice.iloc[-1] + twice.isna().sum() + volumes.rolling(5).median().iloc[-2] + volumes.tail(4).std()
+    """,
+    "exponential means": """
+        closes = pd.Series(c)
+        line = closes.ewm(span=n, adjust=False).mean() - closes.ewm(com=long).mean()
+        gappy = closes.where(closes > pd.Series(o)).ewm(alpha=0.3, min_periods=3).mean()
+        return line.ewm(halflife=3).mean().iloc[-1] + gappy.iloc[-1] + pd.Series(c[-long:]).ewm(span=9).mean().iloc[-1]
+    """,
+    "a strength index by hand": """
+        change = pd.Series(c).diff()
+        gain, loss = change.clip(lower=0).rolling(n).mean(), (-change.where(change < 0, 0)).rolling(n).mean()
+        return (100 - 100 / (1 + gain / loss)).fillna(50).iloc[-1] + pd.Series(c).pct_change(3).abs().iloc[-1]
+    """,
+    "a frame": """
+        frame = pd.DataFrame(self.candles, columns=["time", "open", "close", "high", "low", "volume"])
+        parts = [frame.high - frame.low, (frame["high"] - frame["close"].shift()).abs()]
+        frame["span"] = pd.concat(parts, axis=1).max(axis=1).rolling(n).mean()
+        last = frame.iloc[-1]
+        traded = frame["volume"].cumsum().iloc[-1] / 1e3
+        return last["span"] + last.close + traded + np.log(frame["low"]).cummin().iloc[-1]
+    """,
+    "Jesse's frame": """
+        frame = utils.numpy_candles_to_dataframe(self.candles[-long:])
+        return frame["close"].rolling(n).apply(lambda x: x[-1] - x[0], raw=True).iloc[-1] + frame.tail(3)["low"].min()
+    """,
+}
+
+ARRAY_IDIOMS = LISTS | ARRAYS | {f"pandas: {name}": body for name, body in PANDAS.items()}
