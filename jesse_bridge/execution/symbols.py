@@ -11,6 +11,11 @@ from functools import lru_cache
 _PAIR = re.compile(r"[^-]+-([^-]{3,})")
 
 
+def jesse_exchange(name: str) -> str:
+    """Jesse finds an exchange's settings by a dotted path, so ``Binance.US`` would have none."""
+    return str(name).replace(".", "_")
+
+
 def jesse_symbols(symbols: Sequence[str]) -> dict[str, str]:
     """Map each of a run's symbols to a distinct legal one. Pairs stay; the rest take the first pair's quote, or USD."""
     quotes = {symbol: pair[1] for symbol in symbols if (pair := _PAIR.fullmatch(symbol))}

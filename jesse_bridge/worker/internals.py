@@ -6,13 +6,13 @@ signature and its place in a backtest.
 
 import logging
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from typing import Any
 
 from jesse import helpers
 from jesse.config import config
 from jesse.modes import backtest_mode
-from jesse.services import logger
+from jesse.services import candle_service, logger
 from jesse.strategies import Strategy
 
 from fastcore.checks import Floats
@@ -48,7 +48,7 @@ class Listener:
 
 
 class Heard(Strategy):
-    """Tells its listeners of Jesse's steps, by inheritance alone: Jesse is not patched and its results are the same."""
+    """Tells its listeners of Jesse's steps, by inheritance alone, so that its results stay the same."""
 
     _listeners: Sequence[Listener]
 
@@ -118,6 +118,28 @@ def set_indicator_window(bars: int) -> None:
     """
     config["env"]["data"]["warmup_candles_num"] = bars
     helpers.CACHED_CONFIG.clear()
+
+
+def allow_short_histories() -> None:
+    """After a fill on a coarse bar, Jesse looks among its last 20 bars for one to update, and mostly finds none.
+
+    With fewer bars than that it runs off their start. This ends the search there, and changes no run that it finishes.
+    """
+    add_candle, update_forming_bars = candle_service.add_candle, backtest_mode._update_all_routes_a_partial_candle
+
+    def add_if_found(*arguments: Any, **named: Any) -> None:
+        with suppress(IndexError):
+            add_candle(*arguments, **named)
+
+    def update(*arguments: Any) -> None:
+        try:
+            update_forming_bars(*arguments)
+        except IndexError:
+            candle_service.add_candle = add_if_found
+            update_forming_bars(*arguments)
+            candle_service.add_candle = add_candle
+
+    backtest_mode._update_all_routes_a_partial_candle = update
 
 
 def obey(strategy: Any, action: str, qty: float) -> None:

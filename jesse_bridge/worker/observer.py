@@ -12,6 +12,7 @@ from jesse.strategies import Strategy
 from fastcore.checks import Floats
 from fastcore.errors import InvalidInput, did_you_mean
 from fastcore.times import iso_time
+from jesse_bridge.execution.symbols import jesse_exchange
 from jesse_bridge.worker import parameters
 from jesse_bridge.worker.fills import FillLog
 from jesse_bridge.worker.hints import no_trade_hints
@@ -94,8 +95,9 @@ class _Observer(Heard):
         return _Paid(self._observed_run.funding)
 
     def get_candles(self, exchange: str, symbol: str, timeframe: str) -> Any:
+        legal = self._observed_run.jesse_symbols.get(symbol, symbol)
         try:
-            return super().get_candles(exchange, self._observed_run.jesse_symbols.get(symbol, symbol), timeframe)
+            return super().get_candles(jesse_exchange(exchange), legal, timeframe)
         except RouteNotFound:
             raise RouteNotFound(symbol, timeframe) from None  # for an unknown symbol Jesse names 1m, whatever was asked
 

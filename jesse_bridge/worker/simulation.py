@@ -12,10 +12,10 @@ from fastcore.checks import Floats
 from fastcore.errors import CodedError
 from fastcore.market import TIME
 from fastcore.times import MINUTE_MS
-from jesse_bridge.execution.symbols import jesse_symbols
+from jesse_bridge.execution.symbols import jesse_exchange, jesse_symbols
 from jesse_bridge.worker.failures import explain
 from jesse_bridge.worker.fills import FillLog
-from jesse_bridge.worker.internals import Listener
+from jesse_bridge.worker.internals import Listener, allow_short_histories
 from jesse_bridge.worker.loading import load_strategies
 from jesse_bridge.worker.observer import Run, observed
 from jesse_bridge.worker.transcript import TRANSCRIPT
@@ -23,6 +23,8 @@ from jesse_bridge.worker.transcript import TRANSCRIPT
 # The source of a portfolio keeps these counts.
 _ENTRY_COUNTS = {"entries_scaled": "wallet_scaled_entries", "entries_skipped": "wallet_skipped_entries"}
 _RANDOM_IDS = ("id", "trade_id", "session_id", "exchange_id")
+
+allow_short_histories()
 
 
 def simulate(
@@ -35,7 +37,7 @@ def simulate(
 
     ``extend`` returns the class to run in place of a strategy's own.
     """
-    exchange, account, routes = payload["exchange"], payload["account"], payload["routes"]
+    exchange, account, routes = jesse_exchange(payload["exchange"]), payload["account"], payload["routes"]
     legal = jesse_symbols([*(route["symbol"] for route in routes), *payload["symbols"]])
     log = FillLog([legal[each["symbol"]] for each in routes])
     run = Run(legal, payload["hyperparameters"], len(routes), account["warm_up_candles"], log)
@@ -87,7 +89,7 @@ def simulate(
     fills = log.table(result["trades"], [arrays[f"candles:{each['symbol']}"] for each in routes])
     answer = {
         "metrics": result["metrics"],
-        **_trade_rows(result["trades"], run.user_symbols),
+        **_trade_rows(result["trades"], payload["exchange"], run.user_symbols),
         "hyperparameters": _values_used(run),
         "logs": TRANSCRIPT.lines(),
         "hints": run.hints,
@@ -126,12 +128,12 @@ def _config(exchange: str, account: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def _trade_rows(trades: list[dict[str, Any]], user_symbols: Mapping[str, str]) -> dict[str, Any]:
+def _trade_rows(trades: list[dict[str, Any]], exchange: str, user_symbols: Mapping[str, str]) -> dict[str, Any]:
     """Trades and their orders as rows, with the keys sent once: a third of the size."""
     orders = [order for trade in trades for order in trade["orders"]]
     trade_keys, order_keys = ([key for key in (kind or [{}])[0] if key not in _RANDOM_IDS] for kind in (trades, orders))
     for record in (*trades, *orders):
-        record["symbol"] = user_symbols[record["symbol"]]
+        record["symbol"], record["exchange"] = user_symbols[record["symbol"]], exchange
     for trade in trades:
         trade["orders"] = [[order[key] for key in order_keys] for order in trade["orders"]]
     rows = [[trade[key] for key in trade_keys] for trade in trades]

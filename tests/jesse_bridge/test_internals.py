@@ -20,6 +20,7 @@ STRATEGY = {
     "_get_formatted_order": "self var",
 }
 BACKTEST = {
+    "_update_all_routes_a_partial_candle": "exchange symbol storable_temp_candle",
     "_simulate_new_candles": "candles candles_pipelines candle_index candles_step",
     "_apply_timestamp_replay_event": "event candles",
     "_prepare_timestamp_replay_warmup": "candles",

@@ -250,3 +250,17 @@ def test_a_split_is_flagged_on_import_and_in_the_listing_until_it_is_adjusted(cl
     assert client.ok("candles_available")["series"][0]["splits"] == {"count": 1, "first": ["2024-01-31T00:00:00Z"]}
     client.ok("candles_import", exchange="X", path="ACME.csv", adjust=True, on_conflict="replace")
     assert "splits" not in client.ok("candles_available")["series"][0]
+
+
+@pytest.mark.parametrize(("exchange", "timeframe"), [("Binance.US", "1h"), ("Börse 'Ü'/1", "4h"), ("..", "1D")])
+def test_a_short_warm_up_and_an_unusual_exchange_change_no_trade(client, app, exchange, timeframe):
+    for label in (exchange, "Plain"):
+        app.store.add(label, "SOL-USDT", "1h", ROWS)
+    exits = {"stop_loss": "entry_price * 0.99", "take_profit": "entry_price * 1.01"}
+    run = {"strategy": {"long": {"entry": "close > open", **exits}}, "symbol": "SOL-USDT", "timeframe": timeframe}
+    run |= {"start_date": "2024-02-01", "end_date": "2024-02-20", "include_trades": True}
+    long = client.ok("backtest", **run, exchange="Plain", warm_up_candles=30)
+    for bars in (1, 10):
+        short = client.ok("backtest", **run, exchange=exchange, warm_up_candles=bars)
+        assert short["metrics"] == long["metrics"] and short["metrics"]["total"] > 3
+    assert app.results.section(app.results.get(short["result_id"]), "trades")[0]["exchange"] == exchange
