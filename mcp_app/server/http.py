@@ -13,6 +13,7 @@ from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from fastcore.errors import InvalidInput
+from mcp_app.server.unreadable import without_lone_surrogates
 from mcp_app.workspace.settings import Settings
 
 _LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
@@ -83,7 +84,8 @@ class Gate:
                     break
         if reading.cancelled_caught:
             raise _Refusal(408, f"The request's body did not arrive within {_BODY_SECONDS} seconds.")
-        pending: list[Message] = [{"type": "http.request", "body": bytes(body)}]
+        text = without_lone_surrogates(body.decode(errors="replace"))
+        pending: list[Message] = [{"type": "http.request", "body": text.encode()}]
 
         async def replay() -> Message:
             return pending.pop() if pending else await receive()

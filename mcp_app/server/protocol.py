@@ -10,9 +10,10 @@ from mcp import McpError, types
 from mcp.server.lowlevel import Server
 from mcp.server.lowlevel.helper_types import ReadResourceContents
 from mcp.shared.message import SessionMessage
-from pydantic import AnyUrl
+from pydantic import AnyUrl, ValidationError
 
 from fastcore.progress import Progress
+from mcp_app.server.unreadable import parse_error
 from mcp_app.tools.dispatch import Dispatcher, ProgressListener
 from mcp_app.tools.envelope import Answer
 from mcp_app.tools.registry import Prompt, Tool
@@ -66,6 +67,8 @@ class _Server(Server):
                         error = types.ErrorData(code=types.METHOD_NOT_FOUND, message="Method not found")
                         reply = types.JSONRPCError(jsonrpc="2.0", id=request.id, error=error)
                         await write_stream.send(SessionMessage(types.JSONRPCMessage(reply)))
+                    elif isinstance(item, ValidationError) and (refusal := parse_error(item)):
+                        await write_stream.send(SessionMessage(types.JSONRPCMessage(refusal)))
                     else:
                         await passing.send(item)
 

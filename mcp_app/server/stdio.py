@@ -2,10 +2,13 @@
 
 import os
 import sys
+from typing import Any
 
 import anyio
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
+
+from mcp_app.server.unreadable import without_lone_surrogates
 
 
 async def serve_stdio(server: Server) -> None:
@@ -16,5 +19,6 @@ async def serve_stdio(server: Server) -> None:
         os.dup2(nothing.fileno(), 0)
     os.dup2(2, 1)
     sys.stdout = sys.stderr
-    async with stdio_server(anyio.wrap_file(requests), anyio.wrap_file(replies)) as (incoming, outgoing):
+    lines: Any = (without_lone_surrogates(line) async for line in anyio.wrap_file(requests))
+    async with stdio_server(lines, anyio.wrap_file(replies)) as (incoming, outgoing):
         await server.run(incoming, outgoing, server.create_initialization_options())

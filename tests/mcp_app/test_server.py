@@ -71,6 +71,26 @@ def test_a_probe_for_a_later_protocol_gets_method_not_found_and_no_noise(workspa
         assert server.communicate() == ("", "")
 
 
+def test_a_call_that_the_sdk_cannot_parse_is_still_answered(workspace):
+    def request(number, method, **params):
+        return json.dumps({"jsonrpc": "2.0", "id": number, "method": method, "params": params})
+
+    def answer(line):
+        print(line, file=server.stdin, flush=True)
+        return json.loads(server.stdout.readline())
+
+    pipes = dict.fromkeys(("stdin", "stdout"), subprocess.PIPE)
+    with subprocess.Popen(COMMAND, env=environment(workspace), text=True, **pipes) as server:
+        client = {"name": "test", "version": "1"}
+        answer(request(0, "initialize", protocolVersion="2025-06-18", capabilities={}, clientInfo=client))
+        for text, is_whole in (("half \ud83d", False), ("\ude00", False), ("whole \U0001f600 \\ud83d", True)):
+            line = request(1, "tools/call", name="journal_note", arguments={"text": text})
+            envelope = answer(line)["result"]["structuredContent"]
+            assert envelope["ok"] if is_whole else "broken Unicode" in envelope["error"]["message"]
+        deep = request(2, "tools/call", name="status", arguments={"a": 0}).replace(": 0", ":" + "[" * 999 + "]" * 999)
+        assert [answer(line)["error"]["code"] for line in (deep, request(3, "ping")[:-1])] == [-32700, -32700]
+
+
 def test_a_grave_warning_comes_before_many_alike():
     spikes = [f"COIN{n}-USDT has {n + 1} spikes, the first on 2025-0{n % 9 + 1}-01." for n in range(31)]
     grave, *others = ranked([*spikes, "The fee is 0.", "Equity fell to zero or below."])
