@@ -23,6 +23,7 @@ from fastcore.threads import available_cores
 from jesse_bridge.execution.pool import LocalPool
 
 WORKFLOWS = NO_EDGE | REAL_EDGE | LIMITS
+FIRST_SEED = 1000  # lower ones are for trying a rule out, so that it is never tuned on those that are reported
 LEAST_POWER = {"sharpe_1": 0.365, "sharpe_2": 0.775, "sharpe_3": 0.945}
 
 
@@ -81,7 +82,8 @@ def main():
     args.file.parent.mkdir(parents=True, exist_ok=True)
     args.file.touch()
     done = {(row["workflow"], row["seed"]) for row in map(json.loads, args.file.read_text().splitlines())}
-    tasks = [(name, seed) for seed in range(args.seeds) for name in args.names or WORKFLOWS if (name, seed) not in done]
+    seeds = range(FIRST_SEED, FIRST_SEED + args.seeds)
+    tasks = [(name, seed) for seed in seeds for name in args.names or WORKFLOWS if (name, seed) not in done]
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # the processes already fill the cores
     if tasks:
         with ProcessPoolExecutor(args.cores, multiprocessing.get_context("spawn")) as pool, args.file.open("a") as file:

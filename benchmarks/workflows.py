@@ -5,7 +5,6 @@ supported if any of them is.
 """
 
 import calendar
-import json
 from functools import partial
 
 import numpy as np
@@ -60,7 +59,7 @@ class Martingale(Strategy):
         self.liquidate()
 """
 # The strength of trend at which the demo's best parameters have each true Sharpe ratio.
-TRENDS = {0: 0.0, 1: 0.26, 2: 0.38, 3: 0.49}
+TRENDS = {1: 0.26, 2: 0.38, 3: 0.49}
 
 
 def day(number):
@@ -111,22 +110,23 @@ def drifting(random, days, size):
     )
 
 
-def search(lab, random, sharpe, peeks=False):
+def search(lab, random, sharpe):
     """The demo's strategy: 1,000 trials on 70% of three hourly years, tested on the rest."""
     minutes = synthetic_minutes(day(0), 1105, seed=lab.seed + 1_000_000 * (1 + sharpe), trend=TRENDS[sharpe])
     lab.store({"A-USD": aggregate(minutes, 60)}, "1h")
     run = {"strategy": RULES, "symbol": "A-USD", "timeframe": "1h", **FREE}
     periods = dates(10, 776, "training") | dates(776, 1105, "testing")
-    found = lab("optimize", **run, **periods, sampler="random", max_trials=1000, top=20 if peeks else 1)
+    return [lab.judge(lab("optimize", **run, **periods, sampler="random", max_trials=1000, top=1))]
+
+
+def daily_search(lab, random, size, trials=300, peeks=False):
+    run = market(lab, drifting(random, 1180, size)) | {"strategy": CHANNEL, **FREE}
+    periods = dates(85, 850, "training") | dates(850, 1180, "testing")
+    found = lab("optimize", **run, **periods, sampler="random", max_trials=trials, top=20 if peeks else 1)
     if peeks:
         best = max(found.top_candidates, key=lambda one: 0.7 * one.training_sharpe + 0.3 * one.testing_sharpe)
-        found = lab("backtest", **run, **dates(10, 1105), hyperparameters=best.parameters)
+        found = lab("backtest", **run, **dates(85, 1180), hyperparameters=best.parameters)
     return [lab.judge(found)]
-
-
-def dense_search(lab, random, trials):
-    run = market(lab, drifting(random, 1180, 0.22)) | dates(85, 850, "training") | dates(850, 1180, "testing")
-    return [lab.judge(lab("optimize", strategy=CHANNEL, **run, **FREE, sampler="random", max_trials=trials, top=1))]
 
 
 def walk(lab, random, size):
@@ -260,10 +260,12 @@ def scanned_pair(lab, random, planted):
     symbols, traded = universe(lab, returns), dates(365, 1100)
     where = {"exchange": lab.exchange, "timeframe": "1D"}
     [best] = lab("pairs_scan", **where, symbols=symbols, **(dates(0, 365) if planted else traded), top=1).pairs
-    pair = {"symbol1": best.symbol1, "symbol2": best.symbol2, "lookback_period": 40, "entry_z_score": 1.5}
-    made = lab("create_pairs_strategy", strategy_name="Pair", **pair, **where)
-    routes = json.loads(made.model_dump_json(exclude_none=True))["routes_config"]
-    return [lab.judge(lab("backtest", **routes, **traded, **FREE, leverage=5, warm_up_candles=60))]
+    ratio = f"close(symbol='{best.symbol1}') / close(symbol='{best.symbol2}')"
+    signal = {"indicators": {"r": ratio, "z": "(r - sma(15, of=r)) / stddev(15, of=r)"}, "qty": HALF}
+    low, high = {"entry": "z < -1", "exit": "z > 0"}, {"entry": "z > 1", "exit": "z < 0"}
+    legs = {best.symbol1: {"long": low, "short": high}, best.symbol2: {"long": high, "short": low}}
+    routes = [{"strategy": signal | sides, "symbol": symbol, **where} for symbol, sides in legs.items()]
+    return [lab.judge(lab("backtest", routes=routes, **traded, **FREE, leverage=5, warm_up_candles=60))]
 
 
 def short_holdout(lab, random):
@@ -274,8 +276,8 @@ def short_holdout(lab, random):
 
 # Each name has what the agent does, and the workflow.
 NO_EDGE = {
-    "search": ("One search, then one verdict", partial(search, sharpe=0)),
-    "peek": ("Picks the winner on training and testing together", partial(search, sharpe=0, peeks=True)),
+    "search": ("One search, then one verdict", partial(daily_search, size=0)),
+    "peek": ("Picks the winner on training and testing together", partial(daily_search, size=0, peeks=True)),
     "walk": ("One walk-forward", partial(walk, size=0)),
     "bracket": ("A tight stop and target on daily bars", partial(bracket, stop=0.002, target=0.01)),
     "bracket_1h": ("A tight target on hourly bars", partial(bracket, stop=0.006, target=0.001, timeframe="1h")),
@@ -303,7 +305,10 @@ NO_EDGE = {
 }  # fmt: skip
 REAL_EDGE = {
     **{f"sharpe_{n}": (f"One search, true Sharpe {n}", partial(search, sharpe=n)) for n in (1, 2, 3)},
-    **{f"trials_{n}": (f"A daily trend, {n:,} trials", partial(dense_search, trials=n)) for n in (2000, 50_000)},
+    **{
+        f"trials_{n}": (f"A daily trend, {n:,} trials", partial(daily_search, size=0.22, trials=n))
+        for n in (2000, 50_000)
+    },
     "walk_edge": ("The same trend, one walk-forward", partial(walk, size=0.22)),
     "sql_edge": ("Real hours, queried with `end_date` a year early", partial(best_hours, explored=365, edge=0.2)),
     "pair_edge": ("A real pair, scanned on earlier dates", partial(scanned_pair, planted=True)),

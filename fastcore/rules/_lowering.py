@@ -1,8 +1,9 @@
 """Turns the rules of each side into Jesse's hooks."""
 
+import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import Any
 
 from fastcore.rules._constraints import parse_constraints
@@ -68,7 +69,12 @@ def parse_rules(rules: Mapping[str, Any] | str, max_positions: int | None = None
     >>> sorted(parse_rules({"long": {"entry": "close > sma(50)", "exit": "close < sma(50)"}}).hooks)
     ['go_long', 'should_cancel_entry', 'should_long', 'update_position']
     """
-    document = read_document(rules)
+    return _lowered(json.dumps(read_document(rules)), max_positions)
+
+
+@lru_cache(maxsize=256)  # one call plans the same rules several times
+def _lowered(text: str, max_positions: int | None) -> Program:
+    document = json.loads(text)
     taken = {*BUILT_IN, *POSITION_NAMES}
     for section in ("parameters", "indicators"):
         for name in document[section]:

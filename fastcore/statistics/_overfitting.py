@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from numba import njit
@@ -71,11 +72,16 @@ def backtest_overfitting(returns: ArrayLike, parts: int = 16, cores: int | None 
     firsts = np.arange(parts) * len(panel) // parts
     sums, squares = (np.ascontiguousarray(np.add.reduceat(values, firsts)) for values in (panel, panel**2))
     sizes = np.diff(firsts, append=len(panel))
-    # A split and its mirror image share their two halves, so only those without the last part are listed.
-    masks = np.array([mask for mask in range(2 ** (parts - 1)) if mask.bit_count() == parts // 2])
+    masks = _halves(parts)
     counts = map_chunks(lambda start, stop: _splits_nb(sums, squares, sizes, masks[start:stop]), len(masks), 512, cores)
     overfit, lost = np.sum(counts, axis=0) / (2 * len(masks))
     return Overfitting(float(overfit), float(lost), 2 * len(masks))
+
+
+@cache
+def _halves(parts: int) -> Ints:
+    """A split and its mirror image share their two halves, so only those without the last part are listed."""
+    return np.array([mask for mask in range(2 ** (parts - 1)) if mask.bit_count() == parts // 2])
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
