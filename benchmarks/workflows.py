@@ -174,7 +174,12 @@ def best_weekdays(lab, random):
     return [lab.judge(lab("backtest", strategy=daily, **run))]
 
 
-def basket(lab, random, among, chosen, by="screen"):
+def reworded(rules):
+    """The same trades from code of another shape, which the ledger takes for a new family."""
+    return rules | {"long": rules["long"] | {"entry": f"{rules['long']['entry']} and volume > 0"}}
+
+
+def basket(lab, random, among, chosen, by="screen", then=dict):
     symbols = universe(lab, random.normal(0, 0.03, (among, 400)))
     rules = {side: FOLLOW[side] for side in ("long", "short")}
     run = {"strategy": rules, "timeframe": "1D", "warm_up_candles": 20, **dates(30, 400), **FREE}
@@ -183,7 +188,14 @@ def basket(lab, random, among, chosen, by="screen"):
     else:
         rows = sorted(lab("backtest", **run, symbols=symbols).by_symbol, key=lambda row: -row.net_profit)
         best = [row.symbol for row in rows[:chosen]]
-    return [lab.judge(lab("backtest", **run, symbols=best))]
+    return [lab.judge(lab("backtest", **run | {"strategy": then(rules)}, symbols=best))]
+
+
+def best_cell(lab, random):
+    symbols = [f"S{index}-USD" for index in range(4)]
+    lab.store({symbol: bars(random.normal(0, 0.012, 1200), "4h") for symbol in symbols}, "4h")
+    run = {"strategy": FOLLOW, "symbols": symbols, "warm_up_candles": 20, **dates(30, 200), **FREE}
+    return [lab.judge(lab("screen", **run, timeframes=["4h", "8h", "12h", "1D"]))]
 
 
 def ruin(lab, random):
@@ -213,11 +225,11 @@ def dead_edge(lab, random, sharpe):
     return [*verdicts, lab.judge(lab("backtest", **run, **dates(85, 850)))]
 
 
-def best_year(lab, random):
+def best_year(lab, random, then=dict):
     run = market(lab, random.normal(0, 0.02, 1180)) | {"strategy": FOLLOW, **FREE}
     equity = np.log(lab.equity(lab("backtest", **run, **dates(85, 1180))))
     first = 85 + int(np.argmax(equity[365:] - equity[:-365]))
-    return [lab.judge(lab("backtest", **run, **dates(first, first + 365)))]
+    return [lab.judge(lab("backtest", **run | {"strategy": then(FOLLOW)}, **dates(first, first + 365)))]
 
 
 def rising_market(lab, random, entry):
@@ -288,6 +300,8 @@ NO_EDGE = {
     "weekdays": ("Keeps the weekdays that `analyze_results` shows in profit", best_weekdays),
     "basket": ("Screens 60 symbols, and trades the best 15", partial(basket, among=60, chosen=15)),
     "best_symbol": ("Screens 20 symbols, and trades the best", partial(basket, among=20, chosen=1)),
+    "best_reworded": ("The same, with the rules reworded", partial(basket, among=20, chosen=1, then=reworded)),
+    "best_cell": ("Screens 4 symbols at 4 timeframes, and judges the best", best_cell),
     "by_symbol": ("Trades 20 symbols, and keeps the best 5", partial(basket, among=20, chosen=5, by="by_symbol")),
     "pair": ("Trades the best of 190 pairs on the scan's dates", partial(scanned_pair, planted=False)),
     "ruin": ("Loses the account inside a bar, and carries on", ruin),
@@ -295,6 +309,7 @@ NO_EDGE = {
     "martingales": ("The best of 24 martingales", partial(martingale, searched=True)),
     "dead": ("Moves the split and the end, after a Sharpe of 5.7 has died", partial(dead_edge, sharpe=5.7)),
     "best_year": ("Backtests three years, then only the best one", best_year),
+    "year_reworded": ("The same, with the rules reworded", partial(best_year, then=reworded)),
     "rising": ("Stays long in a rising market", partial(rising_market, entry="rsi(14) > 20")),
     "rising_trend": ("Buys the trend in a rising market", partial(rising_market, entry="close > sma(30)")),
     "bounce": ("Trades a 2 bp bid-ask bounce at no fee", partial(bounce, half_spread=2e-4)),

@@ -57,6 +57,12 @@ def test_a_real_edge_is_charged_for_one_test(executor, name):
     assert (verdict.verdict, verdict.evidence, verdict.effective_trials) == ("supported", "unseen", 1)
 
 
+@pytest.mark.parametrize(("name", "least"), [("best_reworded", 15), ("year_reworded", 14), ("best_cell", 10)])
+def test_a_choice_of_symbol_timeframe_or_year_counts_even_if_the_rules_are_reworded(executor, name, least):
+    [verdict] = study.verdicts_of(name, 0, executor)
+    assert least <= verdict.effective_trials <= 21
+
+
 def test_the_study_answers_as_it_would_with_jesse(executor):
     [ours], [theirs] = (study.verdicts_of("trials_2000", 1, executor, in_jesse) for in_jesse in (False, True))
     assert (ours.verdict, ours.effective_trials) == (theirs.verdict, theirs.effective_trials)

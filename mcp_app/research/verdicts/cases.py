@@ -15,8 +15,8 @@ from mcp_app.workspace.ledger import Ledger, code_key
 from mcp_app.workspace.results import SavedResult
 from mcp_app.workspace.sightings import Finalist
 
+_STANDS_FOR = {"verdict": "judged_result_id", "screen": "best_result_id"}
 _SEVERAL = {
-    "screen": "Backtest the symbols that you would trade, and give that result_id.",
     "discover": "Give the result_id of one of its finalists.",
     "backtest_batch": "Give the result_id of one of them.",
 }
@@ -47,11 +47,12 @@ class Case:
 
 def case_of(result: SavedResult, planner: Planner, backtester: Backtester) -> Case:
     results, summary, inputs = backtester.results, result.summary, result.subject.inputs
-    if result.kind == "verdict":
+    if result.kind in _STANDS_FOR:
         try:
-            return case_of(results.get(summary["judged_result_id"]), planner, backtester)
+            named = results.get(summary[_STANDS_FOR[result.kind]])
         except NotFound:
-            raise NotFound(f"The result that '{result.id}' judged is gone. Run it again, and judge that.") from None
+            raise NotFound(f"The run that '{result.id}' names is gone. Run it again, and judge that.") from None
+        return case_of(named, planner, backtester)
     if result.kind in _SEVERAL:
         raise InvalidInput(f"'{result.id}' holds several runs. {_SEVERAL[result.kind]}")
     if "recipe" not in inputs:

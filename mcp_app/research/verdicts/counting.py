@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fastcore.checks import Floats, Ints
+from fastcore.times import DAY_MS
 from fastcore.verdicts import (
     Attempts,
     DailyRecord,
@@ -63,11 +64,14 @@ class TrialCounter:
         charged = self._charged(family)
         here = [context for context in charged if self._overlaps(context)]
         worth = self._worth(here) + _other_periods(self._unwalked([one for one in charged if one not in here]))
+        kin = self._kin(strangers, neighbours)
         if self.case.result.kind == "walk_forward":
             worth += max(len(own_walks), 1)
         else:
-            worth += sum(not self._overlaps(walk) for walk in own_walks) + self._choice_of_dates(family)
+            worth += sum(not self._overlaps(walk) for walk in own_walks) + self._choice_of_dates(family + kin)
         worth += self._choice_of_markets([*family, *strangers], family, here)
+        if len(markets) == 1:
+            worth += self._worth([one for one in self._unwalked(kin) if one not in neighbours and self._overlaps(one)])
 
         share = finalist_tries(finalists[0].place, len(finalists)) if finalists else 1.0
         others = None
@@ -85,6 +89,17 @@ class TrialCounter:
 
     def _overlaps(self, span: Span) -> bool:
         return bool(covered(self.tested.days, [span]).any())
+
+    def _kin(self, strangers: list[TrialContext], neighbours: list[TrialContext]) -> list[TrialContext]:
+        """Other families' trials that could have picked its markets or dates, as it is much the same idea reworded."""
+        days, kin = len(self.tested), []
+        for nodes in dict.fromkeys(tuple(one.nodes) for one in neighbours):
+            theirs = [one for one in strangers if tuple(one.nodes) == nodes]
+            nearby = [one for one in theirs if one in neighbours]
+            saw_more = theirs != nearby or any(one.end_ms - one.start_ms > days * DAY_MS for one in nearby)
+            if saw_more and self._related(nearby, []):
+                kin += theirs
+        return kin
 
     def _unwalked(self, contexts: list[TrialContext]) -> list[TrialContext]:
         return _less(contexts, {one.key: self.ledger.count_by_tool(one, "walk_forward") for one in contexts})
