@@ -205,13 +205,15 @@ def unveil_just_in_time(real: Mapping[str, Floats]) -> None:
 
     def sparse_step(event: dict[str, Any], candles: Any, *more: Any, **named: Any) -> Any:
         for key, index in event["sources"]:
-            candles[key]["candles"][index] = real[candles[key]["symbol"]][index]
+            rows = candles[key]["candles"]
+            rows[index] = real[candles[key]["symbol"]][index - len(rows)]  # from the end: warm-up may come first
         return apply_event(event, candles, *more, **named)
 
     def sparse_start(candles: Any, start_ms: int) -> None:
         for entry in candles.values():
-            early = entry["candles"][:, TIME] < start_ms
-            entry["candles"][early] = real[entry["symbol"]][early]
+            own = real[entry["symbol"]]
+            early = own[:, TIME] < start_ms
+            entry["candles"][-len(own) :][early] = own[early]
         prepare_warmup(candles, start_ms)
 
     backtest_mode._simulate_new_candles = dense_step

@@ -1,6 +1,7 @@
 """The look-ahead test finds every route to the future, and accuses no honest strategy."""
 
 import os
+from dataclasses import replace
 
 import pytest
 
@@ -67,6 +68,15 @@ def test_randomness_is_inconclusive(executor, entry, imports):
 
 def test_a_strategy_that_seeds_its_own_numbers_is_clean(executor):
     assert finding(executor, trader("np.random.default_rng(self.index).random() < 0.5")).state == "clean"
+
+
+def test_several_markets_of_bars_are_veiled_in_step(executor):
+    """All but one reach Jesse with their warm-up in front of their candles."""
+    markets = SPARSE, replace(SPARSE, symbol="ETH-USD")
+    for source, state in ((trader("self.close > self.open"), "clean"), (peeker("frames"), "found")):
+        routes = tuple(Route(source, market.symbol, "1h") for market in markets)
+        job = replace(job_of(source), routes=routes, markets=markets)
+        assert find_look_ahead(executor, job, Progress()).state == state
 
 
 def test_a_back_door_that_moves_no_order_is_still_not_clean(executor):
