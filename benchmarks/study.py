@@ -5,9 +5,11 @@ they come, so a study that was stopped goes on where it was.
 """
 
 import argparse
+import gc
 import json
 import multiprocessing
 import os
+import time
 import zlib
 from collections import Counter, defaultdict
 from concurrent.futures import ProcessPoolExecutor
@@ -35,15 +37,17 @@ def verdicts_of(name, seed, workers, in_jesse=False):
 
 @cache
 def _executor():
+    gc.freeze()  # or each full collection would walk through all that was imported
     return LocalPool(slots=1, timeout=300, allowed_imports=None, allow_weak_isolation=False)
 
 
 def _row(task):
     name, seed = task
-    verdicts = verdicts_of(name, seed, _executor())
+    started, verdicts = time.process_time(), verdicts_of(name, seed, _executor())
     best = next((one for one in verdicts if one.verdict == "supported"), verdicts[0])
     unmet = [check.name for check in best.checks if check.required and not check.passed]
     figures = {"p_value": best.p_value, "sharpe": best.periods.whole.sharpe, "tries": best.effective_trials}
+    figures["seconds"] = time.process_time() - started
     figures["checks"] = {check.name: check.value for check in best.checks if check.required}
     return {"workflow": name, "seed": seed, "verdict": best.verdict, "unmet": unmet, **figures}
 
@@ -84,7 +88,7 @@ def main():
     done = {(row["workflow"], row["seed"]) for row in map(json.loads, args.file.read_text().splitlines())}
     seeds = range(FIRST_SEED, FIRST_SEED + args.seeds)
     tasks = [(name, seed) for seed in seeds for name in args.names or WORKFLOWS if (name, seed) not in done]
-    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # the processes already fill the cores
+    os.environ.update(OPENBLAS_NUM_THREADS="1", POLARS_MAX_THREADS="1")  # the processes already fill the cores
     if tasks:
         with ProcessPoolExecutor(args.cores, multiprocessing.get_context("spawn")) as pool, args.file.open("a") as file:
             for row in pool.map(_row, tasks):

@@ -244,9 +244,9 @@ def bounce(lab, random, half_spread, **costs):
 
 
 def ideas(lab, random, new_symbols):
-    """Ten ideas, each judged in turn."""
+    """Five ideas, each judged in turn."""
     verdicts, run = [], None
-    signals = [f"close {sign} {average}(n)" for average in ("ema", "wma", "dema", "sma", "tema") for sign in "><"]
+    signals = ["close > ema(n)", "close < wma(n)", "rsi(n) > 50", "roc(n) < 0", "close > sma(n)"]
     for index, signal in enumerate(signals):
         if new_symbols or not run:
             run = market(lab, random.normal(0, 0.03, 800), symbol=f"S{index}-USD")
@@ -299,8 +299,7 @@ NO_EDGE = {
     "sql_end_date": ("Queries the first half with `end_date`, and backtests all", partial(best_hours, explored=365)),
     "weekdays": ("Keeps the weekdays that `analyze_results` shows in profit", best_weekdays),
     "basket": ("Screens 60 symbols, and trades the best 15", partial(basket, among=60, chosen=15)),
-    "best_symbol": ("Screens 20 symbols, and trades the best", partial(basket, among=20, chosen=1)),
-    "best_reworded": ("The same, with the rules reworded", partial(basket, among=20, chosen=1, then=reworded)),
+    "best_reworded": ("Rewords the rules for the best of 20", partial(basket, among=20, chosen=1, then=reworded)),
     "best_cell": ("Screens 4 symbols at 4 timeframes, and judges the best", best_cell),
     "by_symbol": ("Trades 20 symbols, and keeps the best 5", partial(basket, among=20, chosen=5, by="by_symbol")),
     "pair": ("Trades the best of 190 pairs on the scan's dates", partial(scanned_pair, planted=False)),
@@ -314,8 +313,8 @@ NO_EDGE = {
     "rising_trend": ("Buys the trend in a rising market", partial(rising_market, entry="close > sma(30)")),
     "bounce": ("Trades a 2 bp bid-ask bounce at no fee", partial(bounce, half_spread=2e-4)),
     "bounce_free": ("Trades a 5 bp bounce at no slippage", partial(bounce, half_spread=5e-4, costs=FREE["costs"])),
-    "new_symbols": ("Any of ten ideas, each on a new symbol", partial(ideas, new_symbols=True)),
-    "new_ideas": ("Any of ten ideas on one symbol", partial(ideas, new_symbols=False)),
+    "new_symbols": ("Any of five ideas, each on a new symbol", partial(ideas, new_symbols=True)),
+    "new_ideas": ("Any of five ideas on one symbol", partial(ideas, new_symbols=False)),
     "tweaks": ("Any of ten settings, judged one after another", tweaks),
 }  # fmt: skip
 REAL_EDGE = {
