@@ -168,8 +168,8 @@ def test_edge_test_refuses_what_jesse_would_take_hours_over(demo_client, monkeyp
     error = demo_client.fails("edge_test", **TREND, **MONTH, engine="jesse")
     assert (error["code"], error["detail"]["jesse_runs"]) == ("limit_exceeded", 201 * 100 + 4)
 
-    def faulty(markets, routes, account, *more):
-        return prepare_routes(markets, routes, type(account)(**asdict(account) | {"fee": 0.002}), *more)
+    def faulty(markets, routes, account, *more, **named):
+        return prepare_routes(markets, routes, type(account)(**asdict(account) | {"fee": 0.002}), *more, **named)
 
     monkeypatch.setattr("mcp_app.research.evaluation.compiled.prepare_routes", faulty)
     error = demo_client.fails("edge_test", **TREND, **MONTH)
