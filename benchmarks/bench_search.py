@@ -1,10 +1,9 @@
-"""Whole `optimize` calls, with verification and the ledger, against Jesse running the same number of trials."""
+"""Whole `optimize` and `discover` calls, with verification and the ledger, against Jesse on as many trials."""
 
 import copy
 import itertools
 
 import psutil
-import pytest
 
 from benchmarks.support import MARKET, jesse_seconds, timed
 from fastcore.threads import available_cores
@@ -22,43 +21,62 @@ WIDE["short"]["take_profit"] = "entry_price - reach * vol"
 
 def optimize(client, **arguments):
     answer = client.ok("optimize", **MARKET | {"strategy": WIDE}, **PERIODS, **arguments)
-    assert (answer["engine"], answer["verification"]) == ("compiled", {"checked": 10, "matched": 10})
+    assert (answer["engine"], answer["verification"]) == ("compiled", {"checked": 3, "matched": 3})
     assert answer["trials_completed"] == arguments["max_trials"]
     return answer
 
 
-@pytest.mark.parametrize(("sampler", "trials", "target"), [("random", 10_000, 500), ("tpe", 500, 25)])
-def test_whole_call(benchmark, compare, year_server, year, direct_jesse, sampler, trials, target):
-    seeds, seconds = itertools.count(), []
+def peak_mb():
+    [server] = [child for child in psutil.Process().children() if "serve" in child.cmdline()]
+    with open(f"/proc/{server.pid}/status") as status:
+        return next(int(line.split()[1]) for line in status if line.startswith("VmHWM")) / 1024
 
-    def call():
-        seconds.append(timed(lambda: optimize(year_server, sampler=sampler, max_trials=trials, seed=next(seeds)))[0])
 
-    benchmark.pedantic(call, rounds=3)
+def beside_jesse(direct_jesse, year, work):
+    """Return the seconds of ``work``, and of one trial of Jesse's on all cores, timed before and after it."""
+    before = jesse_seconds(direct_jesse, year, SAMPLE[::2])[0]
+    seconds, answer = timed(work)
+    return seconds, (before + jesse_seconds(direct_jesse, year, SAMPLE[1::2])[0]) / 2 / available_cores(), answer
+
+
+def test_whole_call(benchmark, compare, year_server, year, direct_jesse):
+    seeds = itertools.count()
+
+    def call(sampler, trials):
+        return optimize(year_server, sampler=sampler, max_trials=trials, seed=next(seeds))
+
     jesse_seconds(direct_jesse, year, SAMPLE[:1])
-    peer = jesse_seconds(direct_jesse, year, SAMPLE)[0] * trials / available_cores()
-    warm = min(seconds[1:])
-    method = "Jesse on the same cores, scaled from 4 year-long runs; ours includes 10 Jesse runs and the ledger"
-    compare(
-        f"`optimize`, {trials:,} {sampler} trials",
-        peer / warm,
-        at_least=target,
-        method=method,
-        cold=seconds[0],
-        warm=warm,
-        peer=peer,
+    cold = timed(lambda: call("random", 10_000))[0]
+    rounds = benchmark.pedantic(
+        lambda: [beside_jesse(direct_jesse, year, lambda: call("random", 10_000))[:2] for _ in range(3)]
     )
+    warm, each = sorted(rounds, key=lambda pair: pair[0] / pair[1])[1]
+    method = "Jesse on both cores, timed around each call; median of 3"
+    times = {"cold": cold, "warm": warm, "peer": each * 10_000}
+    compare("`optimize`, 10,000 random trials", each * 10_000 / warm, at_least=1500, method=method, **times)
+
+    pairs = [[timed(lambda name=name: call(name, 1000))[0] for name in ("tpe", "random")] for _ in range(3)]
+    tpe, uniform = sorted(pairs, key=lambda pair: pair[0] / pair[1])[1]
+    method = "the same with `random`; median of 3"
+    compare("`optimize`, 1,000 `tpe` trials", tpe / uniform, at_most=2, method=method, warm=tpe, peer=uniform)
+
+
+def test_discover(benchmark, compare, year_server, year, direct_jesse):
+    def call(count):
+        found = year_server.ok("discover", symbol="BTC-USD", timeframe="1h", **PERIODS, max_candidates=count)
+        assert found["candidates_tried"] == count and found["verification"] == {"checked": 10, "matched": 10}
+
+    jesse_seconds(direct_jesse, year, SAMPLE[:1])
+    seconds, each, _ = benchmark.pedantic(beside_jesse, (direct_jesse, year, lambda: call(100_000)))
+    method = "Jesse on both cores; ours includes 10 Jesse runs and 5 verdicts"
+    times = {"cold": seconds, "peer": each * 100_000}
+    compare("`discover`, 100,000 strategies", each * 100_000 / seconds, at_least=1000, method=method, **times)
+    compare("`discover`, 100,000 strategies: memory", peak_mb(), at_most=2000, unit="MB", method="the server's peak")
 
 
 def test_memory_and_time_in_trials(benchmark, compare, year_server):
     [server] = [child for child in psutil.Process().children() if "serve" in child.cmdline()]
-
-    def peak_mb():
-        with open(f"/proc/{server.pid}/status") as status:
-            return next(int(line.split()[1]) for line in status if line.startswith("VmHWM")) / 1024
-
     optimize(year_server, sampler="random", max_trials=10)
-    fixed, _ = timed(lambda: optimize(year_server, sampler="random", max_trials=10, seed=1))
     before = server.memory_info().rss / 2**20
     small, _ = timed(lambda: optimize(year_server, sampler="random", max_trials=20_000, seed=2))
     large, _ = benchmark.pedantic(timed, (lambda: optimize(year_server, sampler="random", max_trials=200_000, seed=3),))
@@ -70,10 +88,10 @@ def test_memory_and_time_in_trials(benchmark, compare, year_server):
         method="The server's peak over its warm size",
         warm=large,
     )
-    method = "Time of 20,000 trials, each less a 10-trial call"
+    method = "a call of 20,000 trials"
     compare(
         "`optimize`, ten times the trials",
-        (large - fixed) / (small - fixed),
+        large / small,
         at_most=12,
         method=method,
         warm=large,

@@ -1,12 +1,15 @@
-"""Proposes candidates: first every simple one, then changes to the best so far."""
+"""Proposes candidates: first the simple ones, then changes to the best so far."""
 
+import itertools
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from fastcore.discovery._base import Base
 from fastcore.discovery._candidates import Candidate, Exit, Grammar
+from fastcore.discovery._promise import HORIZONS
 
-_FIRST_EXITS = (Exit("ends"), Exit(bars=4), Exit(bars=24))
+_FIRST_EXITS = (Exit("ends"), *(Exit(bars=bars) for bars in HORIZONS[1:]))
 _CHOICES = {
     "signal": ("", "ends", "mirror"),
     "bars": (0, 1, 2, 3, 4, 6, 8, 12, 18, 24, 36, 48, 72, 120),
@@ -31,21 +34,20 @@ class Breeder:
             self._on_topic.setdefault(condition.topic, []).append(place)
         self._topics = list(self._on_topic.values())
 
-    def simplest(self) -> Iterator[Candidate]:
-        """Yield each condition alone, or with a base, the base and then each single change to it.
+    def simplest(self, promise: Callable[[Candidate], float]) -> Iterator[Candidate]:
+        """Yield each condition alone, the most promising first."""
+        every = itertools.product(self._places, self._sides, _FIRST_EXITS)
+        found = (Candidate((place,), side, leaving) for place, side, leaving in every)
+        return iter(sorted(filter(self._is_valid, found), key=promise, reverse=True))
 
-        Topics take turns, so that a search that is cut short has looked at them all.
-        """
-        if base := self._grammar.base:
-            own = tuple(range(len(base.conditions)))
-            kept = [own, *(own[:place] + own[place + 1 :] for place in own)]
-            yield from (Candidate(conditions, base.side, Exit()) for conditions in kept)
-            forms = [(conditions, base.side, Exit()) for conditions in kept]
-        else:
-            own, forms = (), [((), side, leaving) for side in self._sides for leaving in _FIRST_EXITS]
+    def changes(self, base: Base) -> Iterator[Candidate]:
+        """Yield the base, then each single change to it. Topics take turns, so that a short search meets them all."""
+        own = tuple(range(len(base.conditions)))
+        kept = [own, *(own[:place] + own[place + 1 :] for place in own)]
+        yield from (Candidate(conditions, base.side, Exit()) for conditions in kept)
         turns = []
         for places in self._topics:
-            found = [Candidate((*kept, new), *rest) for new in places if new not in own for kept, *rest in forms]  # type: ignore[arg-type]
+            found = [Candidate((*old, new), base.side, Exit()) for new in places if new not in own for old in kept]
             self._random.shuffle(found)
             turns += [(turn / len(found) ** 0.5, candidate) for turn, candidate in enumerate(found)]
         yield from filter(self._is_valid, (candidate for _, candidate in sorted(turns)))

@@ -1,4 +1,4 @@
-"""The search: every simple rule, then generations of changes to the best, then a few that differ from each other."""
+"""The search: promising simple rules, then generations of changes to the best, then a few that differ."""
 
 import math
 import time
@@ -18,7 +18,7 @@ from fastcore.errors import Cancelled
 
 # What one more condition must add to t², which is about what the best of a thousand useless ones adds by chance.
 _CONDITION_PRICE = 12
-_SIMPLEST_SHARE = 0.5  # of the budget, at most
+_SIMPLEST_SHARE = 0.3  # of the budget, at most
 _PARENTS_EACH = 40  # for each number of conditions
 _MOST_CORRELATED, _MOST_CORRELATED_WITH_BASE = 0.6, 0.9
 _SHORTLIST = 1024
@@ -126,8 +126,9 @@ class _Search:
     def run(self, budget: int) -> str:
         """Return why it stopped."""
         self._scorer.progress.stage(f"Searching {budget:,} strategies", budget)
-        size, simplest = min(max(budget // 20, 50), 2000), self._breeder.simplest()
-        if self._scorer.grammar.base:
+        size, base = min(max(budget // 20, 50), 2000), self._scorer.grammar.base
+        simplest = self._breeder.changes(base) if base else self._breeder.simplest(self._scorer.signals.promise)
+        if base:
             self._try([next(simplest)], math.inf)
             self._fewest = min(self._fewest, max(int(self.scores["trades"][0]) // 2, 1))
         simple_budget = budget if self.has_base else int(budget * _SIMPLEST_SHARE)

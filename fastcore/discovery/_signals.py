@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from fastcore.checks import Floats
 from fastcore.discovery._candidates import SIGNAL, Candidate, Grammar
+from fastcore.discovery._promise import Promise
 from fastcore.engine import PreparedMarket
 from fastcore.errors import CodedError
 from fastcore.progress import Progress
@@ -26,8 +27,10 @@ class Signals:
 
     def __init__(self, grammar: Grammar, market: PreparedMarket, progress: Progress) -> None:
         self._places: dict[str, tuple[slice, int, int]] = {}  # by symbol: its bytes, its warm-up and its bars
-        offset = 0
-        for (symbol, _), (column, first) in zip(market.routes, market.evaluate(parse_expression("close")), strict=True):
+        self._has_base, offset = bool(grammar.base), 0
+        closes = market.evaluate(parse_expression("close"))
+        self.promise = Promise(2 * len(grammar.conditions), [column for column, _ in closes])
+        for (symbol, _), (column, first) in zip(market.routes, closes, strict=True):
             size = -(-len(column) // 8)
             self._places[symbol], offset = (slice(offset, offset + size), first, len(column)), offset + size
         self._table: Bits = np.zeros((2 * len(grammar.conditions), offset), np.uint8)
@@ -51,10 +54,11 @@ class Signals:
             if error.code not in ("strategy_error", "invalid_argument"):
                 raise
             return
-        for (part, _, _), (column, first) in zip(self._places.values(), columns, strict=True):
+        for route, ((part, _, _), (column, first)) in enumerate(zip(self._places.values(), columns, strict=True)):
             holds = column != 0
             holds[:first] = False
             self._table[row, part] = np.packbits(holds)
+            self.promise.add(row, route, holds)
 
     def __call__(self, symbol: str, key: str) -> Floats:
         """Return the column of one of ``keys``, for the engine."""
@@ -77,8 +81,8 @@ class Signals:
         """Equal for candidates that trade alike. None if it has too few signals, or a condition that does nothing."""
         signals = [self._bits(key) for key in self.keys(candidate).values()]
         entries = signals[:: 1 + bool(candidate.exit.signal)]
-        if len(entries) == 2:  # when both sides signal, neither enters
-            entries = [entries[0] & ~entries[1], entries[1] & ~entries[0]]
+        if len(entries) == 2 and not self._has_base and (entries[0] & entries[1]).any():
+            return None  # when both sides signal, neither enters, so the rule would not do what it says
         if sum(map(_count, entries)) < fewest:
             return None
         conditions, whole = candidate.conditions, signals[0].tobytes()

@@ -19,8 +19,8 @@ DEFAULT_INDICATORS = ("sma", "ema", "rsi", "cci", "willr", "mfi", "zscore", "bol
 
 _LEVEL_PERIODS = (5, 10, 20, 50, 100, 200)
 _RATIO_PERIODS = (4, 7, 14, 28, 56)
-_RETURN_PERIODS = (1, 2, 3, 6, 12, 24, 48, 96, 192)
-_TAILS = (0.5, 0.75, 0.9, 0.95, 0.98)  # quantiles of the distance from a series' centre
+_RETURN_PERIODS = (1, 2, 3, 6, 12, 18, 24, 36, 48, 60, 72, 96, 144, 192)
+_TAILS = (0.5, 0.7, 0.8, 0.86, 0.91, 0.95, 0.98)  # quantiles of the distance from a series' centre
 _QUANTILES = (0.1, 0.3, 0.5, 0.7, 0.9)  # of a series that has no centre
 _RELATIONS = {
     "is above": ("{} > {}", "{} < {}"),
@@ -175,7 +175,7 @@ class Vocabulary:
             f"rank({ratio}) <= {{places}}" for ratio in ("close / close[{rank_bars}]", "close[{rank_bars}] / close")
         )
         for places in sorted({max(symbols // share, 1) for share in (8, 4, 2)}) if symbols > 1 else ():
-            for bars in self._periods(_RETURN_PERIODS):
+            for bars in self._periods((1, 6, 24, 72, 168)):
                 numbers = period("rank_bars", bars, self.longest, 1), Number("places", places, 1, symbols)
                 for rule, mirror, end in ((best, worst, "best"), (worst, best, "worst")):
                     words = f"its return over {{rank_bars}} bars is among the {{places}} {end}"
@@ -225,7 +225,7 @@ def _thresholds(measure: _Measure, market: PreparedMarket) -> Iterator[Condition
         number = Number(f"{term.topic}_level", level, distinct[max(place - 2, 0)], distinct[: place + 3][-1])
         field = f"{{{number.name}}}"
         mirror = field if total is None else f"{total:g} - {field}" if total else f"-{field}"
-        relations = tuple(_RELATIONS) if measure.crosses and place % 3 == 2 else _STATES
+        relations = tuple(_RELATIONS) if measure.crosses and place % 4 == 3 else _STATES
         yield from _compared(term, Condition(term.topic, field, mirror, field, (number,)), relations, total is not None)
 
 

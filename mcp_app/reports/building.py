@@ -6,7 +6,7 @@ from pathlib import Path
 from fastcore.errors import InvalidInput
 from mcp_app.reports import formats
 from mcp_app.reports.document import Block, Document, Facts, Log, Passages
-from mcp_app.reports.kinds import backtests, common, pairs, scenarios, screens, searches, verdicts
+from mcp_app.reports.kinds import backtests, common, discoveries, pairs, scenarios, screens, searches, verdicts
 from mcp_app.reports.models import ReportArguments, ReportResult
 from mcp_app.reports.page import html_of
 from mcp_app.reports.picture import png_of
@@ -21,6 +21,7 @@ KINDS: dict[str, tuple[str, Callable[[Source], Body]]] = {
     "screen": ("Screen", screens.screen),
     "optimize": ("Parameter search", searches.optimize),
     "walk_forward": ("Walk-forward test", searches.walk_forward),
+    "discover": ("Discovery", discoveries.discover),
     "monte_carlo_trades": ("Monte Carlo on trades", scenarios.monte_carlo),
     "monte_carlo_candles": ("Monte Carlo on candles", scenarios.monte_carlo),
     "pairs_analysis": ("Pair analysis", pairs.analysis),

@@ -123,7 +123,7 @@ class Dispatcher:
         with using_cluster(self.app.cluster if tool.is_job else None):
             result = tool.body(Call(self.app, progress), args)
         timing = {"execution_time_ms": round((time.perf_counter() - started) * 1000, 1)} if tool.is_job else {}
-        return result | timing if isinstance(result, dict) else result.model_copy(update=timing)  # type: ignore
+        return result.model_copy(update=timing)
 
     def _answer(self, tool: Tool, args: Arguments, progress: Progress) -> Answer:
         try:

@@ -50,7 +50,7 @@ class Tool(Entry):
 
     @cached_property
     def output_schema(self) -> dict[str, Any]:
-        return output_schema(self.result if hasattr(self.result, "model_fields") else Result)
+        return output_schema(self.result)
 
     @property
     def required(self) -> list[str]:

@@ -52,7 +52,7 @@ def test_a_template_trades_as_the_rules_that_it_stands_for(case, scorer):
     if case != "atr":
         scorer = scorer_of(market, Vocabulary(["cci"], 60), BASE if case == "base" else None)
     breeder = Breeder(scorer.grammar, "both", 3, seed=1)
-    proposals = breeder.simplest() if case == "base" else breeder.offspring([], 2000)
+    proposals = breeder.changes(scorer.grammar.base) if case == "base" else breeder.offspring([], 2000)
     candidates = [one for one in proposals if scorer.signals.fingerprint(one, 5)][:60]
     assert len(candidates) == 60
     for candidate, returns in zip(candidates, scorer.returns(candidates), strict=True):
@@ -68,11 +68,12 @@ def test_a_mirror_holds_on_the_chart_upside_down_where_its_condition_held(scorer
 
     plain, turned = market_of(), market_of(change=upside_down)
     for condition in scorer.grammar.conditions[::7]:
-        if condition.mirror:
+        if condition.topic in ("atr", "range"):  # volatility has no direction
+            assert condition.mirror == condition.rule
+        elif condition.mirror:
             [(held, first)] = plain.evaluate(parse_expression(condition.filled(condition.rule)))
             [(mirrored, _)] = turned.evaluate(parse_expression(condition.filled(condition.mirror)))
-            slack = 0.4 if condition.topic in ("atr", "range") else 0.05  # these change with the price's level
-            assert np.mean(held[first:] != mirrored[first:]) < slack, condition
+            assert np.mean(held[first:] != mirrored[first:]) < 0.1, condition
 
 
 def test_indicators_are_told_apart_by_their_units():

@@ -54,7 +54,7 @@ def test_brief_answers_are_short_and_whole_sentences(demo_client, workspace):
     briefly("strategy_audit", **saved)
     briefly("verdict", **saved)
     briefly("pairs_scan", exchange="Synthetic", **DATES)
-    briefly("pairs_analysis", symbol1="SYNA-USD", symbol2="SYNB-USD", **DATES)
+    briefly("pairs_analysis", exchange="Synthetic", symbol1="SYNA-USD", symbol2="SYNB-USD", **DATES)
     loop = briefly("iteration_start", **RUN, **DATES)
     rules = {"long": {"entry": "close > ema(20)", "exit": "close < ema(20)"}}
     briefly("iteration_step", iteration_id=loop["iteration_id"], rules=rules, hypothesis="Simpler")

@@ -205,7 +205,7 @@ def _conclusion(searched: Discovery, finalists: Sequence[Finalist], planned: Pla
         bar = "beat the base" if planned.base else f"made {planned.fewest_trades} trades"
         why = f"none {bar} and held across the training period after costs"
         return (
-            f"Nothing found: of {tried}, {why}.",
+            f"Nothing found. Of {tried}, {why}.",
             "The testing dates are still unseen. Try another market or timeframe.",
         )
     if supported := [one.name for one in finalists if one.verdict == "supported"]:
@@ -214,6 +214,6 @@ def _conclusion(searched: Discovery, finalists: Sequence[Finalist], planned: Pla
             "Save its rules with strategy_write, or paper-trade it: jesse-mcp desk add NAME --from its result_id.",
         )
     return (
-        f"Nothing found: of {tried}, the best {len(finalists)} were tested on unseen dates, and none is supported.",
+        f"Nothing found. Of {tried}, the best {len(finalists)} were tested on unseen dates, and none is supported.",
         "That is a sound answer. Another call on these testing dates raises the bar; use other markets or dates.",
     )
