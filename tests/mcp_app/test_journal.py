@@ -42,6 +42,38 @@ def test_the_journal_joins_versions_runs_notes_and_trials(demo_client):
     assert demo_client.fails("journal_note", strategy="Nobody", text="x")["code"] == "strategy_not_found"
 
 
+def test_a_verdict_shows_in_the_list_the_journal_and_sql(demo_client):
+    judged, other = (
+        demo_client.ok("backtest", **RUN | {"symbol": one})["result_id"] for one in ("SYN-USD", "SYNA-USD")
+    )
+    answer = demo_client.ok("verdict", result_id=judged)
+    expected = {judged: answer["verdict"], other: None}
+    listed = demo_client.ok("results_list", kind="backtest")["results"]
+    journal = demo_client.ok("journal_get", strategy="DemoTrend")
+    for rows in (listed, [run for run in journal["runs"] if run["kind"] == "backtest"]):
+        assert {row["result_id"]: row["verdict"] for row in rows} == expected
+    assert [one["result_id"] for one in journal["verdicts"]] == [answer["result_id"]]
+    sql = "SELECT result_id, verdict FROM results WHERE kind = 'backtest'"
+    assert dict(demo_client.ok("candles_query", sql=sql)["rows"]) == expected
+    filtered = demo_client.ok("results_list", kind="backtest", verdict=answer["verdict"])["results"]
+    assert [row["result_id"] for row in filtered] == [judged]
+
+
+def test_a_note_with_no_strategy_belongs_to_the_project(demo_client):
+    demo_client.ok("journal_note", text="Keep May for testing.")
+    assert [note["text"] for note in demo_client.ok("journal_get")["notes"]] == ["Keep May for testing."]
+    assert demo_client.ok("journal_get", strategy="DemoTrend")["notes"] == []
+
+
+def test_a_portfolios_sharpe_ratio_is_not_its_members(demo_client):
+    whole = demo_client.ok("backtest", **RUN | {"symbol": None, "symbols": ["SYN-USD", "SYNA-USD"]})
+    alone = demo_client.ok("backtest", **RUN | {"symbol": "SYNA-USD"})
+    tried = demo_client.ok("exploration_status")["tried"]
+    sharpes = [run["metrics"]["sharpe_ratio"] for run in (whole, alone)]
+    assert {row["name"]: row["best_sharpe"] for row in tried["symbols"]} == {"SYN-USD": None, "SYNA-USD": sharpes[1]}
+    assert tried["timeframes"][0]["best_sharpe"] == max(sharpes)
+
+
 def test_exploration_shows_what_was_and_was_not_tried(demo_client):
     sharpe = demo_client.ok("backtest", **RUN)["metrics"]["sharpe_ratio"]
     status = demo_client.ok("exploration_status", goal="something with volume")
@@ -96,6 +128,20 @@ def test_the_testing_period_never_picks_the_winner(demo_client):
     assert doomed["testing_metrics"] is None and "failed in the testing period" in doomed["warnings"][-1]
     assert sound["testing_metrics"]["total_trades"] and sound["validation_metrics"] == doomed["validation_metrics"]
     assert (doomed["kept"], sound["kept"]) == (True, False), doomed["reason"]
+
+
+def test_a_step_with_a_longer_warm_up_is_validated_on_the_baselines_days(demo_client):
+    loop = demo_client.ok("iteration_start", **LOOP | {"targets": {"min_sharpe": 99, "max_drawdown": 99}})
+    assert loop["targets"]["max_drawdown"]["training"] == loop["baseline"]["training_metrics"]["max_drawdown_intrabar"]
+
+    def with_daily_average(days):
+        rules = {"long": {"entry": f"close > sma({days}, timeframe='1D')", "exit": "bars_held >= 3"}}
+        return demo_client.ok("iteration_step", iteration_id=loop["iteration_id"], rules=rules, hypothesis="Daily")
+
+    late, too_late = with_daily_average(40), with_daily_average(70)
+    assert late["training_metrics"]["start_date"] > loop["baseline"]["training_metrics"]["start_date"]
+    assert late["validation_metrics"]["start_date"] == loop["baseline"]["validation_metrics"]["start_date"]
+    assert not too_late["kept"] and "validation slice" in too_late["reason"]
 
 
 def test_a_loop_stops_without_progress_and_a_resent_step_counts_once(demo_client):

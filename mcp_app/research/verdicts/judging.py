@@ -109,7 +109,7 @@ class Judge:
             evidence=decision.evidence,
             p_value=evidence.p_value,
             **dossier.facts.given() | {"warnings": [*dossier.facts.warnings, *notes]},
-            periods={name: period and asdict(period) for name, period in periods.items()},
+            periods={name: asdict(period) if period and period.days else None for name, period in periods.items()},
             holdout=look
             and HoldoutUse(
                 look=look.number,
