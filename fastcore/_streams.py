@@ -25,6 +25,12 @@ def draw_nb(state: np.uint64) -> tuple[np.uint64, np.uint64]:
 
 
 @njit(cache=True, nogil=True)
+def nth_draw_nb(state: np.uint64, number: int) -> np.uint64:
+    """Return the bits of a stream's draw, counted from 1, without making those before it."""
+    return draw_nb(state + np.uint64(number - 1) * _STEP)[1]
+
+
+@njit(cache=True, nogil=True)
 def stream_nb(seed: np.uint64, index: int) -> np.uint64:
     """Return the first state of one scenario's stream."""
     return draw_nb(draw_nb(seed)[1] + np.uint64(index) * _STEP)[1]

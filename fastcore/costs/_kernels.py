@@ -132,6 +132,8 @@ def _time_of_ruin(
 
     Markets move together, so all are marked at their lows and then all at their highs.
     """
+    if not terms.rows[0, 1]:  # without rows, whatever could be ruin counts as it
+        return until
     flat = True
     for route in range(len(positions)):
         if positions[route].held:
@@ -272,4 +274,25 @@ def score_nb(terms: Terms, fills: Fills, ends: Ints, equities: Floats, objective
         pnl = reprice_nb(terms, fills[ends[run - 1] if run else 0 : ends[run]], equities[run], totals[0])
         for i in range(len(objectives)):
             values[run, i] = objective_nb(objectives[i], equities[run], pnl, days, year)
+    return values
+
+
+@_compiled
+def score_unread_nb(
+    terms: Terms,
+    extremes: Floats,
+    paid: Floats,
+    fills: Fills,
+    ends: Ints,
+    equities: Floats,
+    objectives: Ints,
+    year: float,
+) -> Floats:
+    """``extremes`` and ``paid`` hold each run's own ``Terms.extremes``, and the last column of its funding."""
+    values, funding, no_rows = np.empty((len(ends), len(objectives))), terms.funding.copy(), np.zeros_like(terms.rows)
+    fee, maker_fee, margin, slippage, times, _, _, _ = terms
+    for run in range(len(ends)):
+        funding[:, 2], first, one = paid[run], ends[run - 1] if run else 0, slice(run, run + 1)
+        own = Terms(fee, maker_fee, margin, slippage, times, extremes[run], funding, no_rows)
+        values[one] = score_nb(own, fills[first:], ends[one] - first, equities[one], objectives, year)
     return values

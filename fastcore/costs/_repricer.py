@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from fastcore.checks import Floats, Ints, candle_rows, finite_vector
 from fastcore.costs._funding import Funding
-from fastcore.costs._kernels import TOTALS, Terms, reprice_nb, score_nb, survey_nb
+from fastcore.costs._kernels import TOTALS, Terms, reprice_nb, score_nb, score_unread_nb, survey_nb
 from fastcore.errors import InvalidInput
 from fastcore.fills import FILL, Fills
 from fastcore.market import CLOSE, OPEN, TIME, Account, Market
@@ -91,7 +91,7 @@ class Repricer:
         self._survey([market.candles for market in markets])
 
     def on_rows(self, rows: Sequence[Floats]) -> "Repricer":
-        """Return one for other prices over the same dates: for each route, bars stamped at their last minute."""
+        """Return one for other prices over the same dates: for each route, its candles."""
         other = copy.copy(self)
         other._survey(rows)
         return other
@@ -118,10 +118,21 @@ class Repricer:
         """
         return score_nb(self._terms, fills, ends, equities, objectives, float(self._account.annualization))
 
+    def score_unread(
+        self, extremes: Floats, prices: Floats, fills: Fills, ends: Ints, equities: Floats, objectives: Ints
+    ) -> Floats:
+        """``score`` for runs on other prices, whose rows are not at hand. One that could have been ruined is.
+
+        ``extremes[run, sample, route]`` are the lowest and the highest price since the sample before, and
+        ``prices[run]`` the last closes before the ``funding_events``.
+        """
+        paid, year = prices * self.funding_events[:, 2], float(self._account.annualization)
+        return score_unread_nb(self._terms, extremes, paid, fills, ends, equities, objectives, year)
+
     def _survey(self, candles: Sequence[Floats]) -> None:
         costs, account, times = self._costs, self._account, self._times
         self._rows = [candle_rows("candles", rows) for rows in candles]  # kept, since the kernel has their addresses
-        extremes, events = np.zeros((len(times), len(candles), 2)), [np.empty((0, 3))]
+        extremes, events = np.zeros((len(times), len(candles), 2)), [np.empty((0, 4))]
         for route, (symbol, rows) in enumerate(zip(self._symbols, self._rows, strict=True)):
             if not len(rows):
                 raise InvalidInput(f"{symbol} has no candles.")
@@ -129,6 +140,8 @@ class Repricer:
             if funding := costs.funding.get(symbol):
                 events.append(_payments(funding, route, rows, times[0], times[-1]))
         payments = np.concatenate(events)
+        payments = payments[np.argsort(payments[:, 0], kind="stable")]
+        self.funding_events = payments[:, :3].copy()  # rows of time, route and rate
         isolated = account.exchange_type == "futures" and account.leverage_mode == "isolated"
         self._terms = Terms(
             float(account.fee),
@@ -137,15 +150,15 @@ class Repricer:
             np.array([costs.slippage_bps.get(symbol, 0) / 1e4 for symbol in self._symbols]),
             times,
             extremes,
-            payments[np.argsort(payments[:, 0], kind="stable")],
+            np.column_stack((payments[:, :2], payments[:, 2] * payments[:, 3])),
             np.array([(rows.ctypes.data, len(rows)) for rows in self._rows], np.int64),
         )
 
 
 def _payments(funding: Funding, route: int, rows: Floats, start_ms: float, end_ms: float) -> Floats:
-    """Return rows of time, route and what one unit pays, at the last close before each event."""
+    """Return rows of time, route, rate and the last close before each event."""
     due = slice(*np.searchsorted(funding.times, [start_ms, end_ms], "right"))
     times = funding.times[due]
     closed = np.searchsorted(rows[:, TIME], times)
     prices = np.where(closed > 0, rows[closed - 1, CLOSE], rows[0, OPEN])
-    return np.column_stack([times, np.full(len(times), route), prices * funding.rates[due]])
+    return np.column_stack([times, np.full(len(times), route), funding.rates[due], prices])

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fastcore._noise import normal_quantiles
 from fastcore.engine._memory import encode, span_of
 from fastcore.engine._state import ROUTE, UNSET, WALLET
 from fastcore.engine._steps import Schedule, Steps, step_prices_nb
@@ -44,6 +45,7 @@ def timed_run(
     held = [point(wallet[0], ends=schedule.ends, sample_steps=schedule.sample_steps, **orders)]
 
     records = np.zeros(len(routes), ROUTE)
+    records["feed"]["noise"]["least"] = records["feed"]["noise"]["most"] = 1
     records["number"], records["book"]["level_count"] = range(len(routes)), UNSET
     for name in ("exit_price", "opened_at", "closed_at"):
         records["position"][name] = np.nan
@@ -58,6 +60,7 @@ def timed_run(
         # A step after which the strategy does not run looks past the last bar, where nothing wakes it.
         wake_slots, decided = np.where(decides, bars, bars[-1] + 1), np.append(0, np.cumsum(decides))
         record["timeframe"] = encode(timeframe)
+        record["feed"]["steps_are_bars"] = decides[:-1].all() and (np.diff(wake_slots[:-1]) == 1).all()
         held.append(point(record["feed"], bars=bars, wake_slots=wake_slots, decided=decided))
         all_latest.append(latest)
         bar_counts.append(int(bars[-1]) + 1)
@@ -80,6 +83,9 @@ def priced_run(timed: BlankRun, traded: Sequence[Steps]) -> BlankRun:
         spans |= dict(zip(("opens", "reach_low", "reach_high"), (row[:-1] for row in prices), strict=True))
         spans |= {"previous_closes": closes[:-1], "closes": closes[1:], "rows": steps.rows, "reach": steps.reach}
         held.append(point(record["feed"], **spans))
+        if noise := steps.noise:
+            draws = span_of(noise.draws[-len(steps.rows) - 1 :])
+            record["feed"]["noise"] = draws, span_of(normal_quantiles()), noise.state, *noise.sigmas, *noise.bounds
     return BlankRun(timed.wallet, records, timed.latest, timed.bar_counts, timed.decisions, held)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastcore.engine._assembler import Assembly
+from fastcore.engine._bands import split_bands
 from fastcore.engine._columns import parameter_names
 from fastcore.engine._failures import ENDLESS, FAILURES, RAISED, not_compilable
 from fastcore.engine._simplify import optional_values, simplify
@@ -37,7 +38,7 @@ class Compiled:
         self._failures: list[Fail] = []
         shared: dict[str, int] = {}
         try:
-            simple = [simplify(program) for program in distinct.values()]
+            simple = [simplify(split_bands(program)) for program in distinct.values()]
             optional = optional_values(simple)
             built = [CompiledStrategy(one, Assembly(one, optional, shared, self._failures)) for one in simple]
         except RecursionError:

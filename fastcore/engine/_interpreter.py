@@ -62,11 +62,6 @@ def interpret(route: Route, start: int) -> bool:
                 at = target
         elif operation == RETURN:
             return is_true(registers[a])
-        elif operation < COLUMN:
-            value = operate(operation, registers[a], registers[b])
-            if operation >= INT and not abs(value) < np.inf:
-                fail(wallet, NOT_FINITE)
-            registers[target] = value
         elif operation == PRICE:
             registers[target] = cursor.price
         elif operation == READ:
@@ -118,7 +113,7 @@ def interpret(route: Route, start: int) -> bool:
         elif operation == EARLIER:
             earlier = registers[b]
             registers[target] = floats(span_at(strategy.columns, a))[int(earlier)] if earlier >= 0 else np.nan
-        elif LOAD <= operation <= STORE:
+        elif (operation == LOAD) | (operation == STORE):
             if not 0 <= registers[b] < ARRAY_ROOM:
                 fail(wallet, ARRAY_FULL)
                 return False
@@ -137,6 +132,11 @@ def interpret(route: Route, start: int) -> bool:
                 kind = TAKE_PROFIT if position_pnl(route) > 0 else STOP_LOSS
                 book.level_count[kind] = 0
                 _add_level(route, kind, route.position.qty, cursor.price)
-        else:
+        elif operation == RAISE:
             fail(wallet, a)
             return False
+        else:  # last, so that the compiler makes one jump table of the tests above and those of ``operate``
+            value = operate(operation, registers[a], registers[b])
+            if operation >= INT and not abs(value) < np.inf:
+                fail(wallet, NOT_FINITE)
+            registers[target] = value

@@ -1,18 +1,21 @@
 """Fills one route's resting orders, minute by minute, within a step that reaches them."""
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from fastcore.engine._exchange import has_room_for_fill, liquidation_price
 from fastcore.engine._failures import TOO_MANY_ORDERS, fail
 from fastcore.engine._jit import inlined, kernel
-from fastcore.engine._memory import floats, ints, singles
+from fastcore.engine._memory import Span, floats, ints
 from fastcore.engine._moments import minute_prices, stand_in_minute
 from fastcore.engine._state import BUY, LIMIT, MARKET, STOP, Route, fill_at, wallet_at
 from fastcore.engine._strategy import MAX_FILLS_AT_ONCE, complete_fill, fill, fill_market_orders
+from fastcore.engine._vectors import LANES, singles_at_least, singles_at_most
 from fastcore.market import TIME
 from fastcore.times import MINUTE_MS
 
 _SLACK = 1e-6  # more than the rounding of the single-precision ranges that minutes are first screened with
+_LOWS = 0x5555  # a low and a high take turns
 
 
 @inlined
@@ -126,21 +129,32 @@ def liquidate_within(route: Route, low: float, high: float) -> None:
         complete_fill(route)
 
 
+@inlined
+def _first_reaching(reach: Span, row: int, stop: int, floor: float, ceiling: float) -> int:
+    """Return the first row from ``row`` whose range is not between the two prices, or one from ``stop`` on."""
+    while row < stop:
+        lows, highs = singles_at_most(reach, 2 * row, floor), singles_at_least(reach, 2 * row, ceiling)
+        found = lows & _LOWS | highs & ~_LOWS
+        if found:
+            return row + trailing_zeros(found) // 2
+        row += LANES // 2
+    return row
+
+
 @kernel
 def match_step(route: Route, step: int) -> None:
     """Go through the minutes of a step, stopping only at those that reach a level."""
     wallet, feed = wallet_at(route.wallet, 0), route.feed
-    reach, scale = singles(feed.reach), floats(feed.scales)[step]
+    scale = floats(feed.scales)[step]
     row = first = ints(feed.first_rows)[step]
     stop = first + ints(feed.row_counts)[step]
     previous, by_path = floats(feed.previous_closes)[step], np.True_
     while row < stop and not wallet.error:
         floor, ceiling = nearest_levels(route, previous, liquidation_price(route) if wallet.sparse else np.nan)
         if row > first or floor < floats(feed.opens)[step] < ceiling:
-            floor, ceiling = floor / scale * (1 + _SLACK), ceiling / scale * (1 - _SLACK)
-            while row < stop and reach[2 * row] > floor and reach[2 * row + 1] < ceiling:
-                row += 1
-            if row == stop:
+            floor, ceiling = floor / (scale * feed.noise.least), ceiling / (scale * feed.noise.most)
+            row = _first_reaching(feed.reach, row, stop, floor * (1 + _SLACK), ceiling * (1 - _SLACK))
+            if row >= stop:
                 return
             if row > first:
                 previous = minute_prices(route, step, row - 1)[1]

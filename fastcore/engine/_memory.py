@@ -53,7 +53,7 @@ def _checked_write(context: Any, builder: Any, signature: Any, arguments: Any) -
     builder.store(arguments[2], _checked_element(context, builder, signature, arguments))
 
 
-def _address_and_count(builder: Any, span: Any, item_bytes: int) -> tuple[Any, Any]:
+def address_and_count(builder: Any, span: Any, item_bytes: int) -> tuple[Any, Any]:
     words = builder.bitcast(span, cgutils.intp_t.as_pointer())
     size = builder.load(builder.gep(words, [cgutils.intp_t(1)]))
     return builder.load(words), builder.sdiv(size, cgutils.intp_t(item_bytes))
@@ -63,7 +63,7 @@ def _pointer_to(element: Any) -> Any:
     @intrinsic
     def pointer(_context: Any, span: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            address, count = _address_and_count(builder, arguments[0], element.bitwidth // 8)
+            address, count = address_and_count(builder, arguments[0], element.bitwidth // 8)
             start = builder.inttoptr(address, context.get_value_type(types.CPointer(element)))
             return cgutils.make_anonymous_struct(builder, [start, count]) if BOUNDS_CHECKED else start
 
@@ -73,7 +73,7 @@ def _pointer_to(element: Any) -> Any:
 
 
 floats, singles = _pointer_to(types.float64), _pointer_to(types.float32)
-ints, octets = _pointer_to(types.int64), _pointer_to(types.uint8)
+ints, counts, octets = _pointer_to(types.int64), _pointer_to(types.int32), _pointer_to(types.uint8)
 
 
 def record_reader(dtype: np.dtype) -> Any:
@@ -82,7 +82,7 @@ def record_reader(dtype: np.dtype) -> Any:
     @intrinsic
     def record_at(_context: Any, span: Any, _position: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            address, count = _address_and_count(builder, arguments[0], dtype.itemsize)
+            address, count = address_and_count(builder, arguments[0], dtype.itemsize)
             if BOUNDS_CHECKED:
                 cgutils.do_boundscheck(context, builder, arguments[1], count)
             address = builder.add(address, builder.mul(arguments[1], cgutils.intp_t(dtype.itemsize)))

@@ -1,12 +1,23 @@
 """Moments inside a bar. A hook that runs there sees the forming candle, whose indicators no column holds."""
 
+from typing import Any
+
+from fastcore._noise import factors_nb, moved_nb
 from fastcore.engine._failures import WAITING, fail
 from fastcore.engine._jit import inlined, kernel
-from fastcore.engine._memory import floats, ints
+from fastcore.engine._memory import counts, floats, ints, singles
 from fastcore.engine._state import BETWEEN_STEPS, IN_MINUTE, MOMENT_KEY, REQUEST_WIDTH, Route, wallet_at
 from fastcore.market import CLOSE, HIGH, LOW, OPEN, VOLUME
 
 NOT_LOOKED_UP, NO_ANSWER = -2, -1
+
+
+@kernel
+def _with_noise(noise: Any, row: int, opening: float, close: float, high: float, low: float) -> tuple[float, ...]:
+    sigmas, normal = (noise.close_sigma, noise.high_sigma, noise.low_sigma), singles(noise.normal)
+    earlier, draw = counts(noise.draws)[row], counts(noise.draws)[row + 1]
+    before, factors = factors_nb(sigmas, normal, noise.state, earlier)[0], factors_nb(sigmas, normal, noise.state, draw)
+    return moved_nb(opening, close, high, low, before, factors, draw > earlier)
 
 
 @inlined
@@ -14,6 +25,8 @@ def minute_prices(route: Route, step: int, row: int) -> tuple[float, float, floa
     """Return the open, close, high, low and volume of one of a step's minutes."""
     rows, scale, at = floats(route.feed.rows), floats(route.feed.scales)[step], 6 * row
     opening, close, high, low = rows[at + OPEN], rows[at + CLOSE], rows[at + HIGH], rows[at + LOW]
+    if route.feed.noise.draws.size:
+        opening, close, high, low = _with_noise(route.feed.noise, row, opening, close, high, low)
     return opening * scale, close * scale, high * scale, low * scale, rows[at + VOLUME]
 
 

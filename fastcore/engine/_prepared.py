@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastcore._noise import Noise, normal_quantiles, summarise_nb
 from fastcore.checks import Floats, Ints
 from fastcore.costs import Costs, Repricer
 from fastcore.engine._blank import BlankRun, priced_run, timed_run
@@ -17,7 +18,7 @@ from fastcore.engine._steps import Schedule, Steps, cut_markets, is_resampling_n
 from fastcore.errors import InvalidInput, LimitExceeded
 from fastcore.indicators import indicator_columns
 from fastcore.market import TIME, Account, Market
-from fastcore.times import MINUTE_MS, TIMEFRAMES, timeframe_name
+from fastcore.times import TIMEFRAMES, timeframe_name
 from fastcore.tree import Expr
 
 MAX_ROUTES = 1_000
@@ -108,6 +109,7 @@ class PreparedMarket:
     _steps: tuple[Steps, ...]
     routes: tuple[tuple[str, str], ...] = ()  # symbol and timeframe
     _equity_route: int | None = None
+    _original: "PreparedMarket | None" = None  # of a resampled or noisy one
     _signals: SignalProvider | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -166,13 +168,18 @@ class PreparedMarket:
         for them all, or as one for each in their order; the same ``source`` keeps their correlation. Times and the
         warm-up stay. The minutes are read in place, so this costs a pass over the bars only.
         """
-        if self._market is None:
-            raise InvalidInput("Resample the original market, not a resampled one.")
         count = len(self._steps)
         plans = zip(self._steps, self._bar_starts, _rows_of(source, count), _rows_of(scale, count), strict=True)
-        resampled = dataclasses.replace(self, _market=None, _steps=tuple(_resampled(*plan) for plan in plans))
-        vars(resampled).update(_timed_run=self._timed_run, _traded=self._traded)
-        return resampled
+        return self._path(_resampled(*plan) for plan in plans)
+
+    def with_noise(self, noises: Sequence[Noise]) -> "PreparedMarket":
+        """Return the markets with noise on them, as ``NoiseSource.draw`` gives it for ``markets``.
+
+        No minutes are written: a run works out the few that it needs.
+        """
+        if [noise.market for noise in noises] != list(self.markets):
+            raise InvalidInput("Draw the noise for this very market's own candles.")
+        return self._path(map(_noisy, self._steps, noises))
 
     def evaluate(self, expr: Expr, values: Values | None = None) -> list[tuple[Floats, int]]:
         """Return, for each route, a market expression as each bar closes, and how many of those are warm-up."""
@@ -182,11 +189,18 @@ class PreparedMarket:
         """Return the same market with an empty cache, and with what answers its programs' ``Signal`` nodes."""
         return dataclasses.replace(self, _signals=signals)
 
+    def _path(self, steps: Iterable[Steps]) -> "PreparedMarket":
+        if self._market is None:
+            raise InvalidInput("Resample the original market, not a resampled one.")
+        path = dataclasses.replace(self, _market=None, _steps=tuple(steps), _original=self)
+        vars(path).update(_timed_run=self._timed_run, _traded=self._traded)
+        return path
+
     def _repricer(self, costs: Costs) -> Repricer:
         """Return what charges ``costs`` to runs here. The last is kept, since a search asks for it with each batch."""
         kept = vars(self).get("_last_repricer")
         if not kept or kept[0] is not costs:
-            markets = [self._market[i] if self._market else _as_market(self._steps[i]) for i in self._traded]
+            markets = [self.markets[place] for place in self._traded]
             kept = vars(self)["_last_repricer"] = costs, Repricer(costs, markets, self.account, self.equity_times)
         return kept[1]
 
@@ -256,8 +270,7 @@ def _resampled(steps: Steps, first_steps: Ints, source: ArrayLike, scale: ArrayL
     return Steps(steps.symbol, steps.timeline, steps.funding, columns.T, steps.rows, steps.reach, *spans)
 
 
-def _as_market(steps: Steps) -> Market:
-    """Return the traded steps as rows, each stamped at its last minute."""
-    rows = np.array(steps.candles[steps.timeline.warm :], order="C")
-    rows[:, TIME] = steps.timeline.ends[steps.timeline.warm :] - MINUTE_MS
-    return Market(steps.symbol, rows)
+def _noisy(steps: Steps, noise: Noise) -> Steps:
+    columns, draws = steps.candles.T.copy(), noise.draws[-len(steps.rows) - 1 :]
+    summarise_nb(steps.rows, draws, noise.sigmas, normal_quantiles(), noise.state, steps.row_counts, columns)
+    return dataclasses.replace(steps, candles=columns.T, noise=noise)

@@ -9,17 +9,20 @@ from typing import Any
 import numpy as np
 
 from fastcore.checks import Floats, Ints
+from fastcore.costs import Costs
 from fastcore.engine._blank import point
 from fastcore.engine._columns import Column, Values
 from fastcore.engine._compiled import Compiled
 from fastcore.engine._entry import ERROR, ERROR_TIME, FILLS, FIRST_OBJECTIVE, link_trials_nb, run_trials_nb
 from fastcore.engine._failures import STOPPED, WAITING, not_compilable
 from fastcore.engine._memory import SPAN, encode, span_of
+from fastcore.engine._path_prices import score_on_paths
+from fastcore.engine._prefetch import prefetch
 from fastcore.engine._prepared import PreparedMarket
 from fastcore.engine._state import MOMENT_KEY, REQUEST_WIDTH, ROUTE, TRADE_COLUMNS, WALLET
 from fastcore.engine._waking import GATE_BLOCK
 from fastcore.errors import CodedError
-from fastcore.fills import FILL
+from fastcore.fills import FILL, Fills
 from fastcore.progress import Progress
 from fastcore.times import DAY_MS
 from fastcore.tree import ARRAY_ROOM, SHARED, Const, Expr, Param, constant_value
@@ -50,6 +53,7 @@ class Session:
 
     def __init__(self, compiled: Compiled, market: PreparedMarket, progress: Progress | None = None) -> None:
         self.compiled, self.market, self._progress = compiled, market, progress
+        self.original = market._original  # if the trials run on other paths of it
         self.strategies = strategies = compiled.for_routes(len(market.routes))
         blank = market._blank_run
         self._wallet_bytes, self._route_bytes = blank.wallet.copy(), blank.routes.copy()
@@ -176,6 +180,15 @@ class Session:
         finally:
             wallet["requests"] = routes["strategy"]["answers"] = 0, 0
 
+    def net_scores(
+        self, costs: Costs, trials: Trials, ran: Ints, fills: Fills, ends: Ints, equities: Floats, objectives: Ints
+    ) -> Floats:
+        """``Repricer.score`` for the trials that ``ran``."""
+        if not self.original:
+            return self.market._repricer(costs).score(fills, ends, equities, objectives)
+        wallets, *_alive = self.start(trials, slice(None))
+        return score_on_paths(self.original._repricer(costs), wallets, ran, fills, ends, equities, objectives)
+
     def _array(self, route: int, name: str) -> np.ndarray:
         key = None if name.startswith(SHARED) else route, name
         if key not in self._arrays:  # mapped, so that only the cells that are used take memory
@@ -189,7 +202,10 @@ class Session:
         ready = self.market._columns.ready(route, expr)
         keys = list(map(itemgetter(*names), trials)) if names else [()] * len(trials)
         columns: list[Any] = list(map(ready.get, keys))
-        for trial in [trial for trial, column in enumerate(columns) if column is None]:
+        missing = [trial for trial, column in enumerate(columns) if column is None]
+        if len(missing) > 1:
+            prefetch(self.market._columns, route, expr, {keys[trial]: trials[trial] for trial in missing}.values())
+        for trial in missing:
             if self._progress:
                 self._progress.check()
             try:

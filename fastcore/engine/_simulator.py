@@ -14,6 +14,7 @@ from fastcore.engine._entry import DRAWDOWN, FILLS, FIRST_OBJECTIVE, TRADES
 from fastcore.engine._prepared import PreparedMarket
 from fastcore.engine._results import Batch, Chunk, Simulation, join_chunks, trades_from
 from fastcore.engine._session import Session, Trials
+from fastcore.engine._stacks import Plans, Stack, stack_size
 from fastcore.engine._state import MARKET, TRADE_COLUMNS
 from fastcore.errors import InvalidInput, did_you_mean
 from fastcore.metrics import OBJECTIVES, daily_returns, max_drawdown
@@ -21,9 +22,10 @@ from fastcore.progress import Progress
 from fastcore.spreading import spread_chunks
 from fastcore.tree import Program
 
-_TRIALS_AT_ONCE = 64
-_HELD_BYTES = 64 * 2**20  # of columns that one thread keeps alive, whatever the cache has dropped
+_TRIALS_AT_ONCE = 256
+_HELD_BYTES = 128 * 2**20  # of columns that one thread keeps alive, whatever the cache has dropped
 _MARKETS_AT_ONCE = 8
+_STACKS_AT_ONCE = 8
 _NO_OBJECTIVES = np.empty(0, np.int64)
 
 
@@ -57,9 +59,11 @@ class Simulator:
         self._compiled = Compiled(programs)
         self._fill_room = 1024  # for each trial; it grows to what the strategy turns out to need
 
-    def run(self, market: PreparedMarket, parameters: Mapping[str, Any] | None = None) -> Simulation:
+    def run(
+        self, market: PreparedMarket, parameters: Mapping[str, Any] | None = None, progress: Progress | None = None
+    ) -> Simulation:
         """Run once. ``parameters`` may be partial. Where Jesse would raise, the error is ``strategy_error``."""
-        values, session = self._compiled.complete(parameters), Session(self._compiled, market)
+        values, session = self._compiled.complete(parameters), Session(self._compiled, market, progress)
         trade_room = market._blank_run.decisions + 1  # at most one entry on each bar
         trials, results = self._run_recording(session, [values], _NO_OBJECTIVES, trade_room)
         if trials.errors:
@@ -145,6 +149,49 @@ class Simulator:
         groups = spread_chunks(work, count, _MARKETS_AT_ONCE, cores, progress)
         return join_chunks([chunk for group in groups for chunk in group], objectives, returns)
 
+    def run_resamplings(
+        self,
+        market: PreparedMarket,
+        draw: Callable[[int, int], Plans],
+        count: int,
+        parameters: Mapping[str, Any] | None = None,
+        objectives: Sequence[str] = ("sharpe",),
+        returns: bool = False,
+        cores: int | None = None,
+        progress: Progress | None = None,
+        costs: Costs | None = None,
+    ) -> Batch:
+        """``run_markets`` for resamplings of ``market``, several at a time where the strategy allows it.
+
+        ``draw(start, stop)`` gives each market's arguments for ``market.resampled``, with a row for each path.
+        """
+        codes, values = _codes(objectives), self._compiled.complete(parameters)
+
+        def one(index: int) -> PreparedMarket:
+            return market.resampled(*([rows[0] for rows in part] for part in zip(*draw(index, index + 1), strict=True)))
+
+        def stacked(stack: Stack, start: int, stop: int) -> Chunk | None:
+            stack.take(draw(start, stop))
+            chunk = self._chunk(stack, [values] * (stop - start), codes, returns, costs)
+            return None if any(error.code == "not_compilable" for error in chunk.errors.values()) else chunk
+
+        def work(start: int, stop: int) -> list[Chunk]:
+            stack, chunks = Stack(self._compiled, market, size, progress), []
+            for first in range(start, stop, size):
+                indices = range(first, min(first + size, stop))
+                sessions = (Session(self._compiled, one(index), progress) for index in indices)
+                chunk = stacked(stack, first, indices.stop)
+                chunks += (
+                    [chunk] if chunk else [self._chunk(each, [values], codes, returns, costs) for each in sessions]
+                )
+            return chunks
+
+        size = stack_size(self._compiled, market, values)
+        if size == 1 or not count or not stacked(Stack(self._compiled, market, size, progress), 0, 1):
+            return self.run_markets(one, count, parameters, objectives, returns, cores, progress, costs)
+        groups = spread_chunks(work, count, size * _STACKS_AT_ONCE, cores, progress)
+        return join_chunks([chunk for group in groups for chunk in group], objectives, returns)
+
     def _run_recording(
         self, session: Session, values: Sequence[Values], objectives: Ints, trade_room: int = 0
     ) -> tuple[Trials, Floats]:
@@ -164,16 +211,17 @@ class Simulator:
             results = session.run(trials, objectives)
         else:
             trials, results = self._run_recording(session, values, _NO_OBJECTIVES)
-            results = _net(session.market, costs, trials, results, objectives)
-        daily = None
+            results = _net(session, costs, trials, results, objectives)
+        daily: Any = None
         if returns:
-            daily = np.full((len(values), trials.equities.shape[1] - 1), np.nan)
-            for trial in set(range(len(values))) - trials.errors.keys():
-                daily[trial] = daily_returns(trials.equities[trial])
+            with np.errstate(all="ignore"):
+                daily = trials.equities[:, 1:] / trials.equities[:, :-1] - 1  # NaN for a trial that failed
+            for ruined in np.flatnonzero(trials.equities.min(axis=1) <= 0):
+                daily[ruined] = daily_returns(trials.equities[ruined])
         return Chunk(results, trials.errors, daily)
 
 
-def _net(market: PreparedMarket, costs: Costs, trials: Trials, gross: Floats, objectives: Ints) -> Floats:
+def _net(session: Session, costs: Costs, trials: Trials, gross: Floats, objectives: Ints) -> Floats:
     """Return the results after costs, and make the trials' equity net."""
     results = np.hstack((gross, np.full((len(gross), len(objectives)), np.nan)))
     if ran := [trial for trial in range(len(gross)) if trial not in trials.errors]:
@@ -181,7 +229,8 @@ def _net(market: PreparedMarket, costs: Costs, trials: Trials, gross: Floats, ob
         numbers = trials.fills.view(np.float64).reshape(*trials.fills.shape, -1)  # NumPy copies these faster
         fills = np.concatenate([numbers[trial, :count] for trial, count in zip(ran, counts.tolist(), strict=True)])
         fills = fills.reshape(-1).view(trials.fills.dtype)
-        results[ran, FIRST_OBJECTIVE:] = market._repricer(costs).score(fills, counts.cumsum(), equities, objectives)
+        scores = session.net_scores(costs, trials, np.array(ran), fills, counts.cumsum(), equities, objectives)
+        results[ran, FIRST_OBJECTIVE:] = scores
         results[ran, DRAWDOWN], trials.equities[ran] = max_drawdown(equities), equities
     return results
 

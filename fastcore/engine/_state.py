@@ -55,10 +55,14 @@ POSITION = _record(
 )
 # Where a route is in its market. Inside a bar, ``answer`` is the row of ``answers`` with the market values there.
 CURSOR = _record(("f8", "price"), ("i8", "bar index next_step stands row answer"), (("f8", MOMENT_KEY), "moment"))
+# Noise on a market's rows, if ``draws`` has a size. ``least`` and ``most`` bound what it multiplies a price by.
+NOISE = _record((SPAN, "draws normal"), ("u8", "state"), ("f8", "close_sigma high_sigma low_sigma least most"))
 # A route's market. Apart from ``rows`` and ``reach``, each span has a value for every step of the run.
 FEED = _record(
     (SPAN, "rows reach first_rows row_counts scales shifts"),
     (SPAN, "opens closes previous_closes reach_low reach_high bars decided wake_slots"),
+    ("i8", "steps_are_bars"),  # each step ends a bar of the route
+    (NOISE, "noise"),
 )
 STRATEGY = _record(
     (SPAN, "code gates registers columns arrays wake answers"),
@@ -79,8 +83,9 @@ ROUTE = _record(
 # Numba's cache watches only an entry point's own file, but it does tell types apart. So the wallet's type names a
 # checksum of the other files that are compiled in, and a change to any of them is never answered with old code.
 _KERNELS = "jit memory state failures arithmetic exchange properties moments interpreter strategy matching waking"
-_KERNELS += " stepping"
+_KERNELS += " stepping vectors"
 _COMPILED_IN = (*(f"engine/_{name}" for name in _KERNELS.split()), "metrics/_objectives", "tree/_vocabulary")
+_COMPILED_IN += ("_noise", "_streams")
 _SOURCES = b"".join((Path(__file__).parents[1] / f"{name}.py").read_bytes() for name in _COMPILED_IN)
 _CHECKSUM = zlib.crc32(_SOURCES + repr((FILL, BOUNDS_CHECKED)).encode())
 

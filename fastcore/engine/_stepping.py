@@ -1,5 +1,7 @@
 """Walks the routes of a wallet through time, in Jesse's order, and skips the steps in which nothing can happen."""
 
+from numba.cpython.unsafe.numbers import trailing_zeros
+
 from fastcore.engine._exchange import equity, liquidation_price
 from fastcore.engine._failures import STOPPED, fail
 from fastcore.engine._jit import inlined, kernel
@@ -8,6 +10,7 @@ from fastcore.engine._memory import floats, ints, octets
 from fastcore.engine._moments import NOT_LOOKED_UP
 from fastcore.engine._state import AT_CLOSE, BETWEEN_STEPS, Route, Wallet, route_at, wallet_at
 from fastcore.engine._strategy import decide, fill_market_orders
+from fastcore.engine._vectors import LANES, floats_at_least, floats_at_most, octets_with
 from fastcore.engine._waking import WHEN_FLAT, WHEN_LONG, WHEN_SHORT
 
 
@@ -21,6 +24,13 @@ def _next_step(route: Route, step: int, stop: int) -> int:
     reach_low, reach_high = floats(feed.reach_low), floats(feed.reach_high)
     wake, wake_slots = octets(route.strategy.wake), ints(feed.wake_slots)
     mask = WHEN_LONG if qty > 0 else WHEN_SHORT if qty < 0 else WHEN_FLAT
+    while feed.steps_are_bars and step + LANES < stop:
+        found = octets_with(route.strategy.wake, wake_slots[0] + step, mask)
+        if route.book.count or qty != 0:
+            found |= floats_at_most(feed.reach_low, step, floor) | floats_at_least(feed.reach_high, step, ceiling)
+        if found:
+            return step + trailing_zeros(found)
+        step += LANES
     while step < stop and not (
         (wake[wake_slots[step]] & mask != 0) | (reach_low[step] <= floor) | (reach_high[step] >= ceiling)
     ):
@@ -73,14 +83,19 @@ def advance(wallet: Wallet, first: int, stop: int) -> None:
         route_at(wallet.routes, number).cursor.next_step = step
     while step < stop - 1 and not wallet.error:
         sample_step = ints(wallet.sample_steps)[wallet.samples]
-        following = min(sample_step, stop - 1)
+        following = stop - 1
         for number in range(count):
             route = route_at(wallet.routes, number)
             if route.cursor.next_step == step:  # no other route's orders or position can have changed
                 route.cursor.next_step = _next_step(route, step + 1, stop)
             following = min(following, route.cursor.next_step)
-        step = following
-        _take_step(wallet, step, count)
+        step = min(following, sample_step)
+        if step == following:
+            _take_step(wallet, step, count)
+        else:  # nothing happens, and equity needs only the prices
+            for number in range(count):
+                route = route_at(wallet.routes, number)
+                route.cursor.price = floats(route.feed.closes)[step]
         if step == sample_step:
             wallet.samples += 1
             floats(wallet.equity)[wallet.samples] = equity(wallet)

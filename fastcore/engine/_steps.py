@@ -8,8 +8,10 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
+from fastcore._noise import Noise
 from fastcore.checks import Floats, Ints, candle_rows
 from fastcore.engine._failures import not_compilable
+from fastcore.engine._vectors import LANES
 from fastcore.engine._windows import pairwise_sum_nb
 from fastcore.errors import CodedError, InvalidInput
 from fastcore.market import CLOSE, HIGH, LOW, OPEN, TIME, VOLUME, Market
@@ -63,6 +65,7 @@ class Steps:
     row_counts: Ints
     scales: Floats
     shifts: Floats
+    noise: Noise | None = None  # on the rows, which ``reach`` leaves out
 
 
 def cut_markets(markets: Sequence[Market], timeframes: Sequence[int]) -> tuple[Schedule, tuple[Steps, ...]]:
@@ -113,7 +116,7 @@ def _summarised(market: Market, minutes: int, early: tuple[Floats, Ints], traded
     (warmup, warm_cuts), (rows, cuts) = early, traded
     warm, count = len(warm_cuts) - 1, len(cuts) - 1
     candles = np.empty((6, warm + count))
-    reach = np.empty((max(len(rows), len(warmup)), 2), np.float32)
+    reach = np.zeros((max(len(rows), len(warmup)) + LANES, 2), np.float32)  # a search may read past the last row
     for part, part_cuts, offset in ((*early, 0), (*traded, warm)):
         if (bad := _summarise_nb(part, part_cuts, float(minutes * MINUTE_MS), candles, offset, reach)) >= 0:
             when = iso_time(part[bad, TIME])

@@ -6,6 +6,7 @@ from fastcore.engine._arithmetic import OPERATIONS, is_true, operate_on_columns
 from fastcore.engine._jit import codes, kernel
 from fastcore.engine._memory import floats, ints, octets, point, span_at
 from fastcore.engine._state import Route, wallet_at
+from fastcore.engine._vectors import LANES, write_at_most, write_less
 
 # Bits of a bar's entry in ``wake``: the positions in which the strategy may act on that bar.
 WHEN_FLAT, WHEN_LONG, WHEN_SHORT = 1, 2, 4
@@ -48,11 +49,14 @@ def mark_waking_bars(route: Route, start: int, stop: int) -> None:
                 else:
                     for j in range(words): packed[j] = left[j] ^ _ALL_TRUE
             else:
-                x, y = floats(span_at(slots, a)), floats(span_at(slots, b))
+                one, other, whole = span_at(slots, a), span_at(slots, b), size - size % LANES
+                x, y = floats(one), floats(other)
                 if operation == LESS:
-                    for j in range(size): truths[j] = x[j] < y[j]
+                    for j in range(0, whole, LANES): write_less(slot, one, other, j)
+                    for j in range(whole, size): truths[j] = x[j] < y[j]
                 elif operation == AT_MOST:
-                    for j in range(size): truths[j] = x[j] <= y[j]
+                    for j in range(0, whole, LANES): write_at_most(slot, one, other, j)
+                    for j in range(whole, size): truths[j] = x[j] <= y[j]
                 elif operation == TRUTH:
                     for j in range(size): truths[j] = is_true(x[j])
                 else:

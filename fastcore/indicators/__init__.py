@@ -1,7 +1,7 @@
 """Jesse's indicators as columns: element ``i`` is what a strategy is told when bar ``i`` is the newest."""
 
 from fastcore.indicators._bars import Bars, FormingBars
-from fastcore.indicators._columns import has_kernel, indicator_columns
+from fastcore.indicators._columns import has_kernel, indicator_columns, reads_only_its_window
 from fastcore.indicators._signatures import SIGNATURES, Signature, bind_arguments
 
 __all__ = [
@@ -12,4 +12,5 @@ __all__ = [
     "bind_arguments",
     "has_kernel",
     "indicator_columns",
+    "reads_only_its_window",
 ]

@@ -55,6 +55,15 @@ def has_kernel(name: str, arguments: Mapping[str, Any], sequential: bool = False
     return matype in _averages.MATYPES and not (sequential and matype == _SMMA) and _has_spread(arguments)
 
 
+def reads_only_its_window(name: str) -> bool:
+    """Say whether bars before the window change nothing. Jesse gives a few indicators more.
+
+    >>> reads_only_its_window("ema"), reads_only_its_window("ichimoku_cloud")
+    (True, False)
+    """
+    return name not in ("ichimoku_cloud", "support_resistance_with_breaks", "ttm_squeeze")
+
+
 def _too_few_spans(arguments: Mapping[str, Any]) -> bool:
     shortest, longest, step = (arguments[f"{key}_chunksize"] for key in ("min", "max", "num"))
     return bool(shortest + step > longest)

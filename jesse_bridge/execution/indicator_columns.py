@@ -34,6 +34,7 @@ class WorkerColumns:
     def __init__(self, executor: Executor, max_bytes: int = 128 << 20) -> None:
         self._executor = executor
         self._progress = Progress()
+        self._cores: int | None = None
         self._answers = LRUCache[str, Answer](max_bytes, getsizeof=_size)
         self._digests: WeakKeyDictionary[Bars | FormingBars, str] = WeakKeyDictionary()
         self._in_flight: set[str] = set()
@@ -42,10 +43,10 @@ class WorkerColumns:
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._executor, self._answers.maxsize)  # a copy for another node starts with nothing cached
 
-    def during(self, progress: Progress) -> "WorkerColumns":
-        """Return a provider with the same cache, whose workers stop when ``progress`` is cancelled."""
+    def during(self, progress: Progress, cores: int | None = None) -> "WorkerColumns":
+        """Return a provider with the same cache, whose ``cores`` workers stop when ``progress`` is cancelled."""
         provider = copy.copy(self)
-        vars(provider).update(vars(self), _progress=progress)
+        vars(provider).update(vars(self), _progress=progress, _cores=cores)
         return provider
 
     def __call__(
@@ -84,7 +85,7 @@ class WorkerColumns:
                 size = max(1, min(_BATCH_BARS // (len(bars) + 1), -(-len(keys) // self._executor.slots)))
                 batches = [keys[first : first + size] for first in range(0, len(keys), size)]
                 tasks = (_task([requests[key] for key in batch], bars) for batch in batches)
-                for batch, reply in zip(batches, self._executor.map(tasks, self._progress), strict=True):
+                for batch, reply in zip(batches, self._executor.map(tasks, self._progress, self._cores), strict=True):
                     for number, key in enumerate(batch if isinstance(reply, Reply) else ()):
                         self._keep(key, _read(reply, number, requests[key]))  # type: ignore[arg-type]
 

@@ -1,4 +1,8 @@
+import json
 import pickle
+import re
+import threading
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -232,6 +236,44 @@ def test_an_empty_batch_is_empty_and_a_cancelled_one_stops(simulator, prepared):
     progress.cancel()
     with pytest.raises(Cancelled):
         simulator.run_batch(prepared, [{}] * 1_000, progress=progress)
+
+
+def test_cancelling_stops_a_loop_in_the_middle_of_a_run(prepared):
+    turn = Local("turn")
+    spin = While(apply("lt", turn, Const(1e7)), (Assign(turn, apply("add", turn, Const(1))),))
+    simulator, progress = Simulator(Program({"before": (Assign(turn, Const(0)), spin)})), Progress()
+    Simulator(Program({})).run(prepared)  # the kernels are ready
+    threading.Timer(0.1, progress.cancel).start()
+    started = time.process_time()
+    with pytest.raises(Cancelled):
+        simulator.run(prepared, progress=progress)
+    assert time.process_time() - started < 1
+
+
+@pytest.mark.parametrize(
+    "series",
+    [
+        "bollinger_bands(n, k, k).lowerband",
+        "bollinger_bands(n, k / 2, 1, matype=1).upperband[2]",
+        "bollinger_bands(n, k, k, timeframe='4h').middleband",
+        "keltner(n, k).lowerband",
+        "close[1] + stddev(n, k)",
+    ],
+)
+def test_a_searched_multiplier_shares_columns_and_changes_no_bit(market, series):
+    rules = {"long": {"entry": "True", "price": f"0.99 * {series}", "exit": "bars_held >= 2"}, "qty": "1 / close"}
+    n = {"n": {"type": "int", "min": 5, "max": 40, "default": 12}}
+    searched = Simulator(
+        parse_rules(rules | {"parameters": n | {"k": {"type": "float", "min": 0, "max": 3, "default": 1}}})
+    )
+    prepared, sizes = prepare_market(market, "1h", Account(warm_up_candles=60), ["4h"]), []
+    for k in (0.3, 1 / 3, 0.77):
+        ours = searched.run(prepared, {"k": k}).trades
+        sizes.append(len(prepared._columns._cache))
+        fixed = json.loads(re.sub(r"\bk\b", repr(k), json.dumps(rules))) | {"parameters": n}
+        expected = Simulator(parse_rules(fixed)).run(prepared.with_market(market)).trades
+        assert len(ours) > 3 and np.array_equal(ours.entry_price, expected.entry_price)
+    assert len(set(sizes)) == 1
 
 
 def test_a_small_cache_changes_no_answer(simulator, prepared, market, monkeypatch):

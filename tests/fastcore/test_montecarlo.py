@@ -167,7 +167,24 @@ def test_symbols_take_the_same_blocks_even_when_one_lacks_some_rows():
     holed = Market("C", np.delete(other.candles, np.s_[::50], axis=0))
     first, second, third = (path.build().candles for path in Resampler([whole, other, holed], 60).bootstrap(24, 0, 0))
     assert np.array_equal(first[:, VOLUME], second[:, VOLUME])
-    assert np.abs(np.delete(first[:, VOLUME], np.s_[::50]) - third[:, VOLUME]).max() <= 1
+    drawn = np.delete(first[:, VOLUME], np.s_[::50])
+    lacking = (drawn - 1) % 50 == 0
+    assert lacking.any() and np.array_equal(third[:, VOLUME], np.where(lacking, holed.candles[:, VOLUME], drawn))
+
+
+@pytest.mark.parametrize("minutes", [np.arange(59, 60_000, 60), np.arange(60_000)], ids=["hourly", "minutes"])
+def test_late_halted_and_ended_symbols_move_with_the_others_whenever_they_trade(minutes):
+    whole, hours = market_at(minutes), minutes // 60
+    stub = whole.candles[:1] - [3_600_000, 0, 0, 0, 0, 0]  # Jesse is given a row of a late symbol before the start
+    late = Market("LATE", np.concatenate([stub, whole.candles[hours >= 600]]))
+    halted = Market("HALTED", whole.candles[(hours < 200) | ((hours >= 300) & (hours < 900))])
+    resampler = Resampler([whole, late, halted], 60)
+    assert resampler.eras == 5
+    for paths in (resampler.bootstrap(10, 0, 0), resampler.permute(0, 0)):
+        first, second, third = (path.build().candles for path in paths)
+        assert np.mean(first[:, VOLUME] != whole.candles[:, VOLUME]) > 0.9 and np.array_equal(second[0], stub[0])
+        for rows in (second[1:], third):
+            assert np.array_equal(rows[:, VOLUME], first[np.isin(first[:, TIME], rows[:, TIME]), VOLUME])
 
 
 @pytest.mark.parametrize("scale", [1e-7, 200.0])

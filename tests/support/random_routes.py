@@ -5,7 +5,6 @@ from random import Random
 from unittest.mock import patch
 
 import numpy as np
-from jesse_bridge.writers.portfolio_source import write_portfolio_source
 
 from fastcore.engine import Simulator, prepare_routes
 from fastcore.errors import CodedError
@@ -36,6 +35,7 @@ from fastcore.tree import (
 from jesse_bridge.execution.jobs import BacktestJob, Route
 from jesse_bridge.execution.symbols import first_position
 from jesse_bridge.strategies import Strategy
+from jesse_bridge.strategies.portfolio_source import write_portfolio_source
 from jesse_bridge.writers import rules_source
 from tests.support.differential import random_account, random_rows
 from tests.support.random_strategies import random_program, random_rules

@@ -24,7 +24,7 @@ class CompiledEngine:
     batch_size = 20_000
 
     def __init__(self, run: Run, columns: WorkerColumns, progress: Progress, cores: int | None = None) -> None:
-        self._columns = columns
+        self._columns = columns.during(progress, cores)
         self._progress = progress
         self._cores = cores
         self._prepared = lru_cache(maxsize=2)(prepare_routes)  # a training period and a testing one
@@ -38,7 +38,7 @@ class CompiledEngine:
     def simulate(self, run: Run, market: PreparedMarket | None = None) -> Simulation | CodedError:
         """Run once with the run's own parameters. A refusal that Jesse would also make is returned."""
         try:
-            return simulator_of(run).run(market or self.prepare(run), run.job.hyperparameters)
+            return simulator_of(run).run(market or self.prepare(run), run.job.hyperparameters, self._progress)
         except CodedError as error:
             if error.code != "strategy_error":
                 raise
@@ -47,7 +47,7 @@ class CompiledEngine:
     def needs_workers(self, run: Run) -> bool:
         """Whether an indicator has no kernel, which makes each new market about as slow as a run in Jesse."""
         try:
-            simulator_of(run).run(prepared_without_workers(run), run.job.hyperparameters)
+            simulator_of(run).run(prepared_without_workers(run), run.job.hyperparameters, self._progress)
         except CodedError as error:
             return error.code == "not_compilable"
         return False
