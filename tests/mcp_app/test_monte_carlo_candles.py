@@ -19,6 +19,7 @@ from tests.support.clients import configure
 ROWS = synthetic_minutes("2024-01-01", 60, seed=7, trend=0.5)
 DATES = {"start_date": "2024-02-05", "end_date": "2024-02-25"}
 RUN = {"strategy": RULES, "symbol": "SYN-USD", "timeframe": "1h", "warm_up_candles": 60, **DATES}
+COSTS = {"slippage_bps": 10, "funding": 0.0005, "maker_fee": 0}
 NO_KERNEL = {"long": {"entry": "close > alma(9)", "exit": "close < alma(9)"}, "qty": "1000 / close"}
 
 
@@ -45,6 +46,17 @@ def assert_engines_agree(app, run, count=4, **more):
 @pytest.mark.parametrize("pipeline", ["moving_block_bootstrap", "gaussian_noise"])
 def test_both_engines_see_the_same_paths(app, scenarios, pipeline):
     assert_engines_agree(app, scenarios, 6, pipeline=pipeline)
+
+
+@pytest.mark.parametrize("pipeline", ["moving_block_bootstrap", "gaussian_noise"])
+def test_several_symbols_are_compiled_and_net_of_costs(app, scenarios, pipeline):
+    app.store.add("Synthetic", "OTHER-USD", "1m", synthetic_minutes("2024-01-01", 60, seed=8))
+    both = {"symbol": None, "symbols": ["SYN-USD", "OTHER-USD"], "pipeline": pipeline}
+    net, gross = assert_engines_agree(app, scenarios, 3, costs=COSTS, **both), scenarios(num_scenarios=3, **both)
+    original = net["confidence_analysis"]["metrics"]["total_return"]["original"]
+    assert original == approx(net["original"]["net"]["net_profit_percentage"]) and "net of" in net["measurement"]
+    for after, before in zip(saved(app, net), saved(app, gross), strict=True):
+        assert after["total_trades"] == before["total_trades"] and after["total_return"] < before["total_return"]
 
 
 def test_an_indicator_that_jesse_computes_sees_the_path_too(app, scenarios):
@@ -129,14 +141,14 @@ def test_failed_and_idle_scenarios_are_counted(app, scenarios):
 
 
 def test_a_scenario_that_only_the_engine_fails_is_run_in_jesse(app, scenarios, monkeypatch):
-    expected, run_markets = scenarios(num_scenarios=5), Simulator.run_markets
+    expected, run_resamplings = scenarios(num_scenarios=5), Simulator.run_resamplings
 
     def unable(*args, **keywords):
-        batch = run_markets(*args, **keywords)
-        batch.failed[2], batch.values["total_return"][2] = True, np.nan
+        batch = run_resamplings(*args, **keywords)
+        batch.failed[2:3] = batch.declined[2:3] = True
         return batch
 
-    monkeypatch.setattr(Simulator, "run_markets", unable)
+    monkeypatch.setattr(Simulator, "run_resamplings", unable)
     data = scenarios(num_scenarios=5)
     assert (data["engine"], data["failed_scenarios"]) == ("compiled", 0)
     assert saved(app, data) == [approx(row, rel=1e-6) for row in saved(app, expected)]
@@ -145,7 +157,9 @@ def test_a_scenario_that_only_the_engine_fails_is_run_in_jesse(app, scenarios, m
 
 def test_an_engine_that_takes_another_path_is_caught_and_jesse_takes_over(app, scenarios, monkeypatch):
     expected, resampled = scenarios(num_scenarios=4), PreparedMarket.resampled
-    monkeypatch.setattr(PreparedMarket, "resampled", lambda self, source, scale: resampled(self, source, scale * 1.001))
+    monkeypatch.setattr(
+        PreparedMarket, "resampled", lambda self, source, scale: resampled(self, source, [1.001 * scale[0]])
+    )
     data = scenarios(num_scenarios=4)
     assert data["engine"] == "jesse"
     assert "trade 1 differs" in data["verification"]["first_difference"]["what"]
@@ -153,20 +167,20 @@ def test_an_engine_that_takes_another_path_is_caught_and_jesse_takes_over(app, s
 
 
 def test_a_wrong_figure_in_the_batch_is_caught_and_the_fallback_keeps_to_the_limit(scenarios, workspace, monkeypatch):
-    run_markets = Simulator.run_markets
+    run_resamplings = Simulator.run_resamplings
 
     def miscounting(*args, **keywords):
-        batch = run_markets(*args, **keywords)
+        batch = run_resamplings(*args, **keywords)
         return dataclasses.replace(batch, trades=batch.trades + 1)
 
-    monkeypatch.setattr(Simulator, "run_markets", miscounting)
+    monkeypatch.setattr(Simulator, "run_resamplings", miscounting)
     configure(workspace, limits={"max_jesse_runs": 20})
     error = scenarios("fails", num_scenarios=50)
     assert (error["code"], error["detail"]["estimated_seconds"] >= 0) == ("limit_exceeded", True)
     assert "total_trades" in error["detail"]["verification"]["first_difference"]["what"]
 
 
-def test_several_routes_run_on_jesse_with_the_same_blocks(app, client, scenarios):
+def test_several_routes_take_the_same_blocks(app, client, scenarios):
     # Opposite positions in two copies of one market cancel out only if both copies take the same path.
     app.store.add("Synthetic", "TWIN-USD", "1m", ROWS)
     routes = [
@@ -176,7 +190,7 @@ def test_several_routes_run_on_jesse_with_the_same_blocks(app, client, scenarios
     ]
     backtest = client.ok("backtest", routes=routes, fee=0, **DATES)
     data = client.ok("monte_carlo_candles", result_id=backtest["result_id"], num_scenarios=3)
-    assert (data["engine"], data["backtest_id"]) == ("jesse", backtest["result_id"])
+    assert (data["engine"], data["backtest_id"]) == ("compiled", backtest["result_id"])
     assert [(row["total_trades"], row["total_return"]) for row in saved(app, data)] == [(42, approx(0, abs=1e-9))] * 3
 
 

@@ -119,3 +119,11 @@ def test_requests_that_cannot_be_met_name_their_cause(demo_client, workspace):
     assert demo_client.fails("monte_carlo_trades", result_id="b_1")["code"] == "not_found"
     configure(workspace, limits={"max_scenarios": 10})
     assert demo_client.fails("monte_carlo_trades", **RUN, **DATES)["code"] == "limit_exceeded"
+
+
+def test_with_costs_the_trades_are_net(demo_client):
+    backtest = demo_client.ok("backtest", **RUN, **DATES, costs={"slippage_bps": 20})
+    data = demo_client.ok("monte_carlo_trades", result_id=backtest["result_id"])
+    total_return = data["confidence_analysis"]["metrics"]["total_return"]["original"]
+    assert total_return == approx(backtest["net"]["net_profit_percentage"]) and "net of" in data["measurement"]
+    assert total_return < data["original"]["metrics"]["net_profit_percentage"] - 1

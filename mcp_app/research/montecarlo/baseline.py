@@ -8,6 +8,7 @@ from mcp_app.research.planning import Planner
 from mcp_app.research.runs import Run
 from mcp_app.workspace.results import Results, SavedResult
 
+AFTER_COSTS = " All figures but original.metrics are net of the costs."
 _RUN_AND_DATES = {*RunArguments.model_fields, "start_date", "end_date"}
 
 

@@ -1,6 +1,6 @@
 """``monte_carlo_candles``: one strategy on many paths of its market, on either engine."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from fastcore.engine import PreparedMarket, Simulation
 from fastcore.errors import CodedError
-from jesse_bridge.execution.jobs import BacktestJob, BacktestOutcome
+from jesse_bridge.execution.jobs import BacktestOutcome
 from mcp_app.research.backtests.running import Backtest, Backtester
 from mcp_app.research.evaluation.compiled import CompiledEngine
 from mcp_app.research.evaluation.evaluator import Claim, Engines, Evaluator
+from mcp_app.research.evaluation.jesse import Outcome
 from mcp_app.research.montecarlo import figures
-from mcp_app.research.montecarlo.baseline import baseline, common_warnings, hidden_dips
+from mcp_app.research.montecarlo.baseline import AFTER_COSTS, baseline, common_warnings, hidden_dips
 from mcp_app.research.montecarlo.confidence import confidence_analysis
 from mcp_app.research.montecarlo.models import CandleArguments, CandleScenarios, FailedScenario, Landmark, Original
 from mcp_app.research.montecarlo.paths import Paths, paths_of
@@ -25,6 +25,7 @@ from mcp_app.research.runs import Run
 
 _SLAB = 2_000  # scenarios whose daily returns are held at once
 _CURVE_POINTS = 25
+_WORSE_ORDER = " Where a stored bar hides its order, all but original.metrics take the worse outcome."
 _NO_PROOF = "This shows how much the result depends on the path. It is no proof of an edge: use edge_test or verdict."
 
 
@@ -42,10 +43,6 @@ def run_candle_scenarios(
     return answer.replace(result_id=backtester.results.save("monte_carlo_candles", run.subject, answer, sections))
 
 
-def _prepared_from(paths: Paths, original: PreparedMarket, first: int, offset: int) -> PreparedMarket:
-    return paths.prepared(original, first + offset)
-
-
 @dataclass(frozen=True)
 class _Study:
     args: CandleArguments
@@ -58,72 +55,68 @@ class _Study:
         compiled, jesse, count = self.evaluator.compiled, self.evaluator.jesse, self.args.num_scenarios
         if not compiled:
             jesse.reserve(self.run, count + (self.args.result_id is None), "Lower num_scenarios")
-        elif compiled.needs_workers(self.run):
+            self.evaluator.progress.stage("Backtesting the original in Jesse")
+            original = self._original()
+            tally = Tally(count, len(original.outcome.equity))
+            self._on_jesse(tally, range(count))
+            return original, tally
+        if compiled.needs_workers(self.run):
             advice = "Jesse computes one of its indicators for every scenario. Lower num_scenarios"
             jesse.reserve(self.run, count, advice)
-        self.evaluator.progress.stage("Backtesting the original in Jesse")
+        if isinstance(compiled.simulate(self.run), CodedError):  # Jesse should refuse it too, and say why
+            self.evaluator.verify(Claim(self.run), self._original().outcome)
+        tally = self._on_compiled(compiled)
+        self._on_jesse(tally, sorted(tally.from_jesse))
+        # The original and the three scenarios that are shown fill two cores twice.
         with ThreadPoolExecutor(1) as background:
-            running = background.submit(self.backtester.run, self.run, tool="monte_carlo_candles")
-            if compiled and self.args.cpu_cores != 1 and not isinstance(compiled.simulate(self.run), CodedError):
-                tally = self._on_compiled(compiled)  # while Jesse works
-                original = running.result()
-            else:
-                original = running.result()
-                tally = self._on_compiled(compiled) if compiled else Tally(count, len(original.outcome.equity))
-        jesse.runs += not original.cached
-        if compiled:
-            self.evaluator.verify(Claim(self.run), original.outcome)
-        self._on_jesse(tally, sorted(tally.from_jesse) if compiled else range(count))
-        if compiled:
+            running = background.submit(self._original)
+            if self.args.cpu_cores == 1:
+                running.result()
             self._verify(compiled, tally)
-        return original, tally
+        self.evaluator.verify(Claim(self.run), running.result().outcome)
+        return running.result(), tally
 
-    def _job(self, index: int) -> BacktestJob:
-        return replace(self.run.job, markets=self.paths.markets(index))
+    def _original(self) -> Backtest:
+        original = self.backtester.run(self.run, tool="monte_carlo_candles")
+        self.evaluator.jesse.runs += not original.cached
+        return original
 
-    def _simulation(self, compiled: CompiledEngine, index: int) -> Simulation | CodedError:
-        prepared = self.paths.prepared(compiled.prepare(self.run), index)
-        try:
-            return compiled.simulator.run(prepared, self.run.job.hyperparameters)
-        except CodedError as error:
-            if error.code not in ("strategy_error", "not_compilable"):
-                raise
-            return error
+    def _in_jesse(self, indices: Sequence[int]) -> Iterator[tuple[int, Run, Outcome]]:
+        """Paths are written only as workers come free, and again if costs need them: ten years take 250 MB each."""
+        jobs = (replace(self.run.job, markets=self.paths.markets(index)) for index in indices)
+        for index, outcome in zip(indices, self.evaluator.jesse.backtest(jobs), strict=True):
+            yield (
+                index,
+                self.run.with_markets(self.paths.markets(index)) if self.run.ranking_costs else self.run,
+                outcome,
+            )
 
     def _on_jesse(self, tally: Tally, indices: Sequence[int]) -> None:
         if not indices:
             return
         self.evaluator.progress.stage("Running scenarios in Jesse", len(indices))
-        for index, outcome in zip(indices, self.evaluator.jesse.backtest(map(self._job, indices)), strict=True):
+        for index, run, outcome in self._in_jesse(indices):
             if isinstance(outcome, CodedError):
                 tally.fail(index, outcome.message)
             else:
-                tally.add(index, *measure_outcome(self.run, outcome))
+                tally.add(index, *measure_outcome(run, outcome))
 
     def _on_compiled(self, compiled: CompiledEngine) -> Tally:
         """Run every scenario. Those that the engine cannot follow are left in ``from_jesse``."""
-        count, original = self.args.num_scenarios, compiled.prepare(self.run)
-        tally = Tally(count, len(original.equity_times))
-        self.evaluator.progress.stage("Running scenarios", count)
+        count, original, progress = self.args.num_scenarios, compiled.prepare(self.run), self.evaluator.progress
+        tally, parameters = Tally(count, len(original.equity_times)), self.run.job.hyperparameters
+        run = partial(self.paths.run, compiled.simulator, original, parameters=parameters, progress=progress)
+        if self.paths.in_place and run(range(1)).declined[0]:  # as when it reads one-minute candles
+            self.paths.in_place = False
+        progress.stage("Running scenarios", count)
+        options = {"objectives": tuple(OBJECTIVES.values()), "cores": self.args.cpu_cores, "returns": True}
         for first in range(0, count, _SLAB):
-            batch = compiled.simulator.run_markets(
-                partial(_prepared_from, self.paths, original, first),
-                min(_SLAB, count - first),
-                self.run.job.hyperparameters,
-                tuple(OBJECTIVES.values()),
-                returns=True,
-                cores=self.args.cpu_cores,
-                progress=self.evaluator.progress,
-            )
+            batch = run(range(first, min(first + _SLAB, count)), costs=self.run.ranking_costs, **options)
             assert batch.returns is not None
             tally.add(first, *measure(batch.values, batch.trades, batch.returns))
-            for index in (first + np.flatnonzero(batch.failed)).tolist():
-                self.evaluator.progress.check()
-                error = self._simulation(compiled, index)  # a batch does not say which kind of failure each was
-                if isinstance(error, CodedError) and error.code == "strategy_error":
-                    tally.fail(index, error.message)
-                else:
-                    tally.from_jesse.add(index)
+            tally.from_jesse.update((first + np.flatnonzero(batch.declined)).tolist())
+            for place in np.flatnonzero(batch.failed & ~batch.declined).tolist():
+                tally.fail(first + place, batch.errors.get(place, batch.reasons[place]))
             self.evaluator.jesse.reserve(self.run, len(tally.from_jesse), "Some paths need Jesse. Lower num_scenarios")
         return tally
 
@@ -134,25 +127,18 @@ class _Study:
             self.run, len(indices), "Raise it: each compiled run is checked on a few scenarios"
         )
         self.evaluator.progress.stage("Checking scenarios in Jesse", len(indices))
-        claims = [
-            Claim(
-                self.run.with_markets(self.paths.markets(index)),
-                {
-                    name: tally.columns[metric][index]
-                    for metric, name in (OBJECTIVES | {"total_trades": "total_trades"}).items()
-                    if tally.columns["total_trades"][index] > 0
-                },
-                partial(self.paths.prepared, compiled.prepare(self.run), index),
-            )
-            for index in indices
-        ]
-        for index, outcome in zip(indices, self.evaluator.confirm(claims) if claims else (), strict=True):
+        for index, run, outcome in self._in_jesse(indices):
+            names = OBJECTIVES | {"total_trades": "total_trades"} if tally.columns["total_trades"][index] > 0 else {}
+            figures = {name: tally.columns[metric][index] for metric, name in names.items()}
+            market = partial(self.paths.prepared, compiled.prepare(self.run), index)
+            self.evaluator.verify(Claim(run, figures, market), outcome)
             if isinstance(outcome, BacktestOutcome):
-                tally.add(index, *measure_outcome(self.run, outcome))
+                tally.add(index, *measure_outcome(run, outcome))
 
     def summarise(self, original: Backtest, tally: Tally) -> tuple[CandleScenarios, dict[str, Any]]:
         args, outcome, balance = self.args, original.outcome, self.run.job.account.starting_balance
-        measured = {name: float(values[0]) for name, values in measure_outcome(self.run, outcome)[0].items()}
+        columns, growth = measure_outcome(self.run, outcome)
+        measured, equity = {name: float(values[0]) for name, values in columns.items()}, balance * growth[0]
         scenarios = {name: tally.finished(name) for name in METRICS}
         analysis, gaps = confidence_analysis(measured, scenarios, caveat=f"{self.paths.caveat} {_NO_PROOF}")
         failures = [FailedScenario(scenario_index=index, error=message) for index, message in tally.errors.items()]
@@ -168,9 +154,12 @@ class _Study:
             failures=failures[:2],
             scenarios_without_trades=int(np.sum(scenarios["total_trades"] == 0)),
             original=Original(
-                metrics=original.summary.metrics, equity_curve=figures.curve(outcome.equity, _CURVE_POINTS)
+                metrics=original.summary.metrics,
+                net=original.summary.net,
+                equity_curve=figures.curve(equity, _CURVE_POINTS),
             ),
-            measurement="max_drawdown counts the starting balance as a peak, except in original.metrics.",
+            measurement="max_drawdown counts the starting balance as a peak, except in original.metrics."
+            + (AFTER_COSTS if self.run.cost_terms.asked else _WORSE_ORDER if self.run.ranking_costs else ""),
             **figures.risk(scenarios, tally.finished("lowest_equity"), args.ruin_threshold, args.num_scenarios).given(),
             confidence_analysis=analysis,
             scenarios=[
@@ -193,7 +182,7 @@ class _Study:
         sections = {
             "scenarios": [{"scenario_index": index, **tally.metrics(index)} for index in kept],
             "failures": [failure.given() for failure in failures],
-            "fan": figures.fan("time", outcome.equity_times[points].astype(np.int64), outcome.equity[points], curves),
+            "fan": figures.fan("time", outcome.equity_times[points].astype(np.int64), equity[points], curves),
             "histograms": figures.histograms(measured, scenarios),
         }
         return answer, sections

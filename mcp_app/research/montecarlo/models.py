@@ -5,7 +5,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from mcp_app.research.arguments import EngineArguments, LongArguments, RandomArguments, ResultId, RunArguments
-from mcp_app.research.models import Metrics, Saved, Verification
+from mcp_app.research.models import Metrics, NetMetrics, Saved, Verification
 from mcp_app.workspace.models import Arguments, Data, Date
 
 
@@ -72,6 +72,7 @@ class ConfidenceAnalysis(Data):
 
 class Original(Data):
     metrics: Metrics
+    net: NetMetrics | None = None
     equity_curve: list[float]
 
 

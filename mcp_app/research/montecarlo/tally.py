@@ -8,6 +8,7 @@ import numpy as np
 from fastcore.checks import Floats
 from fastcore.metrics import daily_returns, max_drawdown
 from jesse_bridge.execution.jobs import BacktestOutcome
+from mcp_app.research.costs import net_of
 from mcp_app.research.evaluation.jesse import value_of
 from mcp_app.research.montecarlo.confidence import short
 from mcp_app.research.montecarlo.figures import FAN_POINTS, KEPT_SCENARIOS, spaced
@@ -40,8 +41,10 @@ def measure(objectives: Mapping[str, Any], trades: Any, returns: Floats) -> tupl
 
 
 def measure_outcome(run: Run, outcome: BacktestOutcome) -> tuple[Columns, Floats]:
+    """Measure a run in Jesse, net of its ``ranking_costs`` if it has any."""
     objectives = {name: [value_of(name, run, outcome)] for name in OBJECTIVES.values()}
-    return measure(objectives, [len(outcome.trades)], daily_returns(outcome.equity)[None])
+    equity = net_of(run, outcome, costs).equity if (costs := run.ranking_costs) else outcome.equity
+    return measure(objectives, [len(outcome.trades)], daily_returns(equity)[None])
 
 
 class Tally:

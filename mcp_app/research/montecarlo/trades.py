@@ -8,7 +8,7 @@ from fastcore.montecarlo import simulate_trades, trade_returns
 from fastcore.times import DAY_MS, timeframe_minutes
 from mcp_app.research.backtests.running import Backtester, saved_outcome
 from mcp_app.research.montecarlo import figures
-from mcp_app.research.montecarlo.baseline import baseline, common_warnings, hidden_dips
+from mcp_app.research.montecarlo.baseline import AFTER_COSTS, baseline, common_warnings, hidden_dips
 from mcp_app.research.montecarlo.confidence import confidence_analysis, short
 from mcp_app.research.montecarlo.models import Original, TradeArguments, TradeScenarios
 from mcp_app.research.planning import Planner
@@ -32,7 +32,8 @@ def run_trade_scenarios(args: TradeArguments, planner: Planner, backtester: Back
         backtest, warnings = results.get(backtester.run(run, tool="monte_carlo_trades").result_id), list(run.warnings)
     assert not isinstance(backtest, Run)
     record, subject = track_record(results, backtest), backtest.subject
-    trades, balance = record.trades, float(record.equity[0])
+    net = record.after_costs if "costs" in subject.inputs["recipe"]["settings"] else None
+    trades, balance = (net or record).trades, float(record.equity[0])
     bar_minutes = max(timeframe_minutes(route["timeframe"]) for route in subject.inputs["recipe"]["routes"])
     returns = trade_returns(trades, balance, bar_minutes, subject.start_ms)
     if len(returns) < 2:
@@ -72,9 +73,10 @@ def run_trade_scenarios(args: TradeArguments, planner: Planner, backtester: Back
         seed=args.seed,
         num_scenarios=args.num_scenarios,
         num_trades=len(returns),
-        original=Original(metrics=record.metrics, equity_curve=figures.curve(equity, 50)),
+        original=Original(metrics=record.metrics, net=record.net, equity_curve=figures.curve(equity, 50)),
         measurement="original.metrics are Jesse's, from daily equity. confidence_analysis measures the original and "
-        f"every scenario alike, on equity after each trade, with {len(returns) / years:.1f} trades a year.",
+        f"every scenario alike, on equity after each trade, with {len(returns) / years:.1f} trades a year."
+        + (AFTER_COSTS if net else ""),
         **figures.risk(scenarios, drawn.scenarios["lowest_equity"], args.ruin_threshold, args.num_scenarios).given(),
         confidence_analysis=analysis,
         scenarios=rows[:_SHOWN],
