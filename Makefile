@@ -5,7 +5,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: install demo test lint bench docs
+.PHONY: install demo test bounds lint bench docs
 
 install: $(VENV)/.installed
 
@@ -15,7 +15,12 @@ demo: $(VENV)/.installed
 test: $(VENV)/.installed-dev
 	$(BIN)/python -m pytest -n 2 --dist loadfile -p no:benchmark $(ARGS)
 
-lint: $(VENV)/.installed-dev
+# The differential tests again, with every read and write of every kernel checked. Those kernels have their own cache.
+bounds: $(VENV)/.installed-dev
+	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=$(VENV)/bounds-checked $(BIN)/python -m pytest -p no:benchmark \
+		tests/fastcore/test_engine_differential.py $(ARGS)
+
+lint: $(VENV)//.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
