@@ -79,7 +79,7 @@ def write_pine(
     try:
         chosen = {**program.defaults, **(parameters or {})}
         if program.leverage and tree.constant_value(program.leverage, chosen) != account.leverage:
-            raise no_pine_form("A strategy's own leverage", "Remove it, or export with the same futures_leverage.")
+            raise no_pine_form("A strategy's own leverage", "Remove it, or export with the same leverage.")
         return _write(tidied(program, account.warm_up_candles), title, account, chosen, with_webhook, symbols)
     except RecursionError:
         raise no_pine_form("Logic nested this deeply", "Shorten its loop, or use a slice's max, min or mean.") from None
