@@ -55,7 +55,9 @@ def test_brief_answers_are_short_and_whole_sentences(demo_client, workspace):
     briefly("verdict", **saved)
     briefly("pairs_scan", exchange="Synthetic", **DATES)
     briefly("pairs_analysis", exchange="Synthetic", symbol1="SYNA-USD", symbol2="SYNB-USD", **DATES)
-    loop = briefly("iteration_start", strategy_name="DemoTrend", symbol="SYN-USD", timeframe="1h", **DATES)
+    periods = {"training_period": "2024-01-15:2024-03-31", "testing_period": "2024-04-01:2024-04-30"}
+    about = {"strategy_name": "DemoTrend", "symbol": "SYN-USD", "timeframe": "1h", "targets": {"min_sharpe": 99}}
+    loop = briefly("iteration_start", **about, **periods)
     rules = {"long": {"entry": "close > ema(20)", "exit": "close < ema(20)"}}
     briefly("iteration_step", iteration_id=loop["iteration_id"], rules=rules, hypothesis="Simpler")
 
