@@ -3,17 +3,22 @@
 import json
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 
 import pytest
+from typer.testing import CliRunner
 
+from mcp_app.__main__ import build_cli
+from mcp_app.tools.app import App
 from mcp_app.tools.reference import reference
 from mcp_app.tools.stubs import stubs
 from mcp_app.workspace.settings import Settings
 from tests.support.real_data import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+WALKTHROUGH = ROOT / "docs" / "walkthrough.md"
 
 
 def blocks(page, language):
@@ -29,12 +34,33 @@ def tool_calls(page):
     ]
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if tool_calls(page)], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if page != WALKTHROUGH and tool_calls(page)], ids=lambda page: page.name
+)
 def test_tool_examples_succeed(page, demo_client):
     result_id = ""
     for tool, arguments in tool_calls(page):
         data = demo_client.ok(tool, **json.loads(arguments.replace("RESULT_ID", result_id)))
         result_id = data.get("result_id") or result_id
+
+
+def test_the_walk_through_runs_and_finds_what_it_says(workspace, real_data, executor, monkeypatch):
+    for name in ("hourly", "funding"):
+        shutil.copytree(real_data / name, workspace / name)
+    monkeypatch.setattr(App, "executor", executor)  # or each command would start Jesse anew
+    answers, result_id = {}, ""
+    for command in "".join(blocks(WALKTHROUGH, "sh")).split("jesse-mcp ")[1:]:
+        words = shlex.split(command.replace("RESULT_ID", result_id))
+        finished = CliRunner().invoke(build_cli(), ["--workspace", str(workspace), *words], catch_exceptions=False)
+        assert finished.exit_code == 0, finished.output
+        if words[0] == "call":
+            answers[words[1]] = json.loads(finished.stdout)["data"]
+            result_id = answers[words[1]].get("result_id") or result_id
+    screen = answers["screen"]
+    assert (screen["results"][0]["symbol"], screen["share_profitable"]) == ("ZEC-USDT", 1 / 32)
+    assert (round(screen["best"], 1), round(screen["median"], 1)) == (2.9, -1.2)
+    assert answers["discover"]["conclusion"].startswith("Nothing found")
+    assert answers["optimize"]["engine"] == "compiled" and answers["verdict"]["verdict"] != "supported"
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)

@@ -1,5 +1,6 @@
 """Brief answers: a sentence, then the few figures that decide, each where the full answer has it."""
 
+import re
 import string
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from mcp_app.workspace.encoding import size_of
 
 MAX_BYTES = 1400  # the envelope keeps it under 1,500
 _EXACT = ("best_parameters", "recommended_parameters", "rules")  # these are passed on to other tools
+_ABOUT_THE_FULL_ANSWER = re.compile(r"^Null where|^Shortened to fit| pages (through|that|them)")
 _FIGURES = "net_profit_percentage sharpe_ratio max_drawdown"
 _HEADLINE = f"total {_FIGURES} win_rate"
 
@@ -119,7 +121,7 @@ def brief(tool: str, data: Mapping[str, Any]) -> dict[str, Any]:
     for name, members in form.keeps.items():
         if name in data:
             short[name] = data[name] if name in _EXACT else _picked(data[name], members.split())
-    warnings = [one for one in data.get("warnings", ()) if not one.startswith("Null where")]
+    warnings = [one for one in data.get("warnings", ()) if not _ABOUT_THE_FULL_ANSWER.search(one)]
     short["warnings"] = warnings[:3]
     lists = [one for one in short.values() if isinstance(one, list)]
     while size_of(short) > MAX_BYTES - 30 and (longer := [one for one in lists if len(one) > 1]):

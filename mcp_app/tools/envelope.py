@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from mcp_app.research.results.models import ResultPart
 from mcp_app.tools.warnings import ranked
 from mcp_app.workspace.encoding import MAX_BYTES, plain, shrink
 from mcp_app.workspace.failures import error_fields
@@ -38,7 +39,8 @@ def success(result: Data | Mapping[str, Any], max_bytes: int = MAX_BYTES) -> Ans
         data[key] = plain(data[key], names, key)
         for name in names:
             undefined.setdefault(name, []).append(key)
-    warnings = ranked(data.get("warnings") or ())
+    # A saved result keeps all its warnings, in their order: it is where the folded ones can be read.
+    warnings = (list if isinstance(result, ResultPart) else ranked)(data.get("warnings") or ())
     if unexplained := {name: keys for name, keys in undefined.items() if not any(name in one for one in warnings)}:
         warnings.append(_undefined_warning(unexplained))
     if warnings:

@@ -4,18 +4,23 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from mcp_app.research.arguments import RunArguments, SearchArguments
+from mcp_app.research.arguments import DateArguments, LongArguments, RunArguments, SearchArguments
 from mcp_app.tools.inventory import inventory
 from mcp_app.tools.registry import DESK, TOOLSETS, Entry, Tool
 from mcp_app.tools.schemas import input_schema
 from mcp_app.workspace.models import Arguments
 
-_GROUPS: dict[str, type[Arguments]] = {"RUN": RunArguments, "SEARCH": SearchArguments}
+_GROUPS: dict[str, type[Arguments]] = {
+    "RUN": RunArguments,
+    "DATES": DateArguments,
+    "SEARCH": SearchArguments,
+    "JOB": LongArguments,
+}
 _HEAD = """\
 # Tool reference
 
 `make docs` generates this page from the registry. [Running the server](server.md) describes the envelope, errors and
-jobs that all tools share.
+jobs that all tools share. `a=1` shows a default, and an argument in bold is required.
 """
 
 
@@ -23,7 +28,7 @@ def reference() -> str:
     known = inventory()
     parts = [_HEAD]
     for group, model in _GROUPS.items():
-        parts += [f"## {group} arguments\n", _table(input_schema(model))]
+        parts += [f"## {group} arguments\n", _listed(input_schema(model))]
     for toolset in (*TOOLSETS, DESK):
         parts.append(f"## Toolset `{toolset}`\n")
         for tool in known.tools:
@@ -39,30 +44,34 @@ def reference() -> str:
 def _described(entry: Entry, note: str = "") -> Iterator[str]:
     yield f"### `{entry.name}`\n"
     yield entry.description.replace("\n", "\n\n").replace("<", "&lt;") + f"{note}\n"
-    groups = {group: model for group, model in _GROUPS.items() if issubclass(entry.arguments, model)}
-    if groups:
-        yield f"Takes the {' and '.join(f'[{group}](#{group.lower()}-arguments)' for group in groups)} arguments.\n"
-    shared = [item for model in groups.values() for item in input_schema(model)["properties"].items()]
-    own = {name: node for name, node in entry.schema["properties"].items() if (name, node) not in shared}
-    yield _table({**entry.schema, "properties": own})
+    own, taken = dict(entry.schema["properties"]), []
+    for group, model in _GROUPS.items():
+        members = input_schema(model)["properties"]
+        if 2 * len(same := [name for name, node in members.items() if own.get(name) == node]) > len(members):
+            lacking = ", ".join(f"`{name}`" for name in members if name not in own)
+            taken.append(group + f" (less {lacking})" * bool(lacking))
+            own = {name: node for name, node in own.items() if name not in same}
+    yield f"Takes {', '.join(taken)}.\n" * bool(taken)
+    yield _listed({**entry.schema, "properties": own})
     if isinstance(entry, Tool):
         fields = entry.output_schema["properties"]["data"]["properties"]
-        yield f"Answers {', '.join(f'`{name}`' for name in fields if name != 'warnings')}.\n"
+        yield f"Answers `{', '.join(name for name in fields if name != 'warnings')}`.\n"
 
 
-def _table(schema: dict[str, Any]) -> str:
+def _listed(schema: dict[str, Any]) -> str:
     rows = []
     for name, node in schema["properties"].items():
-        default = f"`{json.dumps(node['default'])}`" if "default" in node else ""
-        default = "required" if name in schema.get("required", ()) else default
-        meaning = node.get("description", "").replace("|", "\\|").replace("<", "&lt;")
-        rows.append(f"| `{name}` | {_type(node)} | {default} | {meaning} |\n")
-    return "| Argument | Type | Default | Meaning |\n|---|---|---|---|\n" + "".join(rows) if rows else ""
+        label = f"`{name}={json.dumps(node['default'])}`" if "default" in node else f"`{name}`"
+        label = f"**{label}**" if name in schema.get("required", ()) else label
+        meaning = node.get("description", "").replace("<", "&lt;")
+        kind = f" ({_type(node)})" * bool({"enum", "anyOf", "items", "properties"} & node.keys())
+        rows.append(f"- {label}{kind}: {meaning}\n")
+    return "".join(rows)
 
 
 def _type(node: dict[str, Any]) -> str:
     if "enum" in node:
-        return ", ".join(f"`{value}`" for value in node["enum"])
+        return f"`{'|'.join(node['enum'])}`"
     if "anyOf" in node:
         return " or ".join(map(_type, node["anyOf"]))
     if "items" in node:
