@@ -19,6 +19,7 @@ from tests.support.real_data import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 WALKTHROUGH = ROOT / "docs" / "walkthrough.md"
+REFERENCE = [page for page in PAGES if page != WALKTHROUGH]
 
 
 def blocks(page, language):
@@ -34,9 +35,7 @@ def tool_calls(page):
     ]
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if page != WALKTHROUGH and tool_calls(page)], ids=lambda page: page.name
-)
+@pytest.mark.parametrize("page", [page for page in REFERENCE if tool_calls(page)], ids=lambda page: page.name)
 def test_tool_examples_succeed(page, demo_client):
     result_id = ""
     for tool, arguments in tool_calls(page):

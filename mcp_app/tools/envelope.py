@@ -40,7 +40,8 @@ def success(result: Data | Mapping[str, Any], max_bytes: int = MAX_BYTES) -> Ans
         for name in names:
             undefined.setdefault(name, []).append(key)
     # A saved result keeps all its warnings, in their order: it is where the folded ones can be read.
-    warnings = (list if isinstance(result, ResultPart) else ranked)(data.get("warnings") or ())
+    warnings = list(dict.fromkeys(data.get("warnings") or ()))
+    warnings = warnings if isinstance(result, ResultPart) else ranked(warnings)
     if unexplained := {name: keys for name, keys in undefined.items() if not any(name in one for one in warnings)}:
         warnings.append(_undefined_warning(unexplained))
     if warnings:

@@ -15,6 +15,7 @@ from mcp_app.reports.source import Body, Source
 from mcp_app.reports.trading import history_charts
 
 _PERIODS = {"whole": "Whole run", "in_sample": "In sample", "out_of_sample": "Out of sample", "holdout": "Holdout"}
+_PERIODS |= {"unseen": "Unseen dates"}
 _BASIS_POINTS = 1e4
 
 
