@@ -11,7 +11,7 @@ import multiprocessing
 import os
 import time
 import zlib
-from collections import Counter, defaultdict
+from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache
 from pathlib import Path
@@ -53,14 +53,10 @@ def _row(task):
 
 
 def table(title, workflows, rows):
-    print(f"\n| {title} | Seeds | `supported` | `rejected` | Most often unmet |\n|---|---|---|---|---|")
+    print(f"\n| {title} | Seeds | `supported` |\n|---|---|---|")
     for name in filter(rows.get, workflows):
-        counts, seeds = Counter(row["verdict"] for row in rows[name]), len(rows[name])
-        unmet = ", ".join(
-            f"`{check}`" for check, _ in Counter(c for row in rows[name] for c in row["unmet"]).most_common(1)
-        )
-        shares = " | ".join(f"{counts[verdict] / seeds:.1%}" for verdict in ("supported", "rejected"))
-        print(f"| {workflows[name][0]} | {seeds} | {shares} | {unmet} |")
+        share = np.mean([row["verdict"] == "supported" for row in rows[name]])
+        print(f"| {workflows[name][0]} | {len(rows[name])} | {share:.1%} |")
 
 
 def misses(rows):
