@@ -19,19 +19,20 @@ _RULES = {
 }
 
 
-def compile_kernels() -> None:
-    """Run a tiny job of each common kind, so that Numba compiles its kernels and keeps them on disk."""
+def compile_kernels(all_uses: bool = True) -> None:
+    """Run a tiny job on the engine, so that Numba compiles its kernels, by far the largest, and keeps them on disk."""
     from fastcore.costs import Costs
     from fastcore.engine import Simulator, Stepper, prepare_market
     from fastcore.market import Market
     from fastcore.rules import parse_rules
     from fastcore.synthetic import synthetic_minutes
 
-    rows, program = synthetic_minutes("2024-01-01", 4), parse_rules(_RULES)
+    rows, simulator = synthetic_minutes("2024-01-01", 4), Simulator(parse_rules(_RULES))
     market = prepare_market(Market("SYN-USD", rows[1440:], rows[:1440]), "15m")
-    Simulator(program).run(market)
-    Simulator(program).run_batch(market, [{}], returns=True, costs=Costs())
-    Stepper(Simulator(program), market).advance(market.bars[1, 0])
+    simulator.run(market)
+    if all_uses:
+        simulator.run_batch(market, [{}], returns=True, costs=Costs())
+        Stepper(simulator, market).advance(market.bars[1, 0])
 
 
 def start_compiling() -> subprocess.Popen[bytes] | None:
