@@ -6,20 +6,26 @@ import subprocess
 import sys
 import time
 import tracemalloc
+from dataclasses import replace
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from benchmarks.support import second_core
+from benchmarks import raptorbt_sweep
+from benchmarks.strategies import BANDS, CROSS, ROOMY, STOP_ENTRY, VARIED, random_trials
+from benchmarks.support import second_core, timed
 from fastcore.candles import aggregate
 from fastcore.engine import Simulator
 from fastcore.market import Account, Market
 from fastcore.rules import parse_rules
 from fastcore.synthetic import synthetic_minutes
 from fastcore.threads import available_cores
+from jesse_bridge.execution.backtests import run_backtest
 from mcp_app.research.demo_market import RULES
-from tests.support.differential import Case
+from tests.support.differential import Case, difference
+from tests.support.translation import translated_case
 
 VECTORBT = Path(__file__).parents[1] / ".benchmarks" / "vectorbt"
 # The same trades as a person would write them, so that Jesse computes no indicator more often than it must.
@@ -87,6 +93,70 @@ def test_a_trial_against_jesse(case, direct_jesse, compare):
         "Jesse's fast mode, the median of 3 of the 3,000 distinct trials; one core, with preparation and indicators"
     )
     compare("One trial with its objective", peer / warm, at_least=3_000, method=method, cold=cold, warm=warm, peer=peer)
+
+
+def fastest_alternately(*works):
+    """Return each work's least processor time and its answer. They take turns, as a shared machine drifts."""
+    seconds, answers = np.empty((3, len(works))), []
+    for row in seconds:
+        answers.clear()
+        for place, work in enumerate(works):
+            started = time.process_time()
+            answers.append(work())
+            row[place] = time.process_time() - started
+    return zip(seconds.min(axis=0).tolist(), answers, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("work", "rules", "signals", "target"),
+    [
+        ("An EMA cross with ATR exits", CROSS, raptorbt_sweep.crossings, 10),
+        ("A float inside an indicator", BANDS, raptorbt_sweep.band_touches, 2.5),
+    ],
+    ids=["cross", "bands"],
+)
+def test_a_trial_against_raptorbt(case, compare, work, rules, signals, target):
+    count, random, case = len(PAIRS), np.random.default_rng(0), replace(case, program=parse_rules(rules))
+    sets = trials(count) if rules is CROSS else {"n": random.integers(5, 201, count), "k": random.uniform(1, 3, count)}
+    bars = aggregate(np.concatenate((case.market.warmup, case.market.candles)), 60)
+    (warm, ours), (peer, theirs) = fastest_alternately(
+        lambda: Simulator(case.program).run_batch(case.prepared(), sets, cores=1),
+        lambda: raptorbt_sweep.sweep(bars, signals(bars, len(case.market.warmup) // 60, sets), rules is CROSS),
+    )
+    # Jesse's averages start afresh on each window of 240 bars, so slow ones cross a little more often than raptorbt's.
+    assert theirs[:, 0].mean() == pytest.approx(ours.trades.mean(), rel=0.15)
+    assert np.corrcoef(theirs[:, 0], ours.trades)[0, 1] > 0.95
+    method = (
+        f"raptorbt {version('raptorbt')} on hourly bars, the engine from raw minutes; {count:,} distinct trials on one "
+        "core, with their indicators and Sharpe ratios"
+    )
+    times = {"warm": warm / count, "peer": peer / count}
+    compare(f"{work}: one trial, against raptorbt", peer / warm, at_least=target, method=method, **times)
+
+
+def test_varied_strategies_against_jesse(case, executor, compare):
+    """Each runs 2,000 random trials from raw minutes, between two runs in Jesse."""
+    speed_ups = {}
+    for name, strategy in VARIED.items():
+        if isinstance(strategy, str):
+            one = translated_case(strategy, case.market, "1h", ROOMY)
+        else:
+            one = replace(case, program=parse_rules(strategy), account=ROOMY)
+        sets, before = random_trials(one.program, 2_000), run_backtest(executor, one.job())
+        assert difference(one.simulate(), before) is None, name
+        seconds, batch = timed(
+            lambda one=one, sets=sets: Simulator(one.program).run_batch(one.prepared(), sets, cores=1)
+        )
+        assert not batch.failed.any(), (name, batch.errors)
+        peer, warm = (before.seconds + run_backtest(executor, one.job()).seconds) / 2, seconds / len(sets)
+        speed_ups[name] = peer / warm
+        print(f"{name}: {peer / warm:,.0f}×, {1e6 * warm:,.0f} µs")
+        if strategy is STOP_ENTRY:
+            work, method = "A trial of Python that re-places a stop entry on each bar", "Jesse's fast mode; one core"
+            compare(work, peer / warm, at_least=1_000, method=method, warm=warm, peer=peer)
+    method = f"{len(VARIED)} strategies in rules and Python, 2,000 random trials of each on one core"
+    compare("A trial against Jesse, median", np.median(list(speed_ups.values())), at_least=1_000, method=method)
+    compare("A trial against Jesse, slowest", min(speed_ups.values()), method=min(speed_ups, key=speed_ups.get))
 
 
 def vectorbt_python():

@@ -5,31 +5,40 @@ Set JESSE_MCP_TEST_RAY_SCENARIOS=1000 to time Jesse's whole trade Monte Carlo in
 
 import itertools
 import os
+import re
 import tracemalloc
 from functools import partial
+from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 from pytest import approx
 
 from benchmarks import jesse_monte_carlo as peer
+from benchmarks.strategies import CROSS, ROOMY, VARIED
 from benchmarks.support import YEAR_RUN, fastest, second_core, timed
 from fastcore.engine import Simulator, prepare_market
 from fastcore.market import Account, Market
 from fastcore.metrics import Trades
 from fastcore.montecarlo import Resampler, simulate_trades, trade_returns
 from fastcore.rules import parse_rules
+from fastcore.synthetic import synthetic_minutes
 from fastcore.threads import available_cores
+from jesse_bridge.compiling import compile_source
 from jesse_bridge.execution.jobs import BacktestJob, Route
 from jesse_bridge.writers.rules_source import write_source
 from mcp_app.research.demo_market import RULES
 from mcp_app.research.montecarlo.models import CandleArguments
 from mcp_app.research.montecarlo.paths import paths_of
 from mcp_app.research.montecarlo.tally import OBJECTIVES
+from tests.support.clients import configure, stdio_client
 from tests.support.ray_cluster import with_loopback_only
 
 SOURCE = write_source(RULES, "Trend")
+PROGRAM = parse_rules(RULES)
 CORES = min(2, available_cores())
+SCENARIOS = 10_000
 BALANCES = itertools.count(10_001)  # a new one keeps a call's backtest out of the cache
 
 
@@ -113,22 +122,23 @@ def jesse_scenario(direct_jesse, year):
     }
 
 
-def scenario_runner(warmup, candles, pipeline="moving_block_bootstrap"):
+def scenario_runner(warmup, candles, pipeline="moving_block_bootstrap", program=PROGRAM, account=None):
     """Return a function of (count, cores) that generates and simulates scenarios as the tool does."""
     market = Market(peer.SYMBOL, candles, warmup)
     job = BacktestJob("", Account(), (Route(SOURCE, peer.SYMBOL, "1h"),), (market,))
-    make_market = partial(paths_of(job, CandleArguments(pipeline=pipeline)).prepared, prepare_market(market, "1h"))
-    simulator, objectives = Simulator(parse_rules(RULES)), tuple(OBJECTIVES.values())
-    return lambda count, cores=1: simulator.run_markets(make_market, count, None, objectives, True, cores)
+    run = partial(
+        paths_of(job, CandleArguments(pipeline=pipeline)).run, Simulator(program), prepare_market(market, "1h", account)
+    )
+    return lambda count, cores=1: run(range(count), objectives=tuple(OBJECTIVES.values()), returns=True, cores=cores)
 
 
 @pytest.mark.parametrize(
-    ("pipeline", "count", "target"), [("moving_block_bootstrap", 1000, 1000), ("gaussian_noise", 60, 100)]
+    ("pipeline", "count", "target"), [("moving_block_bootstrap", 1024, 1000), ("gaussian_noise", 128, 400)]
 )
 def test_one_candle_scenario(compare, jesse_scenario, original, year, pipeline, count, target):
     simulate = partial(scenario_runner(*year, pipeline), count)
     cold, batch = timed(simulate)
-    real = Simulator(parse_rules(RULES)).run(prepare_market(Market(peer.SYMBOL, year[1], year[0]), "1h"))
+    real = Simulator(PROGRAM).run(prepare_market(Market(peer.SYMBOL, year[1], year[0]), "1h"))
     assert real.metrics["net_profit"] == approx(original["metrics"]["net_profit"])
     assert not batch.failed.any() and batch.trades.mean() > 0.8 * len(original["trades"])
     one, jesse = fastest(simulate, 3), jesse_scenario[pipeline] * count
@@ -139,25 +149,71 @@ def test_one_candle_scenario(compare, jesse_scenario, original, year, pipeline, 
         second_core(compare, pipeline, simulate)
 
 
-def test_monte_carlo_candles_call(compare, jesse_scenario, year_server):
-    def call(count):
-        options = {"num_scenarios": count, "starting_balance": next(BALANCES), "cpu_cores": CORES}
-        data = year_server.ok("monte_carlo_candles", **YEAR_RUN, **options)
-        assert (data["engine"], data["verification"]) == ("compiled", {"checked": 4, "matched": 4})
+def test_varied_strategies(compare, direct_jesse, year):
+    speed_ups = {}
+    for name, strategy in VARIED.items():
+        source = strategy if isinstance(strategy, str) else write_source(strategy, "Varied")
+        program = compile_source(source).program if source is strategy else parse_rules(strategy)
+        simulate = partial(scenario_runner(*year, program=program, account=ROOMY), 128)
+        assert not simulate().declined.any(), name
+        jesse = direct_jesse.call(peer.scenario_seconds, source, *year, "moving_block_bootstrap", ROOMY.leverage)
+        speed_ups[name] = 128 * jesse / timed(simulate)[0]
+        print(f"{name}: {speed_ups[name]:,.0f}×")
+    method = f"{len(VARIED)} strategies in rules and Python; 128 scenarios of each against one in Jesse, per core"
+    compare("One bootstrap scenario, median", np.median(list(speed_ups.values())), at_least=1_000, method=method)
+    compare("One bootstrap scenario, slowest", min(speed_ups.values()), method=min(speed_ups, key=speed_ups.get))
 
-    cold = timed(lambda: call(100))[0]
-    warm, jesse = timed(lambda: call(10_000))[0], jesse_scenario["moving_block_bootstrap"] * 10_000 / CORES
-    method = f"Jesse with its pipeline, scaled from the faster of 2 runs and spread perfectly over {CORES} cores"
-    work = "monte_carlo_candles, 10,000 bootstrap scenarios, whole call with its backtest and checks"
-    compare(
-        work,
-        jesse / warm,
-        at_least=500,
-        method=f"{method}; cold is a first call of 100",
-        cold=cold,
-        warm=warm,
-        peer=jesse,
+
+def test_monte_carlo_candles_call(compare, direct_jesse, year, year_server):
+    def call(count=SCENARIOS, cores=CORES, **more):
+        options = {"num_scenarios": count, "starting_balance": next(BALANCES), "cpu_cores": cores} | more
+        seconds, data = timed(lambda: year_server.ok("monte_carlo_candles", **YEAR_RUN, **options))
+        assert (data["engine"], data["verification"]) == ("compiled", {"checked": 4, "matched": 4})
+        return seconds
+
+    def jesse():
+        return direct_jesse.call(peer.scenario_seconds, SOURCE, *year, "moving_block_bootstrap") * SCENARIOS / CORES
+
+    costs = {"slippage_bps": 2, "funding": 0.0001, "maker_fee": 0.0002}
+    cold, _ = call(100), call(100, costs=costs)
+    rounds = [(jesse(), call(), call(costs=costs), call(cores=1), jesse()) for _ in range(2)]
+    before, warm, net, one_core, after = np.min(rounds, axis=0).tolist()
+    work, seconds = f"monte_carlo_candles, {SCENARIOS:,} bootstrap scenarios", min(before, after)
+    method = (
+        f"Jesse with its pipeline, scaled from the fastest of 4 runs around the calls and spread perfectly over "
+        f"{CORES} cores; cold is a first call of 100"
     )
+    times = {"cold": cold, "warm": warm, "peer": seconds}
+    compare(f"{work}, whole call with its backtest and checks", seconds / warm, at_least=800, method=method, **times)
+    method = "the same call without slippage, funding and a maker fee"
+    compare(f"{work}, time net of costs", net / warm, at_most=1.3, method=method, warm=net, peer=warm)
+    if CORES > 1:
+        method = "the whole call on one core; the faster of 2 each"
+        compare(f"{work}, second core", one_core / warm, at_least=1.8, method=method, warm=warm, peer=one_core)
+
+
+@pytest.mark.parametrize("pipeline", ["moving_block_bootstrap", "gaussian_noise"])
+def test_memory_on_ten_years(compare, app, pipeline):
+    app.store.add("Synthetic", "SYN-USD", "1m", synthetic_minutes("2010-01-01", 3_670, seed=1))
+    run = {
+        "strategy": CROSS,
+        "symbol": "SYN-USD",
+        "timeframe": "1h",
+        "start_date": "2010-01-15",
+        "end_date": "2020-01-14",
+    }
+    configure(app.workspace, limits={"max_backtest_days": 4_000})
+    earlier = set(psutil.Process().children())
+    with stdio_client(app.workspace) as client:
+        (server,) = set(psutil.Process().children()) - earlier
+        data = client.ok("monte_carlo_candles", **run, pipeline=pipeline, num_scenarios=200)
+        status = Path(f"/proc/{server.pid}/status").read_text()
+    assert (data["engine"], data["verification"]) == ("compiled", {"checked": 4, "matched": 4})
+    peak, method = (
+        int(re.search(r"VmHWM:\s*(\d+)", status)[1]) / 1024,
+        "the server's peak resident size, without workers",
+    )
+    compare(f"monte_carlo_candles, {pipeline}, ten years of minutes", peak, at_most=1500, unit="MB", method=method)
 
 
 def test_candle_scenarios_memory(compare, year_server, client):

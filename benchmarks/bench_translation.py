@@ -5,6 +5,7 @@ import time
 import numpy as np
 
 from benchmarks.bench_engine import RULES, sweep
+from benchmarks.strategies import random_trials
 from fastcore.engine import Simulator
 from fastcore.market import Account, Market
 from fastcore.rules import parse_rules
@@ -30,19 +31,6 @@ def test_a_translated_strategy_against_rules(year, compare):
     compare("A translated trial's time, against rules", warm / peer, at_most=1.5, method=method, warm=warm, peer=peer)
 
 
-def random_trials(program):
-    generator = np.random.default_rng(0)
-
-    def draw(parameter):
-        if parameter.options:
-            return parameter.options[generator.integers(len(parameter.options))]
-        if parameter.type == "int":
-            return int(generator.integers(parameter.min, parameter.max + 1))
-        return generator.uniform(parameter.min, parameter.max)
-
-    return [{parameter.name: draw(parameter) for parameter in program.parameters} for _ in range(TRIALS)]
-
-
 def test_the_corpus_against_jesse(year, executor, compare):
     rows = np.concatenate(year)
     start = 40 * 1440  # 240 bars of four hours
@@ -55,7 +43,7 @@ def test_the_corpus_against_jesse(year, executor, compare):
         case = translated_case(source, market, "1h", ACCOUNTS.get(name))
         simulator, outcome = Simulator(case.program), run_backtest(executor, case.job())
         assert difference(simulator.run(prepared_with_workers(case, executor)), outcome) is None, name
-        prepared, trials = prepared_with_workers(case, executor), random_trials(case.program)
+        prepared, trials = prepared_with_workers(case, executor), random_trials(case.program, TRIALS)
         started = time.perf_counter()
         batch = simulator.run_batch(prepared, trials, cores=1)
         speed_ups[name] = outcome.seconds * TRIALS / (time.perf_counter() - started)

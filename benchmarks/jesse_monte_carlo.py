@@ -13,8 +13,9 @@ SYMBOL = "BTC-USD"
 INPUTS = "JESSE_MCP_TEST_RAY_INPUTS"
 
 
-def _arguments(source, warmup, candles):
-    return research_arguments([(source, SYMBOL, "1h")], {SYMBOL: candles.copy()}, {SYMBOL: warmup})
+def _arguments(source, warmup, candles, leverage=1):
+    config = {"futures_leverage": leverage}
+    return research_arguments([(source, SYMBOL, "1h")], {SYMBOL: candles.copy()}, {SYMBOL: warmup}, config=config)
 
 
 def _pipeline(name):
@@ -38,12 +39,12 @@ def shuffle_seconds(trades, equity_curve, count):
     return min(seconds), answers[0]["result"]["total_return"]
 
 
-def scenario_seconds(source, warmup, candles, pipeline):
+def scenario_seconds(source, warmup, candles, pipeline, leverage=1):
     """Return the seconds of one backtest through one of Jesse's candle pipelines."""
     from jesse import research
 
     kind, options = _pipeline(pipeline)
-    arguments = _arguments(source, warmup, candles)
+    arguments = _arguments(source, warmup, candles, leverage)
     start = time.perf_counter()
     answer = research.backtest(
         *arguments,

@@ -24,10 +24,6 @@ of the peer's. Cold is the first call in a process, with kernels cached on disk;
 
 Measured on {cpu} with {cores} cores, Python {python}, Jesse {jesse} and Numba {numba}. On a shared virtual machine
 times can drift by half between runs, and ratios by a quarter.
-
-Candle scenarios gain least from a second core. A bootstrap scenario spends about 35% of its time simulating, 25% in
-kernels that build its bars and indicators, and 40% in Python between them, under the GIL. A noise scenario spends most
-of its time writing and reading a year of minutes.
 """
 COLUMNS = "| Work | Result | Target | Cold | Warm | Peer | Method |\n|---|--:|--:|--:|--:|--:|---|"
 
