@@ -64,6 +64,7 @@ def parse_numbers(
 
 def _split(text: pl.Series) -> pl.DataFrame:
     tidy = text.str.normalize("NFKC").str.replace_all(r"[\s'’]", "").str.replace("−", "-", literal=True)
+    tidy = tidy.str.replace(r"^\(([\d.,]+)\)$|^([\d.,]+)-$", "-${1}${2}")  # as accountants write a negative
     groups = tidy.str.extract_groups(_DECORATED).struct.unnest()
     blank = tidy.str.to_lowercase().is_in(_BLANKS).fill_null(True)
     return pl.DataFrame({"digits": groups["1"] + groups["2"], "power": groups["3"], "blank": blank})

@@ -40,16 +40,18 @@ def as_utf8(data: bytes) -> bytes:
     b'date,close\n'
     """
     if not data.isascii() or b"\0" in data[:200]:
-        readings = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=1)
-        data = max(map(str, readings), key=_known_headings, default="").encode()
+        readings = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=10)
+        data = str(max(readings, key=_likelihood, default="")).encode()
     if b"\r" in data and data.count(b"\r") != data.count(b"\r\n"):
         data = re.sub(rb"\r+\n|\r", b"\n", data)
     return data
 
 
-def _known_headings(text: str) -> int:
-    """A table of numbers has too few letters to show its language, except in the names of its columns."""
-    return sum(role_of(word) is not None for word in re.findall(r"[^\W\d]{2,}", text[:2000]))
+def _likelihood(reading: charset_normalizer.CharsetMatch) -> tuple[bool, int]:
+    """Other encodings are hardly ever valid UTF-8. A table of numbers shows its language only in its headings."""
+    start = str(reading)[:2000]
+    headings = sum(role_of(word) is not None for word in re.findall(r"[^\W\d]{2,}", start))
+    return "utf_8" in reading.could_be_from_charset and start.count("\0") < len(start) / 4, headings
 
 
 def text_tables(name: str, data: bytes, content: Content) -> list[Table]:

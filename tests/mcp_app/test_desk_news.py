@@ -135,3 +135,12 @@ def test_the_web_obeys_the_same_date_rule_and_keeps_its_key(desk, workspace, mon
         set_desk(workspace, news_path=None)
         failed = desk.fails("search_news", query="oil")
     assert "HTTP 503" in failed["message"] and "loopback-key" not in json.dumps([refused, failed, caplog.text])
+
+
+@pytest.mark.parametrize(
+    "title", ["Zoë Gösô-Veçvô", "该拨辽吼", "砂滝表ゴググウ", "Chips \U0001f469\u200d\U0001f52c ✅"]
+)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le"])
+def test_a_few_foreign_letters_are_not_taken_for_a_code_page(tmp_path, title, encoding):
+    (tmp_path / "news.csv").write_text(f"published_at,title\n2024-03-11 14:00,{title}\n", encoding)
+    assert read_news(tmp_path / "news.csv", UTC, None)[0][0].title == title

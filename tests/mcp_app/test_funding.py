@@ -73,6 +73,8 @@ LAYOUTS = {
         SHORT[::-1],
     ),
     "spreadsheet": lines("Funding\n\nDate;Rate (%)", lambda ms, r: f"{iso_time(ms)};{r * 100:.6f}".replace(".", ",")),
+    "minus signs": lines("time,rate", lambda ms, r: f"{ms},{r:.10f}".replace("-", "\u2212")),
+    "accounting": lines("time,rate", lambda ms, r: f"{ms},({-r:.10f})" if r < 0 else f"{ms},{r:.10f}"),
     "freqtrade": json.dumps(records(lambda ms, r: [ms, r, 0, 0, 0, 0])),
     "freqtrade's grid": lines(
         "date,open,high,low,close,volume",
