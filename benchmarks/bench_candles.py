@@ -171,13 +171,13 @@ def test_daily_bars_by_sql(compare, app, client, year):
         with duckdb.connect() as database:
             answers["bare"] = database.sql(summary.format(bars)).fetchall()
 
-    cold, warm = timings(lambda: answers.update(client.ok("candles_query", sql=summary.format("bars('1D')"))), 1)
-    peer = min(timings(bare, 1))
+    cold, warm = timings(lambda: answers.update(client.ok("candles_query", sql=summary.format("bars('1D')"))), 3)
+    peer = min(timings(bare, 3))
     assert_allclose([row[1:] for row in answers["rows"]], [row[1:] for row in answers["bare"]], rtol=1e-9)
-    method = "the call's time less 0.5 s, against bare DuckDB on the same files"
+    method = "the whole call, its process's start included, against bare DuckDB on the same files"
     compare(
         "Daily bars of 20 symbols over 2 years by SQL",
-        (warm - 0.5) / peer,
+        warm / peer,
         at_most=1.5,
         method=method,
         cold=cold,

@@ -3,7 +3,6 @@
 import json
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
@@ -11,12 +10,14 @@ import pytest
 from statsmodels.tsa.stattools import coint
 from threadpoolctl import threadpool_limits
 
+from benchmarks.support import timed
 from fastcore.pairs import scan_pairs
 from fastcore.threads import available_cores
 from fastcore.times import date_ms
 from mcp_app.tools.app import App
 from tests.support.clients import memory_client
 from tests.support.pairs import as_candles, walks
+from tests.support.real_data import real_folder, real_rows
 
 BARS, PAIRS, SAMPLE = 8760, 4950, 8
 YEAR = {"exchange": "Test", "start_date": "2023-01-01", "end_date": "2023-12-31"}
@@ -37,12 +38,6 @@ with memory_client(App(Path(sys.argv[1]))) as client:
 peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 print(json.dumps([peak, calls]))
 """
-
-
-def timed(work):
-    start = time.perf_counter()
-    answer = work()
-    return time.perf_counter() - start, answer
 
 
 def symbols(count):
@@ -95,6 +90,26 @@ def test_whole_call(prices, peer, compare, tmp_path):
     method = f"{PEER}, and divided by {available_cores()} cores; cold reads the Parquet files"
     work = "The same as a whole pairs_scan call"
     compare(work, loop / warm, at_least=700, method=method, cold=seconds[0], warm=warm, peer=loop)
+
+
+def test_real_hourly_candles(app, client, compare):
+    markets = {path.stem: real_rows(f"hourly/{path.stem}") for path in sorted(real_folder().glob("hourly/*.parquet"))}
+    for symbol, rows in markets.items():
+        app.store.add("Binance", symbol, "1h", rows)
+    dates = {"exchange": "Binance", "start_date": "2025-05-01", "end_date": "2026-04-30"}
+    seconds, scans = zip(*(timed(lambda: client.ok("pairs_scan", **dates)) for _ in range(4)), strict=True)
+    table = app.results.section(app.results.get(scans[-1]["result_id"]), "pairs")
+    assert len(table) == len(markets) * (len(markets) - 1) // 2
+    sample = table[:: len(table) // SAMPLE][:SAMPLE]
+    closes = [[np.log(markets[row[key]][:, 2]) for key in ("symbol1", "symbol2")] for row in sample]
+    with threadpool_limits(1):
+        coint(closes[0][0][:500], closes[0][1][:500])
+        elapsed, theirs = timed(lambda: [coint(*pair)[0] for pair in closes])
+    assert [row["statistic"] for row in sample] == pytest.approx(theirs, abs=1e-6)
+    loop, warm = elapsed / SAMPLE * len(table) / available_cores(), min(seconds[1:])
+    method = f"a statsmodels.coint loop, scaled from {SAMPLE} of the {len(table)} pairs and divided by the cores"
+    work = f"A whole pairs_scan call on a year of {len(markets)} real hourly symbols"
+    compare(work, loop / warm, method=method, cold=seconds[0], warm=warm, peer=loop)
 
 
 def test_five_hundred_symbols(compare, tmp_path):

@@ -1,10 +1,12 @@
 """A bounded soak: 8 clients make 2,000 mixed calls to 2 servers on one workspace, while workers and one server are
-killed at random. Run ``python -m benchmarks.soak [calls]``; it exits with 1 if a write is lost, a call hangs or the
-surviving server's memory keeps growing.
+killed at random. Then copies of the workspace are damaged and repaired. Run ``python -m benchmarks.soak [calls]``; it
+exits with 1 if a write is lost, a call hangs, damage goes untold or the surviving server's memory keeps growing.
 """
 
 import contextlib
+import os
 import random
+import shutil
 import statistics
 import sys
 import tempfile
@@ -20,7 +22,9 @@ import psutil
 
 from fastcore.synthetic import synthetic_minutes
 from mcp_app.research import demo_market
+from mcp_app.research.candles.upkeep import repair_workspace
 from mcp_app.tools.app import App
+from tests.support.clients import memory_client
 from tests.support.servers import HttpServer
 
 CLIENTS = 8
@@ -30,6 +34,14 @@ RUN = {"strategy": "DemoTrend", "symbol": "SYN-USD", "timeframe": "1h"}
 DATES = {"start_date": "2024-01-12", "end_date": "2024-01-25"}
 PERIODS = {"training_start": "2024-01-12", "training_end": "2024-01-25"}
 PERIODS |= {"testing_start": "2024-01-26", "testing_end": "2024-01-30"}
+
+COUNTS = "SELECT symbol, count(*) FROM candles GROUP BY 1 ORDER BY 1"
+DAMAGE = {
+    "cut in half": lambda path: os.truncate(path, path.stat().st_size // 2),
+    "emptied": lambda path: os.truncate(path, 0),
+    "removed": Path.unlink,
+    "overwritten": lambda path: path.write_bytes(random.Random(0).randbytes(4096) + path.read_bytes()[4096:]),
+}
 
 
 @dataclass
@@ -175,11 +187,60 @@ def soak(workspace, calls):
     return tally
 
 
+@contextlib.contextmanager
+def opened(workspace):
+    with contextlib.closing(App(workspace)) as app, memory_client(app) as client:
+        yield app, client
+
+
+def damage_records(workspace, damage, acknowledged):
+    """Damage must be refused, and a repair must lose nothing or else say that it has."""
+    damage(workspace / ".jesse-mcp/records.sqlite")
+    with opened(workspace) as (_, client):
+        if "jesse-mcp repair" not in str(client.call("results_list")["error"]):
+            yield "it was not refused"
+    repair_workspace(workspace / ".jesse-mcp")
+    with opened(workspace) as (app, _):
+        admits_loss = bool(app.losses.all())
+        yield from lost_writes(app, [one for one in acknowledged if not admits_loss or one[0] == "candles_import"])
+
+
+def damage_backups_too(workspace, damage, acknowledged):
+    for backup in list(workspace.glob(".jesse-mcp/backups/*.sqlite")):
+        damage(backup)
+    yield from damage_records(workspace, damage, acknowledged)
+    with opened(workspace) as (_, client):
+        if "may be lost" not in str(client.ok("status")["warnings"]):
+            yield "status is silent on the lost ledger"
+
+
+def damage_candles(workspace, damage, acknowledged):
+    """One symbol's file must spoil no other's, and be named."""
+    with opened(workspace) as (app, client):
+        before = client.ok("candles_query", sql=COUNTS, max_rows=1000)["rows"]
+        damage(app.candles.files(app.candles.find(None, "SYN-USD"))[0][0])
+        after = client.call("candles_query", sql=COUNTS, max_rows=1000)
+        if not after["ok"] or after["data"]["rows"] != [row for row in before if row[0] != "SYN-USD"]:
+            yield f"SQL answered {str(after)[:200]}"
+        if "SYN-USD" not in str(client.ok("status")["warnings"]):
+            yield "status is silent on it"
+
+
+def survive_damage(workspace, tally):
+    for case in (damage_records, damage_backups_too, damage_candles):
+        for name, damage in DAMAGE.items():
+            with tempfile.TemporaryDirectory() as folder:
+                copy = Path(shutil.copytree(workspace, Path(folder).resolve() / "copy"))
+                tally.problems += [f"{case.__name__}, {name}: {one}" for one in case(copy, damage, tally.acknowledged)]
+                tally.outcomes["files damaged"] += 1
+
+
 def main():
     calls = int(sys.argv[1]) if sys.argv[1:] else 2000
     started = time.monotonic()
     with tempfile.TemporaryDirectory() as folder:
         tally = soak(Path(folder), calls)
+        survive_damage(Path(folder), tally)
     quarter = len(tally.memory_mb) // 4
     memory = [round(statistics.median(tally.memory_mb[quarter * n : quarter * (n + 1)])) for n in range(4)]
     if memory[3] - memory[1] > MOST_GROWTH_MB:
