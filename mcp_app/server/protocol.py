@@ -1,7 +1,8 @@
 """Puts a dispatcher behind the MCP SDK's server."""
 
 import base64
-from collections.abc import Callable, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import suppress
 from importlib.metadata import version
 from typing import Any, get_args
 
@@ -61,7 +62,7 @@ class _Server(Server):
 
         async def sift() -> None:
             async with passing, read_stream:
-                async for item in read_stream:
+                async for item in _until_closed(read_stream):
                     request = getattr(getattr(item, "message", None), "root", None)
                     if isinstance(request, types.JSONRPCRequest) and request.method not in _METHODS:
                         error = types.ErrorData(code=types.METHOD_NOT_FOUND, message="Method not found")
@@ -76,6 +77,12 @@ class _Server(Server):
             tasks.start_soon(sift)
             await super().run(known, write_stream, *options, **keywords)
             tasks.cancel_scope.cancel()
+
+
+async def _until_closed(stream: Any) -> AsyncIterator[Any]:
+    with suppress(anyio.ClosedResourceError):  # as an HTTP session ends
+        async for item in stream:
+            yield item
 
 
 def build_server(dispatcher: Dispatcher, after_call: Callable[[], None] | None = None) -> Server:
