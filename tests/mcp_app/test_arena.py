@@ -229,7 +229,7 @@ def test_a_users_class_competes_and_a_step_run_again_doubles_no_order(arena):
 
 
 def test_the_manuals_agent_trades(arena):
-    source = re.search(r"```python\n(.*?)```", (ROOT / "docs/arena.md").read_text(), re.DOTALL)[1]
+    source = re.search(r"```python\n(.*?)```", (ROOT / "docs/desks.md").read_text(), re.DOTALL)[1]
     (arena.app.workspace / "momentum.py").write_text(source)
     entry = {"name": "mine", "agent_type": "momentum.py:Momentum", "options": {"bars": 5}}
     standing = arena.run(entry, end_date="2024-04-05")["mine"]
