@@ -34,7 +34,9 @@ def bind(desk: DeskState, name: str, symbols: list[str]) -> None:
     finest = min(timeframes_read(strategies[0], settings.timeframe, settings.data_timeframes), key=timeframe_minutes)
     if any(tape.series and timeframe_minutes(finest) % tape.series.minutes for tape in tapes.values()):
         raise CodedError("candles_missing", f"The strategy reads {finest} bars. Import candles as fine as that.")
-    binding = {"strategy": vars(strategies[0]), "terms": binding_terms(desk) | {"strategy": name}}
+    binding: Event = {"strategy": vars(strategies[0]), "terms": binding_terms(desk) | {"strategy": name}}
+    if recipe and recipe.get("warm_up_by_need"):
+        binding["warm_up_by_need"] = True
     if symbols and (run := _shared_run(desk, recipe, strategies[0])):
         traded = {route["symbol"] for route in run["routes"]}
         if missing := traded - {tape.symbol for tape in tapes.values()}:

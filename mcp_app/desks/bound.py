@@ -22,6 +22,7 @@ from mcp_app.desks.models import (
     PositionArguments,
     PositionResult,
     RoundTrip,
+    Standing,
 )
 from mcp_app.desks.state import DeskState
 
@@ -71,8 +72,8 @@ class BoundStrategy(ABC):
     def row(self, name: str, in_detail: bool) -> InstanceRow:
         desk, account = self._desk, self._desk.account
         held, is_stopped, trades = account.managed.get(name), name in account.stopped, account.trades.get(name, [])
-        side = "stopped" if is_stopped else "flat" if not held else "long" if held.qty > 0 else "short"
-        row = InstanceRow.of({"symbol": name, "side": side, "closed_trades": len(trades)})
+        side: Standing = "stopped" if is_stopped else "flat" if not held else "long" if held.qty > 0 else "short"
+        row = InstanceRow(symbol=name, side=side, closed_trades=len(trades))
         if not in_detail:
             return row
         scale = desk.feed.tapes[name].disguise.price

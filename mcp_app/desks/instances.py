@@ -12,11 +12,12 @@ from typing import Any
 import numpy as np
 
 from fastcore.candles import LoadedMarkets, Series, load_markets
-from fastcore.engine import Activity, RestingOrder, Simulator, Stepper, prepare_market
+from fastcore.engine import Activity, RestingOrder, Simulator, Status, Stepper, prepare_market
 from fastcore.errors import CodedError
 from fastcore.market import Account
 from fastcore.progress import Progress
 from fastcore.tree import Apply, Const, If, Program, Property, Return
+from fastcore.warm_up import bars_needed
 from jesse_bridge.compiling import compile_strategy
 from jesse_bridge.execution.jobs import BacktestJob, Route
 from jesse_bridge.execution.replays import Command, Row, replay
@@ -33,6 +34,13 @@ class Setup:
     timeframes: tuple[str, ...]
     parameters: dict[str, Any]
     account: Account
+    warm_up_by_need: bool  # as a backtest does, start on a short history once the indicators have values
+
+    @cached_property
+    def needed_bars(self) -> dict[str, int] | None:
+        program = compile_strategy(self.strategy, self.timeframes[0]).program if self.warm_up_by_need else None
+        warm_up = self.account.warm_up_candles
+        return bars_needed(program, self.timeframes[0], warm_up, self.parameters) if program else None
 
     @cached_property
     def simulator(self) -> Simulator | None:
@@ -89,8 +97,8 @@ class Instance(ABC):
         if not visible or end <= self.span.start:
             return None
         try:
-            warm_up = self.setup.account.warm_up_candles
-            return load_markets(view, visible, self.setup.timeframes, self.span.start, end, warm_up)
+            warm_up, needed = self.setup.account.warm_up_candles, self.setup.needed_bars
+            return load_markets(view, visible, self.setup.timeframes, self.span.start, end, warm_up, needed=needed)
         except CodedError as error:
             if error.code != "candles_missing":
                 raise
@@ -109,11 +117,15 @@ class CompiledInstance(Instance):
 
     @property
     def orders(self) -> Sequence[RestingOrder]:
-        return self._stepper.status().orders if self._stepper else ()
+        return self._status.orders if self._status else ()
 
     @property
     def time(self) -> float | None:
-        return self._stepper.status().time if self._stepper else None
+        return self._status.time if self._status else None
+
+    @cached_property
+    def _status(self) -> Status | None:
+        return self._stepper.status() if self._stepper else None
 
     def move(self, until: int, cutoff: int, commands: Sequence[Command], horizon: int, progress: Progress) -> None:
         if until > self._loaded_until:
@@ -135,6 +147,7 @@ class CompiledInstance(Instance):
             self._until = until
 
     def _take(self, activity: Activity) -> None:
+        vars(self).pop("_status", None)
         if len(activity.fills):
             self.fills += rows_of(np.column_stack((activity.fills[:, :3], activity.kinds)).tolist(), self.setup.account)
 
@@ -163,6 +176,7 @@ class CompiledInstance(Instance):
             stepper = Stepper(self._simulator, market, setup.parameters)
             self.fills, self.rebuilt, self._until, self._obeyed = [], True, 0, 0
         self._stepper, self._loaded_until = stepper, loaded.end_ms
+        vars(self).pop("_status", None)
         return True
 
 

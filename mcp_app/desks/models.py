@@ -34,6 +34,7 @@ RequestId = Annotated[
     str, Field(min_length=1, max_length=200), BeforeValidator(lambda id: str(id) if isinstance(id, int) else id)
 ]
 Side = Literal["long", "short"]
+Standing = Literal["long", "short", "flat", "stopped"]
 _SYMBOL = "One of the symbols that get_status lists"
 
 
@@ -147,7 +148,7 @@ class InstanceRow(Data):
     """The fields with defaults are there when one symbol is asked about."""
 
     symbol: str
-    side: Literal["long", "short", "flat", "stopped"]
+    side: Standing
     closed_trades: int
     engine: str | None = None
     position: Position | None = None

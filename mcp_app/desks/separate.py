@@ -152,7 +152,8 @@ class SeparateInstances(BoundStrategy):
             **settings.model_dump(include={"exchange_type", "leverage", "leverage_mode", "warm_up_candles"}),
         )
         timeframes = timeframes_read(self.strategy, settings.timeframe, settings.data_timeframes)
-        return Setup(self._desk.facilities, self.strategy, timeframes, settings.hyperparameters, account)
+        by_need = bool(self._desk.account.binding and self._desk.account.binding.get("warm_up_by_need"))
+        return Setup(self._desk.facilities, self.strategy, timeframes, settings.hyperparameters, account, by_need)
 
     def _only_strategy(self) -> str:
         names = self._desk.facilities.strategies().names()

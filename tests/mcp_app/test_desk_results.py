@@ -46,6 +46,8 @@ def desk_trades(workspace):
 
 RUNS = {
     "one symbol": {"symbol": "AAA-USD", "hyperparameters": {"fast": 6}, "leverage": 3, "starting_balance": 500},
+    "short history": {"symbol": "CCC-USD", "warm_up_candles": 240}
+    | {"strategy": json.dumps({"long": {"entry": "close > ema(9)", "exit": "close < ema(9)"}})},
     "spot": {"strategy": json.dumps({"long": {"entry": "roc(3) > 0", "exit": "roc(3) < 0"}}), "symbol": "BBB-USD"}
     | {"exchange_type": "spot"},
     "portfolio": {"strategy": json.dumps(LEADERS), "symbols": ["AAA-USD", "BBB-USD", "CCC-USD", "OLD-USD"]}
