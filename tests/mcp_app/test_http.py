@@ -1,3 +1,4 @@
+import json
 import socket
 from contextlib import ExitStack, closing
 
@@ -87,3 +88,15 @@ def test_an_address_beyond_loopback_needs_a_long_token(workspace):
             check_address(App(workspace).settings, "0.0.0.0")
     configure(workspace, http={"token": TOKEN})
     check_address(App(workspace).settings, "0.0.0.0")
+
+
+def test_half_of_an_emoji_is_refused_by_the_tool(server):
+    headers = {"Accept": "application/json, text/event-stream", "Content-Type": "application/json", **BEARER}
+    with httpx.Client(headers=headers, trust_env=False) as http:
+
+        def send(method, params):
+            message = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+            return http.post(server.url, content=json.dumps(message))
+
+        http.headers["Mcp-Session-Id"] = send("initialize", HELLO).headers["Mcp-Session-Id"]
+        assert "invalid_argument" in send("tools/call", {"name": "strategy_list", "arguments": {"x\ud83d": 1}}).text
