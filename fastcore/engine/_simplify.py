@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any
 
 from fastcore.engine._arithmetic import OPERATIONS
+from fastcore.engine._hoisting import hoisted
 from fastcore.errors import CodedError
 from fastcore.tree import (
     Apply,
@@ -55,7 +56,7 @@ def simplify(program: Program) -> Program:
         return node
 
     hooks = {name: map_children(block, simple) for name, block in program.hooks.items()}
-    return replace(program, hooks=hooks)
+    return hoisted(replace(program, hooks=hooks))
 
 
 def _after_fees(size: Expr, fee_rate: Expr) -> Expr:

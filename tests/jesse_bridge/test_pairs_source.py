@@ -6,12 +6,16 @@ import numpy as np
 import pytest
 from pytest import approx
 
+from fastcore.engine import Simulator, prepare_routes
 from fastcore.errors import CodedError, InvalidInput
 from fastcore.market import Account, Market
 from fastcore.times import date_ms
+from jesse_bridge.compiling import compile_routes
 from jesse_bridge.execution.backtests import run_backtest
 from jesse_bridge.execution.jobs import BacktestJob, Route
+from jesse_bridge.strategies import Strategy
 from jesse_bridge.writers.pairs_source import PairSettings, write_pair_sources
+from tests.support.differential import difference
 from tests.support.pairs import as_candles, expected_trips, planted, round_trips
 
 START, BAR_MS, WARM_UP_BARS = date_ms("2024-01-01"), 300_000, 120
@@ -70,6 +74,34 @@ def test_a_liquidated_leg_takes_the_other_with_it(executor, follower_first):
     first_two = outcome.trades[:2]
     assert [trade["symbol"] for trade in first_two] == ["Y-USD", "X-USD"]
     assert [np.ceil(bar_of(trade["closed_at"])) for trade in first_two] == [opened + 1] * 2
+
+
+def compiled(job):
+    routes = [(route.symbol, route.timeframe) for route in job.routes]
+    strategies = [Strategy(None, route.source, None) for route in job.routes]
+    programs = compile_routes(strategies, routes, job.exchange, (), job.account).programs
+    return Simulator(programs).run(prepare_routes(job.markets, routes, job.account), job.hyperparameters)
+
+
+@pytest.mark.parametrize("follower_first", [False, True])
+@pytest.mark.parametrize(
+    ("account", "hp"),
+    [
+        (ROOMY, {"lookback_period": 40, "stop_distance": 3.0}),
+        (Account(fee=0.004, warm_up_candles=WARM_UP_BARS), {"stop_distance": 0.1}),
+        (Account(leverage=100, leverage_mode="isolated", warm_up_candles=WARM_UP_BARS), {"lookback_period": 200}),
+    ],
+)
+def test_the_compiled_engine_makes_jesses_trades(executor, follower_first, account, hp):
+    job = pair_job(account=account, follower_first=follower_first, hp=hp)
+    outcome = run_backtest(executor, job)
+    assert outcome.trades and difference(compiled(job), outcome) is None
+
+
+def test_bars_that_do_not_pair_off_are_left_to_jesse():
+    with pytest.raises(CodedError, match="pair off") as declined:
+        compiled(pair_job(holes=(range(3000, 3100), ())))
+    assert declined.value.code == "not_compilable"
 
 
 def test_a_spot_account_is_refused_with_the_remedy(executor):

@@ -220,6 +220,13 @@ def assume(trace: Trace, test: Value, need: Value) -> Value:
 
 
 @primitive
+def note_pairing(trace: Trace, first: Value, second: Value) -> Value:
+    """Note that the strategy itself compares the bars of two symbols, if it does."""
+    trace.checks_pairing |= isinstance(first, Series) and isinstance(second, Series) and first.chart != second.chart
+    return NONE
+
+
+@primitive
 def shifted(trace: Trace, values: Value, count: Value, filler: Value) -> Value:
     """Each element's predecessor by some places, with a filler for the first, as columns, or else None."""
     places, first = numeric.whole(trace, count), trace.scalar(filler)

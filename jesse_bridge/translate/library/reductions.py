@@ -149,6 +149,12 @@ def _from_form(trace: Trace, name: str, series: Series, window: Scalar) -> Value
         return window
     is_full = scalars.same(timeseries.length(series), series.limit)
     in_step = forms.held(series.form.in_step, total(series.limit, series.back), series.chart)
+    if trace.checks_pairing:  # its own way with bars that differ is left to Jesse; a loop here would slow every bar
+        may_be_short = forms.plain(series.form) and series.dropped.equals(0)  # such a window is cut short alike
+        trace.assume(
+            in_step if may_be_short else scalars.every(is_full, in_step), "the bars of these symbols to pair off"
+        )
+        return window
     return trace.branch(scalars.every(is_full, in_step), lambda: window, lambda: _in_engine(trace, name, series))
 
 

@@ -126,6 +126,7 @@ class Trace:
         self.kept_as: dict[Value, Path] = {}  # arrays of which a copy has been kept
         self.callers: Site = ()
         self.place = (0, 0)  # in the code that is being evaluated
+        self.checks_pairing = False  # the code has compared the bars of two symbols
         self.paths_lost = False  # after a long loop or an except clause, what has run on this path is not known
 
     def successor(self, **changes: Any) -> Trace:

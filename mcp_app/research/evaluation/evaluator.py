@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from fastcore.checks import Ints
 from fastcore.engine import PreparedMarket
 from fastcore.errors import CodedError, InvalidInput, LimitExceeded
 from fastcore.progress import Progress
@@ -134,14 +135,15 @@ class Evaluator:
         table = np.full((len(trials), len(names) + 1), [np.nan, np.nan, np.nan, -1])
         for_jesse = list(range(len(trials)))
         if self.compiled:
-            batch = self.compiled.run_batch(run, trials, tuple(dict.fromkeys(names)))
+            order = _by_periods(trials)
+            batch = self.compiled.run_batch(run, [trials[row] for row in order], tuple(dict.fromkeys(names)))
             self._has_followed |= not (len(trials) and batch.declined.all())
             if not self._has_followed:
                 raise CodedError("not_compilable", batch.reasons[0])
             scores = np.column_stack([*(batch.values[name] for name in names), batch.trades])
-            table[~batch.failed] = scores[~batch.failed]
+            table[order[~batch.failed]] = scores[~batch.failed]
             self._failures.update(batch.reasons[batch.failed & ~batch.declined].tolist())
-            if for_jesse := np.flatnonzero(batch.declined).tolist():
+            if for_jesse := sorted(order[batch.declined].tolist()):
                 self._declined.update(batch.reasons[batch.declined].tolist())
                 advice = f"{_commonest(self._declined)} Narrow the parameters' ranges, or lower max_trials"
                 self.jesse.reserve(run, len(for_jesse), advice)
@@ -197,6 +199,13 @@ class Evaluator:
         seconds = self.jesse.estimate_seconds(self._run, 100)
         pace = f"Jesse takes about {spoken(seconds)} for every 100 runs over the whole range."
         return [f"The compiled engine was not used. {self.why_jesse} {pace}"]
+
+
+def _by_periods(trials: Sequence[Mapping[str, Any]]) -> Ints:
+    """Return an order in which trials with the same whole numbers are neighbours, and so find their columns cached."""
+    names = [name for name, value in (trials[0] if trials else {}).items() if type(value) is int]
+    keys = [np.array([value if type(value := trial.get(name)) is int else 0 for trial in trials]) for name in names]
+    return np.lexsort(keys) if keys else np.arange(len(trials))
 
 
 def _commonest(messages: Counter[str]) -> str:

@@ -100,6 +100,18 @@ def numpy_all(a):
     return np.sum(np.asarray(a) == 0) == 0
 
 
+@stands_for("numpy.array_equal")
+def array_equal(a1, a2):
+    primitives.note_pairing(a1, a2)
+    return len(a1) == len(a2) and bool(np.all(np.equal(a1, a2)))
+
+
+@stands_for("numpy.intersect1d")
+def intersect1d(ar1, ar2, assume_unique=False, return_indices=False):
+    """It mends bars that do not pair off, so most runs never reach it. Those that do are left to Jesse."""
+    primitives.assume(False, "the bars of these symbols to pair off, since np.intersect1d() is not translated")
+
+
 @stands_for("numpy.ptp")
 def ptp(a):
     return np.max(a) - np.min(a)
