@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING
@@ -17,6 +18,11 @@ if TYPE_CHECKING:
 __all__ = ["Blocker", "Compilation", "blockers_of", "compile_routes", "compile_source", "compile_strategy"]
 
 _translated = lru_cache(maxsize=256)(translate)
+
+
+@lru_cache(maxsize=256)
+def _parsed(rules: str) -> Compilation:
+    return Compilation((parse_rules(rules),))
 
 
 def compile_routes(
@@ -82,7 +88,7 @@ def compile_strategy(strategy: Strategy, timeframe: str | None = None) -> Compil
         The route's. If given, the program is for that alone, and reads no candles that only others would.
     """
     if strategy.rules is not None:
-        return Compilation((parse_rules(strategy.rules),))
+        return _parsed(json.dumps(strategy.rules))
     return compile_source(strategy.source, timeframe)
 
 

@@ -1,5 +1,6 @@
 """The candles of a run: those that its routes trade, those that their strategies read, and how much warm-up."""
 
+import json
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -15,6 +16,8 @@ from fastcore.warm_up import bars_needed
 from jesse_bridge.compiling import compile_strategy
 from jesse_bridge.strategies import Strategy
 from mcp_app.research.arguments import DataRoute, RunArguments
+
+_rule_warnings = lru_cache(maxsize=64)(rule_warnings)  # a screen plans the same rules for each of its cells
 
 
 @dataclass(frozen=True)
@@ -106,7 +109,7 @@ class Reading:
 
     def doubts(self) -> list[str]:
         of_rules = [trader for trader in self._distinct if trader.strategy.rules]
-        doubts = [doubt for trader in of_rules for doubt in rule_warnings(trader.strategy.rules or {})]
+        doubts = [doubt for trader in of_rules for doubt in _rule_warnings(json.dumps(trader.strategy.rules))]
         programs = filter(None, map(self._program, of_rules if len(self.traders) == 1 else ()))
         if any(isinstance(node, Rank) for program in programs for node in walk(program)):
             doubts.append("rank() is always 1 with a single symbol. Give `symbols` to rank several on one wallet.")

@@ -65,7 +65,7 @@ def test_both_engines_agree_and_bad_symbols_spoil_nothing(lab):
     assert set(scores[0]) == {*SYMBOLS, "LATE-USD"}
     assert [row["start_date"] for row in fast["results"] if "start_date" in row] == ["2024-03-01"]
     reasons = {row["symbol"]: row["reason"] for row in fast["skipped"]}
-    assert set(reasons) == {"OLD-USD", "DAYS-USD", "NOPE-USD", "<b>"}
+    assert set(reasons) == {"OLD-USD", "DAYS-USD", "NOPE-USD", "<B>"}
     assert "has no candles from" in reasons["OLD-USD"] and "cached as 1D bars" in reasons["DAYS-USD"]
 
 

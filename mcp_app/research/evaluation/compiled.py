@@ -71,7 +71,10 @@ def prepared_without_workers(run: Run) -> PreparedMarket:
 )
 def simulator_of(run: Run) -> Simulator:
     """Return what runs the run's strategies, or raise ``not_compilable`` with the reason."""
-    return Simulator(program_of(run))
+    return _assembled(program_of(run))
+
+
+_assembled = lru_cache(maxsize=16)(Simulator)  # the cells of a screen differ in their symbol, not in their program
 
 
 def program_of(run: Run) -> tuple[Program, ...]:

@@ -237,7 +237,8 @@ class _Screening:
 
     def _warnings(self, shown: int, unscored: int) -> list[str]:
         cells, best, skipped = self.cells, self.cells[0], len(self.skipped)
-        dated = sum(cell.start_date is not None for cell in cells)
+        spans = {(cell.start_date, cell.end_date) for cell in cells}
+        dated = sum(cell.start_date is not None for cell in cells) if len(spans) > 1 else 0
         notes = {
             f"The best of {len(cells):,} is often the luckiest, and the median is what to expect of a symbol chosen in "
             "advance. Every cell counts as a trial: call verdict on best_result_id.": len(cells) > 1,
