@@ -9,6 +9,8 @@ from fastcore.fills import FILL
 from fastcore.progress import Progress
 from jesse_bridge.execution.jobs import BacktestJob, BacktestOutcome, Executor, Reply, Task
 
+_ROUTES_PER_TIMEOUT = 25  # Jesse takes as long for a route in a portfolio as for one alone
+
 
 def run_backtest(executor: Executor, job: BacktestJob, progress: Progress | None = None) -> BacktestOutcome:
     return read_outcome(executor.run(backtest_task(job), progress))
@@ -40,7 +42,7 @@ def backtest_task(job: BacktestJob, handler: str = "backtest", timeout: float | 
     arrays |= {f"warmup:{market.symbol}": market.warmup for market in job.markets}
     if reads_funding(job):
         arrays |= {f"funding:{market.symbol}": market.funding for market in job.markets}
-    return Task(handler, payload, arrays, timeout)
+    return Task(handler, payload, arrays, timeout, max(1, len(job.routes) / _ROUTES_PER_TIMEOUT))
 
 
 def reads_funding(job: BacktestJob) -> bool:

@@ -26,6 +26,7 @@ class Task:
     payload: Mapping[str, Any]
     arrays: Mapping[str, Floats] = field(default_factory=dict)  # never changed afterwards: a cluster sends each once
     timeout: float | None = None  # seconds; by default the executor's own
+    size: float = 1  # how many times the executor's own timeout it may take
 
 
 @dataclass(frozen=True)

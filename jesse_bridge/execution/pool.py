@@ -107,7 +107,7 @@ class LocalPool:
             self._stop_zygote()
 
     def _attempt(self, task: Task, progress: Progress) -> Reply:
-        timeout = task.timeout or self._timeout
+        timeout = task.timeout or self._timeout * task.size
         request = {
             "handler": task.handler,
             "payload": task.payload,
