@@ -177,3 +177,46 @@ def test_break_even_slippage_leaves_nothing(lab):
     for point in costs["profit_by_slippage"][::5]:
         again = client.ok("backtest", **run, costs={"slippage_bps": point["slippage_bps"]})
         assert again["net"]["net_profit"] == approx(point["net_profit"], abs=1e-6)
+
+
+@pytest.mark.parametrize("tool", ["optimize", "walk_forward"])
+def test_a_search_with_costs_prefers_fewer_trades_and_both_engines_agree(lab, tool):
+    _, client = lab
+    rules = {
+        "parameters": {"bars": {"type": "categorical", "options": [1, 48]}},
+        "long": {"entry": "True", "exit": "bars_held >= bars"},
+    }
+    dates = PERIODS if tool == "optimize" else DATES | {"training_days": 40, "testing_days": 15}
+    run = RUN | dates | {"strategy": rules, "fee": 0, "sampler": "grid", "objective": "total_return"}
+    run |= {"optimal_trades": 2, "costs": {"slippage_bps": 2}}
+    fast, slow = (client.ok(tool, **run, engine=engine) for engine in ("compiled", "jesse"))
+    for found in (fast, slow):
+        best = found.get("best_parameters") or found["recommended_parameters"]
+        assert (found["ranked_by"], best) == ("net", {"bars": 48})
+    assert fast["net"] == slow["net"] and fast["net"]["slippage_paid"] > 0
+
+
+def test_a_search_of_daily_bars_earns_nothing_from_their_hidden_order(lab):
+    app, client = lab
+    moves = np.random.default_rng(1).normal(0, 0.002, (600, 240))
+    prices = 100 * np.exp(np.cumsum(moves - 0.002**2 / 2)).reshape(moves.shape)
+    opens = np.r_[100, prices[:-1, -1]]
+    highs, lows = np.maximum(opens, prices.max(axis=1)), np.minimum(opens, prices.min(axis=1))
+    times = START + DAY * np.arange(len(prices))
+    app.store.add("Own", "WALK-USD", "1D", np.column_stack([times, opens, prices[:, -1], highs, lows, 1e9 + 0 * opens]))
+    rules = {
+        "parameters": {name: {"type": "float", "min": 0.002, "max": 0.03, "default": 0.01} for name in ("risk", "aim")},
+        "long": {
+            "entry": "True",
+            "price": "close * 0.995",
+            "stop_loss": "entry_price * (1 - risk)",
+            "take_profit": "entry_price * (1 + aim)",
+        },
+    }
+    run = {"strategy": rules, "symbol": "WALK-USD", "timeframe": "1D", "warm_up_candles": 0, "fee": 0}
+    periods = {"training_start": "2024-01-01", "training_end": "2024-10-31"}
+    periods |= {"testing_start": "2024-11-01", "testing_end": "2025-08-15"}
+    found = client.ok("optimize", **run, **periods, max_trials=200, sampler="random")
+    trials = section(app, found, "trials")
+    assert found["ranked_by"] == "net" and np.mean([trial["total_return"] for trial in trials]) < 0
+    assert found["training_net"]["ambiguous_trades"] and said(found, "are ambiguous")
