@@ -62,7 +62,7 @@ def validate(
         report.warnings += _lines(findings.warnings, strategy) + _default_warnings(report.hyperparameters)
         if report.valid:
             run = dry_run(strategy.source, conditions, findings.exchange, executor, progress)
-            _record(report, run, findings, conditions)
+            _record(report, run, findings, conditions, strategy.rules is not None)
     return report
 
 
@@ -110,10 +110,10 @@ def _default_warnings(hyperparameters: list[dict[str, Any]]) -> list[str]:
     return [f"The default of '{name}' is not among its declared values, so a search never tries it." for name in strays]
 
 
-def _record(report: Validation, run: DryRun, findings: Findings, conditions: Conditions) -> None:
+def _record(report: Validation, run: DryRun, findings: Findings, conditions: Conditions, is_rules: bool) -> None:
     routes = [{"symbol": symbol or "<the traded symbol>", "timeframe": frame} for symbol, frame in run.data_routes]
     report.dry_run = {"timeframe": conditions.timeframe, "completed": not run.failure, "trades": run.trades}
-    if routes:
+    if routes and not is_rules:  # a run adds the data routes of rules by itself
         report.warnings.append(f"It reads other bars, so a backtest needs data_routes={json.dumps(routes)}.")
     if not run.failure:
         if not run.trades:

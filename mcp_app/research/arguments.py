@@ -4,9 +4,9 @@ import json
 from contextlib import suppress
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
 
-from mcp_app.workspace.models import Arguments, Date, Timeframe
+from mcp_app.workspace.models import Arguments, Date, Timeframe, decoded
 
 
 def _as_text(value: Any) -> Any:
@@ -102,6 +102,24 @@ class MarketArguments(Arguments):
 class _StrategyArguments(Arguments):
     strategy: StrategyText | None = Field(None, description="A saved name, or Python or rules text")
     routes: list[TradingRoute] | None = Field(None, max_length=50, description="In place of strategy and symbol")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_routes_config(cls, given: Any) -> Any:
+        """Take what ``create_pairs_strategy`` answered as it was given: under its own name, or as ``routes``."""
+        if not isinstance(given := decoded(given), dict):
+            return given
+        given = dict(given)
+        config = decoded(given.pop("routes_config", None))
+        if config is None and isinstance(routes := decoded(given.get("routes")), dict) and "routes" in routes:
+            config, given["routes"] = routes, None
+        if config is None:
+            return given
+        if not (isinstance(config, dict) and "routes" in config and config.keys() <= {"routes", "data_routes"}):
+            raise ValueError("routes_config holds `routes` and `data_routes`, as create_pairs_strategy gave it.")
+        if twice := [name for name in config if config[name] and given.get(name)]:
+            raise ValueError(f"routes_config has `{twice[0]}` already. Give only one of the two.")
+        return given | {name: value for name, value in config.items() if value}
 
 
 class RunArguments(MarketArguments, _StrategyArguments):

@@ -103,7 +103,13 @@ def by_symbol(symbols: Sequence[str], trades: Trades) -> list[SymbolShare]:
     return sorted(shares, key=lambda share: -share.net_profit)
 
 
-def abridged(shares: list[SymbolShare]) -> list[SymbolShare]:
+def symbol_shares(portfolio: Portfolio | None, traded: Sequence[str], trades: Trades) -> dict[str, Any]:
+    """Return the ``by_symbol`` of an answer, or nothing for a run of one symbol."""
+    symbols = list(dict.fromkeys([*traded, *np.unique(np.asarray(trades.symbol)).tolist()]))
+    return {"by_symbol": _abridged(by_symbol(symbols, trades))} if portfolio or len(traded) > 1 else {}
+
+
+def _abridged(shares: list[SymbolShare]) -> list[SymbolShare]:
     """Join the middle of a long table into one row, so that it fits an answer and still sums to the whole."""
     if len(shares) <= _MOST_SHOWN:
         return shares

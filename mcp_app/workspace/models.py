@@ -48,7 +48,7 @@ class Arguments(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _as_clients_send_them(cls, given: Any) -> Any:
-        given = _decoded(given)
+        given = decoded(given)
         if not isinstance(given, dict):
             return given
         for name in given:
@@ -64,7 +64,7 @@ def _as_meant(value: Any, annotation: Any) -> Any:
     origins = [get_origin(form) or form for form in forms]
     if not any(isinstance(origin, type) and issubclass(origin, dict | list | tuple | BaseModel) for origin in origins):
         return value
-    value = _decoded(value)
+    value = decoded(value)
     takes_words = any(get_origin(form) is list and _forms(get_args(form)[0]) == [str] for form in forms)
     if isinstance(value, str) and takes_words and str not in origins:
         return [word.strip() for word in value.split(",")] if value.strip() else None
@@ -80,7 +80,8 @@ def _forms(annotation: Any) -> list[Any]:
     return [annotation]
 
 
-def _decoded(value: Any) -> Any:
+def decoded(value: Any) -> Any:
+    """Read JSON that a client sent as text."""
     if not (isinstance(value, str) and value.lstrip().startswith(("{", "[", "null"))):
         return value
     try:

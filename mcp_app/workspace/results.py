@@ -107,8 +107,7 @@ class Results:
             raise NotFound(f"There is no result '{result_id[:64]}'. results_list shows the saved ones.")
         if kinds and found[0].kind not in kinds:
             advice = f"Give one of {' or '.join(kinds)}."
-            if found[0].kind in ("optimize", "walk_forward"):
-                advice += " To make one of its winner, call apply_optimization and then backtest."
+            advice += _TO_A_BACKTEST.get(found[0].kind, "") * ("backtest" in kinds)
             raise InvalidInput(f"'{result_id}' is a result of {found[0].kind}. {advice}")
         return found[0]
 
@@ -191,6 +190,14 @@ class Results:
 
 
 _LISTED = "id NOT IN deleted_results"
+_APPLY = " To make one of its winner, call apply_optimization and then backtest."
+_TO_A_BACKTEST = {
+    "optimize": _APPLY,
+    "walk_forward": _APPLY,
+    "screen": " Its best_result_id is one.",
+    "backtest_batch": " Each of its runs has a result_id.",
+    "discover": " Each of its finalists has a result_id.",
+}
 _FILTER = "(? IS NULL OR instr(',' || strategy || ',', ',' || ? || ',')) AND (? IS NULL OR kind = ?)"
 
 

@@ -1,5 +1,6 @@
 """The pairs tools, through an MCP client."""
 
+import json
 from datetime import datetime
 from pathlib import Path
 
@@ -220,11 +221,22 @@ def test_routes_config_goes_straight_into_a_search(app, client):
     periods = {"training_start": "2024-01-15", "training_end": "2024-02-29"}
     periods |= {"testing_start": "2024-03-01", "testing_end": "2024-03-20"}
     best = client.ok("optimize", **config, **periods, max_trials=4)
-    assert (best["engine"], set(best["best_parameters"])) == ("jesse", names)
+    assert (best["engine"], set(best["best_parameters"])) == ("compiled", names)
     assert len({candidate["training_sharpe"] for candidate in best["top_candidates"]}) > 1
     dates = {"start_date": "2024-01-15", "end_date": "2024-04-03"}
     walk = client.ok("walk_forward", **config, **dates, training_days=50, testing_days=15, max_trials=2)
     assert (len(walk["periods"]), set(walk["recommended_parameters"])) == (2, names)
+
+
+def test_routes_config_is_taken_as_it_was_given(app, client):
+    add(app, A=Y, B=X)
+    config = client.ok("create_pairs_strategy", exchange="Test", **PAIR, strategy_name="Pair")["routes_config"]
+    dates = {"start_date": "2024-01-15", "end_date": "2024-01-31"}
+    forms = [config, {"routes_config": config}, {"routes": config}, {"routes_config": json.dumps(config)}]
+    assert len({client.ok("backtest", **form, **dates)["result_id"] for form in forms}) == 1
+    assert client.ok("backtest_batch", runs=[{"name": "a", "routes_config": config}], **dates)["succeeded"] == 1
+    assert "only one" in client.fails("backtest", routes_config=config, **config, **dates)["message"]
+    assert "holds `routes`" in client.fails("backtest", routes_config={"legs": 2}, **dates)["message"]
 
 
 def test_the_demo_market_yields_its_planted_pair(demo_client):

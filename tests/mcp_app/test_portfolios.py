@@ -197,11 +197,25 @@ def test_a_search_of_uneven_symbols_stays_compiled_and_replays(lab, name):
     run = {"symbols": symbols, "max_positions": 2, "timeframe": "1h", "exchange": "Other", "exchange_type": market}
     found = lab.ok("optimize", strategy=SEARCHED_RULES[name], max_trials=8, sampler="random", **run, **periods)
     assert (found["engine"], found["verification"]) == ("compiled", {"checked": 3, "matched": 3}), found["warnings"]
+    assert sum(row["net_profit"] for row in found["by_symbol"]) == pytest.approx(found["testing_metrics"]["net_profit"])
     applied = lab.ok("apply_optimization", result_id=found["result_id"], name=f"Best{len(name)}", overwrite=True)
     handed = {key: applied[key] for key in ("symbols", "max_positions", "timeframe")}
     dates = {"start_date": "2024-02-13", "end_date": "2024-02-25"}
     again = lab.ok("backtest", strategy=applied["applied_strategy"], **run | handed, **dates)
     assert again["metrics"]["net_profit"] == found["testing_metrics"]["net_profit"]
+
+
+def test_by_symbol_is_the_same_in_sql_and_sums_to_a_walk_forward(lab):
+    run = lab.ok("backtest", strategy=ROTATION, symbols=SYMBOLS, max_positions=2, **RUN)
+    sql = f"SELECT * EXCLUDE result_id FROM by_symbol WHERE result_id = '{run['result_id']}' ORDER BY net_profit DESC"
+    found = lab.ok("candles_query", sql=sql)
+    rows = [dict(zip(found["columns"], row, strict=True)) for row in found["rows"]]
+    assert rows == list(map(pytest.approx, run["by_symbol"]))
+    folds = {"training_days": 15, "testing_days": 8, "max_trials": 3}
+    walked = lab.ok("walk_forward", strategy=ROTATION, symbols=SYMBOLS, max_positions=2, **RUN, **folds)
+    whole, shares = walked["out_of_sample_metrics"], walked["by_symbol"]
+    assert sum(row["net_profit"] for row in shares) == pytest.approx(whole["net_profit"])
+    assert sum(row["trades"] for row in shares) == whole["total"]
 
 
 @pytest.mark.parametrize(

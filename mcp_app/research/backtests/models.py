@@ -25,6 +25,8 @@ class SplitRunArguments(RunArguments, DateArguments):
 
 
 class BacktestArguments(SplitRunArguments, LongArguments):
+    # Every run takes it, and turns it into routes. Only this schema has room to say so.
+    routes_config: dict[str, Any] | None = Field(None, description="From create_pairs_strategy, in place of routes")
     include_trades: bool = Field(False, description="Add the first trades; result_get pages them all")
     include_equity_curve: bool = Field(False, description="Add daily equity, from the starting balance")
     include_logs: bool = Field(False, description="Add the strategy's logs and prints")

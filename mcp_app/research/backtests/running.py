@@ -21,7 +21,7 @@ from mcp_app.research.backtests.models import BacktestArguments, BacktestResult,
 from mcp_app.research.costs import net_doubts, net_metrics, net_of
 from mcp_app.research.models import Metrics, PeriodMetrics, Trade
 from mcp_app.research.planning import Planner
-from mcp_app.research.portfolios import abridged, by_symbol, entry_warnings
+from mcp_app.research.portfolios import by_symbol, entry_warnings, symbol_shares
 from mcp_app.research.runs import Run, digest
 from mcp_app.research.strategies.hyperparameters import range_warnings
 from mcp_app.research.track_records import sections_of
@@ -189,9 +189,7 @@ def _summarise(safety: Safety, run: Run, outcome: BacktestOutcome, net: Net, spl
         declared = [entry for strategy in run.distinct_strategies for entry in literal_hyperparameters(strategy) or ()]
         warnings += range_warnings(outcome.hyperparameters, declared)
     warnings += [*_doubts(safety.min_trades_warning, outcome, metrics, after), *filter(None, [overfitting])]
-    several: dict[str, Any] = {}
-    if len(run.symbols) > 1 or run.portfolio:
-        several["by_symbol"] = abridged(by_symbol(run.symbols, trades))
+    several = symbol_shares(run.portfolio, run.symbols, trades)
     if run.portfolio:
         several |= {"entries_scaled": outcome.entries_scaled, "entries_skipped": outcome.entries_skipped}
         warnings += entry_warnings(outcome)

@@ -24,7 +24,7 @@ from mcp_app.workspace.settings import Settings
 from mcp_app.workspace.sightings import Sightings
 
 # Each view of saved results, and the tool whose permission it follows.
-_LIKE = {"results": "results_list", "trades": "result_get"}
+_LIKE = {"results": "results_list", "trades": "result_get", "by_symbol": "result_get"}
 _MOST_FRAME_ROWS, _MOST_FRAME_BYTES = 2_000_000, 400_000_000
 _UNREADABLE = re.compile(r"(?i)parquet|thrift|protocol|zstd|IO Error")
 _EXPORT_SECONDS = 86_400
@@ -99,7 +99,7 @@ class SqlViews:
             self.sightings.add_explorations(error.detail.pop("prices_read", ()))  # its message may quote a price
             if _UNREADABLE.search(error.message) and view.check(thorough=True):
                 return self.run(sql, view, max_rows, max_bytes, progress)
-            absent = re.search(r"table with name (results|trades) does not exist", error.message.lower())
+            absent = re.search(r"table with name (results|trades|by_symbol) does not exist", error.message.lower())
             if absent and not self.permits(tool := _LIKE[absent[1]]):
                 message = f"The view {absent[1]} needs the permission '{tool}', which only the operator can give."
                 raise CodedError("permission_denied", message, permission=tool) from None
@@ -119,11 +119,13 @@ class SqlViews:
     def _catalog(self, view: CandleView, wanted: Sequence[str]) -> Catalog:
         saved = self.results.newest()[::-1] if wanted else []
         saved = [result for result in saved if view.cutoff_ms is None or result.subject.end_ms <= view.cutoff_ms]
-        trades = [self._trades(result) for result in saved if "trades" in wanted and result.kind == "backtest"]
+        traded = [result for result in saved if result.kind == "backtest" and {"trades", "by_symbol"} & set(wanted)]
+        trades = pl.concat([_frame([], _TRADES), *map(self._trades, traded)])
         verdicts = self.results.verdicts() if wanted else {}
         tables = {
             "results": _frame([_result(result) | {"verdict": verdicts.get(result.id)} for result in saved], _RESULTS),
-            "trades": pl.concat([_frame([], _TRADES), *trades]),
+            "trades": trades,
+            "by_symbol": _by_symbol(trades),
         }
         return Catalog.of_view(view).with_tables(**{name: tables[name] for name in _LIKE if self.permits(_LIKE[name])})
 
@@ -150,6 +152,17 @@ def _misspelled_names(view: CandleView, sql: str) -> list[str]:
         if names and text not in names:
             warnings.append(f"SQL compares names exactly. Write {' or '.join(map(repr, names))} for {text!r}.")
     return warnings
+
+
+def _by_symbol(trades: pl.DataFrame) -> pl.DataFrame:
+    """As in an answer, a trade that breaks even neither wins nor loses."""
+    pnl = pl.col("pnl")
+    return trades.group_by("result_id", "symbol", maintain_order=True).agg(
+        trades=pl.len().cast(pl.Int64),
+        net_profit=pnl.sum(),
+        win_rate=((pnl > 0).sum() / (pnl != 0).sum()).fill_nan(0.0),
+        fee=pl.col("fee").sum(),
+    )
 
 
 def _result(result: SavedResult) -> dict[str, Any]:

@@ -36,12 +36,13 @@ def create(args: StrategyArguments, view: CandleView, files: StrategyFiles) -> P
         strategies=Legs(leader=leader, follower=follower),
         routes_config=RoutesConfig(routes=routes, data_routes=[]),
         instructions=(
-            "Pass routes_config's routes and data_routes to backtest, optimize, walk_forward or either Monte Carlo, "
+            "Pass routes_config to backtest, or its routes to optimize, walk_forward or either Monte Carlo, "
             "on dates that did not choose the pair, with exchange_type futures. No trade opens until "
             f"{args.lookback_period} bars have passed, warm_up_candles included. The leader declares the "
             "hyperparameters for both legs; in Jesse's own app, list its route first. Both legs shrink alike if "
             "risk_per_trade needs more margin than there is. The stop is checked when a bar closes, so a loss can "
-            "exceed it. Backtests count each leg as a trade and leave out funding and borrowing costs."
+            "exceed it. Jesse's metrics count each leg as a trade, and verdicts count both as one. `net` charges "
+            "slippage and stored funding, but nothing for borrowing."
         ),
         warnings=warnings,
     )

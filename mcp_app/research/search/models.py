@@ -5,7 +5,16 @@ from typing import Any
 from pydantic import Field
 
 from mcp_app.research.arguments import DateArguments, LongArguments, ResultId, RunArguments, SearchArguments
-from mcp_app.research.models import Headline, Metrics, NetFigures, NetMetrics, Saved, TrialCounts, Verification
+from mcp_app.research.models import (
+    Headline,
+    Metrics,
+    NetFigures,
+    NetMetrics,
+    Saved,
+    SymbolShare,
+    TrialCounts,
+    Verification,
+)
 from mcp_app.workspace.models import Arguments, Data, Date, Result
 
 
@@ -26,6 +35,7 @@ class SearchResult(Saved):
     search: SearchSettings
     ranked_by: str = "metrics"  # or "net"
     net: NetMetrics | None = None  # of what was out of sample; of training, if nothing was
+    by_symbol: list[SymbolShare] | None = None  # of several routes, over the same dates as ``net``
     trials: TrialCounts | None = None
 
 

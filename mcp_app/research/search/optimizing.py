@@ -19,6 +19,7 @@ from mcp_app.research.evaluation.evaluator import Claim, Evaluator
 from mcp_app.research.evaluation.jesse import Outcome, value_of
 from mcp_app.research.models import Metrics, NetMetrics
 from mcp_app.research.planning import Planner
+from mcp_app.research.portfolios import symbol_shares
 from mcp_app.research.runs import Run
 from mcp_app.research.search.models import Candidate, OptimizeArguments, OptimizeResult
 from mcp_app.research.search.trials import Searcher, announce, require_something_to_search, search_settings
@@ -165,7 +166,9 @@ def _summarise(
     warnings += _doubts(safety.min_trades_warning, searched, training_metrics, testing_metrics, near)
     if (weights := importance(searched)) is None or near is None:
         warnings.append("Parameter importance needs 20 ranked trials, and stability three near the winner.")
+    latest = tested if isinstance(tested, BacktestOutcome) else trained
     summary = OptimizeResult(
+        **symbol_shares(training.portfolio, training.symbols, Trades.from_records(latest.trades)),
         engine=evaluator.engine,
         verification=evaluator.verification,
         best_parameters=winner.parameters,

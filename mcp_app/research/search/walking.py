@@ -19,6 +19,7 @@ from mcp_app.research.costs import deciding, net_doubts, net_figures, net_metric
 from mcp_app.research.evaluation.evaluator import Claim, Evaluator
 from mcp_app.research.models import Figures, Headline, Metrics
 from mcp_app.research.planning import Planner
+from mcp_app.research.portfolios import symbol_shares
 from mcp_app.research.runs import Run, digest
 from mcp_app.research.search.joining import Tested, join_periods
 from mcp_app.research.search.models import (
@@ -173,6 +174,7 @@ def _summarise(
         *(note for note, applies in notes.items() if applies),
     ]
     summary = WalkForwardResult(
+        **symbol_shares(whole.portfolio, whole.symbols, trades),
         engine=evaluator.engine,
         verification=evaluator.verification,
         seed=seed,

@@ -55,7 +55,8 @@ def candles_query(call: Call, args: QueryArguments) -> QueryAnswer:
     close, volume), with time in UTC and timestamp in ms; gaps(exchange, symbol, timeframe, start_time, end_time,
     missing_candles); funding(exchange, symbol, time, timestamp, rate);
     results(result_id, kind, strategy, symbol, sharpe_ratio, …); trades(result_id, symbol, type,
-    opened_at, closed_at, pnl, …). DESCRIBE shows all columns. The macro bars('4h') gives larger bars:
+    opened_at, closed_at, pnl, …); by_symbol(result_id, symbol, trades, net_profit, win_rate, fee).
+    DESCRIBE shows all columns. The macro bars('4h') gives larger bars:
     SELECT time, close FROM bars('1D') WHERE symbol = 'BTC-USDT' ORDER BY time.
 
     Aggregate rather than list rows. candles_available gives the exact exchange and symbol names. Give end_date
