@@ -69,17 +69,17 @@ class JesseEngine:
             thread.shutdown(wait=False)
 
     def _outcomes(self, jobs: Iterable[BacktestJob], progress: Progress) -> Iterator[Outcome]:
-        started: deque[BacktestJob] = deque()
+        days: deque[float] = deque()  # not the jobs, whose candles may be large and their own
 
         def noted() -> Iterator[BacktestJob]:
             for job in jobs:
-                started.append(job)
+                days.append(_days(job))
                 yield job
 
         for outcome in run_backtests(self._executor, noted(), progress, self._cores):
-            job = started.popleft()
+            length = days.popleft()
             if isinstance(outcome, BacktestOutcome):
-                self._seconds_a_day.append(outcome.seconds / _days(job))
+                self._seconds_a_day.append(outcome.seconds / length)
             elif outcome.code in ("permission_denied", "invalid_argument", "invalid_strategy"):
                 raise outcome  # it is not this trial's failure, and no other would fare better
             yield outcome

@@ -81,25 +81,24 @@ class _Study:
         self.evaluator.jesse.runs += not original.cached
         return original
 
-    def _in_jesse(self, indices: Sequence[int]) -> Iterator[tuple[int, Run, Outcome]]:
-        """Paths are written only as workers come free, and again if costs need them: ten years take 250 MB each."""
+    def _in_jesse(self, indices: Sequence[int]) -> Iterator[tuple[int, Outcome]]:
+        """Paths are written only as workers come free, and are not kept: ten years of minutes take 250 MB."""
         jobs = (replace(self.run.job, markets=self.paths.markets(index)) for index in indices)
-        for index, outcome in zip(indices, self.evaluator.jesse.backtest(jobs), strict=True):
-            yield (
-                index,
-                self.run.with_markets(self.paths.markets(index)) if self.run.ranking_costs else self.run,
-                outcome,
-            )
+        return zip(indices, self.evaluator.jesse.backtest(jobs), strict=True)
+
+    def _measured_on(self, index: int) -> Run:
+        """Only costs need a scenario's prices again."""
+        return self.run.with_markets(self.paths.markets(index)) if self.run.ranking_costs else self.run
 
     def _on_jesse(self, tally: Tally, indices: Sequence[int]) -> None:
         if not indices:
             return
         self.evaluator.progress.stage("Running scenarios in Jesse", len(indices))
-        for index, run, outcome in self._in_jesse(indices):
+        for index, outcome in self._in_jesse(indices):
             if isinstance(outcome, CodedError):
                 tally.fail(index, outcome.message)
             else:
-                tally.add(index, *measure_outcome(run, outcome))
+                tally.add(index, *measure_outcome(self._measured_on(index), outcome))
 
     def _on_compiled(self, compiled: CompiledEngine) -> Tally:
         """Run every scenario. Those that the engine cannot follow are left in ``from_jesse``."""
@@ -127,7 +126,8 @@ class _Study:
             self.run, len(indices), "Raise it: each compiled run is checked on a few scenarios"
         )
         self.evaluator.progress.stage("Checking scenarios in Jesse", len(indices))
-        for index, run, outcome in self._in_jesse(indices):
+        for index, outcome in list(self._in_jesse(indices)):
+            run = self._measured_on(index)
             names = OBJECTIVES | {"total_trades": "total_trades"} if tally.columns["total_trades"][index] > 0 else {}
             figures = {name: tally.columns[metric][index] for metric, name in names.items()}
             market = partial(self.paths.prepared, compiled.prepare(self.run), index)
