@@ -3,8 +3,10 @@
 import contextlib
 import sqlite3
 import subprocess
+import sys
 import threading
 import time
+import traceback
 from contextlib import closing
 
 import psutil
@@ -32,6 +34,10 @@ def busy_descendants(process):
     return found
 
 
+def running_functions():
+    return {frame.f_code.co_name for top in sys._current_frames().values() for frame, _ in traceback.walk_stack(top)}
+
+
 def is_gone(process):
     try:
         return process.status() == psutil.STATUS_ZOMBIE
@@ -49,6 +55,17 @@ def test_a_job_is_joined_seen_and_cancelled_from_another_server(demo_client, wor
         assert other.ok("status")["jobs"][0]["status"] == "running"
         assert other.ok("job_cancel", job_id=job["job_id"])["status"] == "cancelled"
     assert demo_client.fails("job_get", job_id="job_none")["code"] == "not_found"
+
+
+def test_a_cancelled_search_stops_the_workers_that_compute_its_indicator(demo_client):
+    length = {"type": "int", "min": 5, "max": 200, "default": 20}
+    slow = {"parameters": {"n": length}, "long": {"entry": "squeeze_momentum(n).momentum > 0", "exit": "bars_held > 3"}}
+    search = SEARCH | {"strategy": slow, "engine": "compiled", "sampler": "random", "max_trials": 150}
+    job_id = demo_client.ok("optimize", **search, wait_seconds=0)["job_id"]
+    eventually(lambda: "prefetch" in running_functions(), 120)
+    started = time.monotonic()
+    assert demo_client.ok("job_cancel", job_id=job_id)["status"] == "cancelled"
+    assert time.monotonic() - started < 2 and "prefetch" not in running_functions()
 
 
 def test_a_finished_job_holds_its_envelope_and_posts_to_the_operator(demo_client, workspace):
