@@ -18,7 +18,7 @@ test: $(VENV)/.installed-dev
 # The differential tests again, with every read and write of every kernel checked. Those kernels have their own cache.
 bounds: $(VENV)/.installed-dev
 	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=$(VENV)/bounds-checked $(BIN)/python -m pytest -p no:benchmark \
-		tests/fastcore/test_engine_differential.py $(ARGS)
+		tests/fastcore/test_engine_differential.py tests/fastcore/test_engine_paths.py $(ARGS)
 
 lint: $(VENV)//.installed-dev
 	$(BIN)/ruff check .
