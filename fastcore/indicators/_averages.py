@@ -134,6 +134,24 @@ def vwap(view: View, source_type: str, anchor: str) -> Floats:
     return turnover / volume
 
 
+def fitted_line(view: View, period: int, source_type: str) -> Floats:
+    """The slope of the least-squares line through the last bars, and its value at the first of them."""
+    middle = (period - 1) / 2
+
+    def formula(bars: Bars) -> Floats:
+        prices = bars.source(source_type)
+        mean = _rolling.total(prices, period) / period
+        slope = _rolling.weighted(prices, np.arange(period) - middle) / (period * (period**2 - 1) / 12)
+        return np.stack((slope, mean - slope * middle))
+
+    return view.recent(formula, period, period)
+
+
+def linearreg(view: View, period: int, source_type: str) -> Floats:
+    slope, first = fitted_line(view, period, source_type)
+    return first + slope * (period - 1)
+
+
 MATYPES: dict[int, Callable[[View, int, str], Floats]] = {
     0: sma,
     1: ema,
@@ -142,6 +160,7 @@ MATYPES: dict[int, Callable[[View, int, str], Floats]] = {
     4: tema,
     6: kama,
     10: hma,
+    11: linearreg,
     12: wilders,
     23: smma,
     24: vwma,

@@ -8,14 +8,14 @@ from numpy.typing import ArrayLike
 
 from fastcore.checks import Floats
 from fastcore.errors import InvalidInput
-from fastcore.indicators import _averages, _cycles, _oscillators, _ranges
+from fastcore.indicators import _averages, _composites, _cycles, _oscillators, _ranges
 from fastcore.indicators._bars import SOURCE_TYPES, Bars, FormingBars, shifted
 from fastcore.indicators._signatures import SIGNATURES, bind_arguments, signature_of
 from fastcore.indicators._views import ClosedView, FormingView, View
 
 _FORMULAS: dict[str, Callable[..., Any]] = {
     name: formula
-    for module in (_averages, _ranges, _oscillators, _cycles)
+    for module in (_averages, _ranges, _oscillators, _cycles, _composites)
     for name, formula in vars(module).items()
     if name in SIGNATURES
 }
@@ -25,11 +25,14 @@ _SMMA, _VWMA, _VWAP = 23, 24, 29
 _MAX_PERIOD = 1_000_000
 # Parameters that default to a whole number count bars, except these.
 _FACTORS = {"devup", "devdn", "nbdev", "multiplier", "mult", "factor", "sensitivity", "vol_threshold", "dec_osc.k"}
+_FACTORS |= {"chop.scalar"}
 _REVISED = ("er", "mab", "minmax", "rma", "smma")  # each new bar changes their history
 # Kernels that serve only these values of the arguments that choose a method.
 _ONLY: dict[str, dict[str, tuple[Any, ...]]] = {
     "chande": {"direction": ("long", "short")},
+    "chop": {"drift": (1,)},
     "hurst_exponent": {"method": (1,)},
+    "kdj": {"slowk_matype": (0,), "slowd_matype": (0,)},
     "mab": {"fast_matype": (0,), "slow_matype": (0,)},
     "rvi": {"matype": (1,), "devtype": (0,)},
     "vlma": {"matype": (0,), "devtype": (0,)},

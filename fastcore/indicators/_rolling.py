@@ -69,6 +69,11 @@ def linearly_weighted(values: Floats, period: int, newest_first: bool = False) -
     return _sum_nb(values, lags, WEIGHTED, (period - lags).astype(np.float64)) / (period * (period + 1) // 2)
 
 
+def weighted(values: Floats, weights: Floats) -> Floats:
+    """A weighted sum, from oldest to newest."""
+    return _sum_nb(values, _lags(len(weights)), WEIGHTED, weights)
+
+
 def standard_deviation(values: Floats, period: int, add: Callable[..., Floats] = pairwise_total) -> Floats:
     return np.sqrt(add(values, period, SQUARED, add(values, period) / period) / period)
 

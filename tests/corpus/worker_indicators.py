@@ -8,7 +8,7 @@ from jesse.strategies import Strategy
 class WorkerIndicators(Strategy):
     def vote(self):
         aroon = ta.aroon(self.candles, 14)
-        return int(aroon.up > aroon.down) + int(ta.cmo(self.candles, 9) > 0)
+        return int(aroon.up > aroon.down) + int(ta.rsx(self.candles, 9) > 50)
 
     def stance(self):
         match self.vote():

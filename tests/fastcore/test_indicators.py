@@ -31,7 +31,7 @@ def random_arguments(name, random):
             return str(random.choice(SOURCES))
         if key == "anchor":
             return str(random.choice(["D", "W", "4h", "H"]))
-        if key in ("direction", "method"):
+        if key in ("direction", "method", "drift"):
             return str(random.choice(["long", "short"])) if key == "direction" else 1
         if key.endswith("type"):
             return int(random.choice(MATYPES if key.endswith("matype") else 3))

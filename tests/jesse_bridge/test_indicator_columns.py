@@ -63,19 +63,19 @@ def test_a_kernel_needs_no_worker_and_equal_requests_share_one(workers):
     provider("ema", {}, BARS, 90)
     assert workers.tasks == 0
     with ThreadPoolExecutor(4) as threads:
-        list(threads.map(lambda given: provider("cmo", given, BARS.copy(), 90), [{}, {"period": 14.0}] * 2))
+        list(threads.map(lambda given: provider("rsx", given, BARS.copy(), 90), [{}, {"period": 14.0}] * 2))
     assert workers.tasks == 1
-    provider("cmo", {}, BARS * 1.01, 90)
-    provider("cmo", {}, BARS, 80)
+    provider("rsx", {}, BARS * 1.01, 90)
+    provider("rsx", {}, BARS, 80)
     assert workers.tasks == 3
 
 
 def test_the_least_recently_used_columns_leave_first(workers):
     provider = WorkerColumns(workers, max_bytes=5000)  # room for two
     for period in (5, 6, 5, 7, 5):
-        provider("cmo", {"period": period}, BARS, 90)
+        provider("rsx", {"period": period}, BARS, 90)
     assert workers.tasks == 3
-    provider("cmo", {"period": 6}, BARS, 90)
+    provider("rsx", {"period": 6}, BARS, 90)
     assert workers.tasks == 4
 
 
@@ -112,7 +112,7 @@ def test_every_indicator_without_a_kernel_equals_jesse_on_each_window(executor, 
 
 def test_cancelling_stops_a_worker_in_the_middle_of_a_column(executor):
     provider = WorkerColumns(executor).during(progress := Progress())
-    provider("cmo", {}, BARS, 90)
+    provider("rsx", {}, BARS, 90)
     threading.Timer(0.3, progress.cancel).start()
     started = time.monotonic()
     with pytest.raises(CodedError) as caught:
