@@ -54,6 +54,7 @@ Column = tuple[bytes, Floats]  # a span as the kernels read it, and the array th
 
 CACHE_BYTES = 256 * 2**20  # for one market; several get up to four times as much between them
 _NOW = Const(0)
+_FILLED_IN = ("ema", "zlema", "ma")
 
 
 @dataclass(frozen=True, eq=False)
@@ -325,7 +326,21 @@ class Columns:
             seen, known = _with_prices(seen, closed, newest, call.as_candles)
             window = window if call.as_candles or call.name == "ma" else 0  # the others trim only candles, not a series
         outputs = self._provider(call.name, arguments, seen, window, call.sequential, back, 0, last)
+        if call.sequential and call.name in _FILLED_IN and isinstance(seen, Bars) and not (back or last):
+            first_traded = int(moments.market.bar_of_step(timeframe)[moments.market.timeline.warm])
+            outputs = self._filled_in(call.name, arguments, seen, outputs, first_traded)
         return outputs if known is None else {name: _picked(column, known) for name, column in outputs.items()}
+
+    def _filled_in(
+        self, name: str, arguments: Values, bars: Bars, outputs: Mapping[str, Floats], first_traded: int
+    ) -> Mapping[str, Floats]:
+        """Jesse blanks a whole average until it is a period long. If the warm-up is so long, a run sees all."""
+        line = outputs["value"]
+        blank = int(np.isnan(line[: first_traded + 1]).argmin())
+        if not 0 < 2 * blank <= len(line) or not has_kernel(name, arguments, True):
+            return outputs
+        start = indicator_columns(name, arguments, bars.rows[: 2 * blank], 0, True, blank)["value"][blank:]
+        return {"value": np.concatenate((start, line[blank:]))}
 
 
 def _size(entry: Floats | Mapping[str, Floats]) -> int:
