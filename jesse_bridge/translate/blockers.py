@@ -39,3 +39,7 @@ class TooLarge(Exception):
 
 class Raised(Exception):
     """The strategy's own code raises on this path, so nothing after it runs."""
+
+
+class Replan(Exception):
+    """A container must be made in another way, so this round of evaluation ends at once."""

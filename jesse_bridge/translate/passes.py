@@ -1,14 +1,14 @@
 """From the sources of a run to its programs, or to the reasons why there are none: resolve, evaluate, lower, tidy."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 
-from fastcore.tree import SHARED, Block, Parameter, Program, walk
+from fastcore.tree import SHARED, Block, Node, Parameter, Program, children, stage, walk
 from jesse_bridge.strategies import Bundle, unpack
 from jesse_bridge.translate.abstract.layout import CROSSES, Layout
 from jesse_bridge.translate.abstract.values import Value
-from jesse_bridge.translate.blockers import Blocked, Blocker, TooLarge
+from jesse_bridge.translate.blockers import Blocked, Blocker, Replan, TooLarge
 from jesse_bridge.translate.evaluate import attributes, calls, expressions, hooks, modules, statements
 from jesse_bridge.translate.library import routes
 from jesse_bridge.translate.lower.trace import MAX_STEPS, SHORT, WRITTEN_OUT, Evaluator, Trace
@@ -21,6 +21,8 @@ _PYTHON = Evaluator(
     calls.call, expressions.evaluate, statements.run_block, attributes.find_attribute, attributes.set_attribute
 )
 _UNROLL = 200  # elements; if writing so many out does not serve, a second attempt leaves them to the engine
+_MAX_WRITTEN_OUT, _MAX_SIZE = 20_000, 100_000  # operations of a route, where loops could take their place and where not
+_COLUMN_SIZE = 16
 _MAX_ROUNDS = 60
 _MAX_BLOCKERS = 20
 
@@ -83,8 +85,11 @@ def _evaluated(routing: Routing, layout: Layout, unroll: int) -> Compilation:
     for _ in range(_MAX_ROUNDS):
         allowed = min(steps_left, MAX_STEPS * count)
         constructed = imports.successor(steps_left=allowed)
-        parameters = hooks.construct(constructed)
-        traces = hooks.trace_hooks(constructed, [projects[route.source] for route in routing.routes])
+        try:
+            parameters = hooks.construct(constructed)
+            traces = hooks.trace_hooks(constructed, [projects[route.source] for route in routing.routes])
+        except Replan:
+            continue
         everything = (imports, constructed, *traces.values())
         steps_left -= allowed - everything[-1].steps_left
         if layout.changed:
@@ -102,6 +107,8 @@ def _programs(
     blocks, names = tidied({key: tuple(trace.block) for key, trace in traces.items()}, required)
     if not routes.UNKNOWN.isdisjoint(walk(tuple(statement for block in blocks.values() for statement in block))):
         raise Blocked("The strategy depends on the run's symbol or exchange.", "Make that choice a hyperparameter.")
+    if _size(blocks.values()) / len(parameters) > (_MAX_WRITTEN_OUT if WRITTEN_OUT in layout.marks else _MAX_SIZE):
+        raise TooLarge(None)
     state = {name: first for name, first in layout.first_values().items() if name in names}
     crosses = CROSSES in layout.marks
     if crosses:
@@ -115,6 +122,17 @@ def _programs(
         for route, own in enumerate(hooks_of)
     )
     return Compilation(programs, (), crosses, frozenset(layout.exchanges))
+
+
+def _size(blocks: Iterable[Block]) -> int:
+    """About how many operations the engine needs. It repeats a shared value, unless that becomes a column."""
+
+    @cache
+    def size(node: Node) -> int:
+        inline = 1 + sum(map(size, children(node)))
+        return min(inline, _COLUMN_SIZE) if stage(node) == "market" else inline
+
+    return sum(size(statement) for block in blocks for statement in block)
 
 
 def _united(parameters: Sequence[tuple[Parameter, ...]]) -> tuple[Parameter, ...]:

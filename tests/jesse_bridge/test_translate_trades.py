@@ -12,7 +12,7 @@ from jesse_bridge.strategies.bundles import Bundle
 from tests.support.array_idioms import ARRAY_IDIOMS
 from tests.support.differential import difference
 from tests.support.idioms import FAILURES, IDIOMS, probe_source
-from tests.support.random_python import RandomBody
+from tests.support.random_python import RandomArrays, RandomBody, RandomLists
 from tests.support.translation import ACCOUNTS, CORPUS, btc_market, on_both_engines, strategy_with, translated_case
 
 ATR_EXITS = """
@@ -141,6 +141,43 @@ def dna(self):
 def should_long(self):
     return self.close > ta.sma(self.candles, self.hp["period"]) * (1 + self.hp["edge"])
 """,
+    "a running value is read while its bar forms": ATR_EXITS + """
+def atr(self):
+    spans = self.candles[:, 3] - self.candles[:, 4]
+    level = spans[0]
+    for span in spans[1:]:
+        level += (span - level) / 3
+    return level
+""",
+    "arrays and frames from before() serve the other hooks": ATR_EXITS + """
+def before(self):
+    self.frame = utils.numpy_candles_to_dataframe(self.candles)
+    self.frame["span"] = (self.frame["high"] - self.frame["low"]).ewm(span=4).mean()
+def should_long(self):
+    return self.frame["span"].iloc[-1] > self.frame["span"].rolling(3).mean().iloc[-1]
+def atr(self):
+    return self.frame["span"].iloc[-1]
+""",
+    "the last zone is spent by a fill": """
+def before(self):
+    zones = self.vars.setdefault("zones", [])
+    zones.append({"level": self.low, "uses": 0})
+    self.chosen = next((zone for zone in zones[-6:] if zone["uses"] < 2 and zone["level"] < self.close), None)
+def should_long(self):
+    return self.chosen is not None
+def on_close_position(self, order, closed_trade):
+    if self.chosen:
+        self.chosen["uses"] += 1 + int(closed_trade.pnl < 0)
+def go_long(self):
+    self.buy = 0.02, self.price
+    self.stop_loss, self.take_profit = (0.02, self.chosen["level"] - 20), (0.02, self.price + 200)
+""",
+    "figures of daily balances are those of a trade's close": """
+def go_long(self):
+    figures = [self.metrics.get(name, 1) for name in ("sharpe_ratio", "sortino_ratio", "max_drawdown")]
+    qty = (2 + np.sin(sum(figure for figure in figures if np.isfinite(figure)))) / 100
+    self.buy, self.stop_loss, self.take_profit = ((qty, self.price * by) for by in (1, 0.995, 1.005))
+""",
     "hp set in __init__": """
 def __init__(self):
     super().__init__()
@@ -238,10 +275,11 @@ def test_a_run_that_breaks_an_assumption_is_left_to_jesse():
         assert refusal.value.code == "not_compilable"
 
 
-def test_random_programs(executor):
-    cases, compared = int(os.environ.get("TRANSLATION_CASES", "20")), 0
+@pytest.mark.parametrize("writer", [RandomBody, RandomLists, RandomArrays])
+def test_random_programs(executor, writer):
+    cases, compared = int(os.environ.get("TRANSLATION_CASES", "15")), 0
     for seed in range(1_000, 1_000 + cases):
-        source = probe_source(RandomBody(seed).write())
+        source = probe_source(writer(seed).write())
         if compile_source(source, "30m").program:
             ours, jesse = on_both_engines(translated_case(source, btc_market(3, 1), "30m"), executor)
             if getattr(ours, "code", "") != "not_compilable":

@@ -83,6 +83,40 @@ LISTS = {
             self.seen.append({"prices": [self.close]})
         return sum(np.mean(cluster["prices"]) * len(cluster["prices"]) for cluster in self.seen) / 1000
     """,
+    "a dict with prices as its keys": """
+        touches = self.vars.setdefault("touches", {})
+        level = round(float(self.close), -2)
+        touches[level] = touches.get(level, 0) + 1
+        if touches[level] > 3:
+            del touches[level]
+        return max(touches, key=touches.get, default=0) + sum(key * count for key, count in touches.items()) / 999
+    """,
+    "a profile of volume": """
+        profile, sides = {}, defaultdict(list)
+        for bar in self.candles[-long:]:
+            price = int(bar[2] // 100)
+            profile[price] = profile.get(price, 0) + bar[5]
+            sides[bool(bar[2] > bar[1])].append(bar[5])
+        busiest = sorted(profile.items(), key=operator.itemgetter(1))[-1][0]
+        return busiest + len(profile) + sum(sides[True]) + np.histogram(c[-long:], 5, weights=v[-long:])[0][2]
+    """,
+    "dataclasses and copies": """
+        self.seen.append(Zone(self.high))
+        for zone in self.seen[-3:]:
+            zone.prices.append(self.close)
+        twin, plain = copy.copy(self.seen[0]), copy.deepcopy({"prices": self.seen[0].prices})
+        twin.top += 1
+        plain["prices"].append(1)
+        highest = heapq.nlargest(2, self.seen, key=operator.attrgetter("top"))[-1]
+        return twin.top + self.seen[0].top + len(highest.prices) + len(plain["prices"]) + len(twin.prices)
+    """,
+    "kept arrays": """
+        ring, lows = self.vars.setdefault("ring", np.zeros(5)), self.vars.get("lows", np.array([]))
+        ring[self.index % 5] = self.close
+        lows = np.append(lows[lows < self.low], self.low)
+        self.vars["lows"] = np.delete(lows, 0) if len(lows) > 4 else lows
+        return ring.mean() + self.vars["lows"].sum()
+    """,
     "stored candles": """
         self.seen.append(self.current_candle)
         old, self.kept = self.kept, self.candles
@@ -191,6 +225,17 @@ ARRAYS = {
         best = max(range(10, 200, 20), key=lambda bars: abs(np.corrcoef(np.arange(bars), c[-bars:])[0, 1]))
         return best + np.polyfit(range(long), c[-long:], 1)[1] + np.cov(c[-n:], o[-n:])[0, 1] / 100
     """,
+    "the start of an average": """
+        line = ta.ema(self.candles, long, sequential=True)
+        return line[1] + ta.ema(line, 5) + ta.sma(line, 9) + np.cumsum(line)[-1] / 100
+    """,
+    "scipy": """
+        from scipy import signal, stats
+        fit, (_, opens, *_) = stats.linregress(np.arange(n), c[-n:]), self.candles.T
+        peaks = signal.argrelextrema(h[-long:], np.greater, order=2)[0]
+        ranks = stats.percentileofscore(v[-20:], v[-1]) + stats.zscore(c[-9:])[-1]
+        return fit.slope + fit.rvalue + fit.stderr + peaks[-1] + ranks + np.gradient(opens[-5:])[-2]
+    """,
     "spaced weights": "np.dot(np.linspace(0.5, 1, n), c[-n:]) + np.arange(0, 1, 0.25).sum() + utils.np.ones(3).sum()",
 }
 
@@ -224,6 +269,12 @@ PANDAS = {
         last = frame.iloc[-1]
         traded = frame["volume"].cumsum().iloc[-1] / 1e3
         return last["span"] + last.close + traded + np.log(frame["low"]).cummin().iloc[-1]
+    """,
+    "a centred window and a mask": """
+        frame = pd.DataFrame({"high": h, "close": c})
+        frame["peak"] = 0
+        frame.loc[frame["high"] == frame["high"].rolling(5, center=True).max(), "peak"] = 1
+        return frame["peak"].tail(long).sum() + frame.loc[frame["peak"] == 1, "high"].iloc[-1]
     """,
     "Jesse's frame": """
         frame = utils.numpy_candles_to_dataframe(self.candles[-long:])

@@ -4,9 +4,13 @@ from textwrap import dedent, indent
 
 PROBE = """
 import bisect
+import copy
+import heapq
 import math
+import operator
 import statistics
-from collections import deque, namedtuple
+from collections import defaultdict, deque, namedtuple
+from dataclasses import dataclass, field
 from datetime import datetime, time, timedelta, timezone
 from zoneinfo import ZoneInfo
 
@@ -21,6 +25,12 @@ from jesse.strategies import Strategy, cached
 Point = namedtuple("Point", "x y")
 LOG, TOTALS = [], {{"ups": 0}}
 WEIGHTS = {{"near": 3, "far": 1}}
+
+
+@dataclass
+class Zone:
+    top: float
+    prices: list = field(default_factory=list)
 
 
 class Tracker:

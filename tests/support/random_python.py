@@ -88,3 +88,100 @@ def damaged(source, donors, seed):
 
         tree = Swap().visit(tree)
     return ast.unparse(tree)
+
+
+class RandomLists:
+    """Writes a probe that changes a kept list of levels and one of records, and then searches them."""
+
+    def __init__(self, seed):
+        self.random = Random(seed)
+
+    def write(self):
+        start = ["levels, zones = self.seen, self.vars.setdefault('zones', [])", "x, picked = 0.5, []"]
+        feed = ["levels.append(self.close)", f"zones.append({self.zone()})"]
+        body = [line for _ in range(self.random.randint(3, 6)) for line in self.statement()]
+        weigh = "sum((i + 1) * level for i, level in enumerate(levels)) + sum(z['hits'] * z['price'] for z in zones)"
+        return "\n".join([*start, *feed, *body, f"return x + len(picked) + ({weigh}) / 1000"])
+
+    def price(self):
+        return self.random.choice(["self.high", "self.low", "o[-1]", "c[-2]", "h[-n]", "round(float(self.close), -2)"])
+
+    def zone(self):
+        return f"{{'price': {self.price()}, 'hits': 0, 'side': 'up' if up else 'down'}}"
+
+    def test(self, price):
+        near = f"abs({price} - {self.price()}) < {self.random.choice([60, 300])}"
+        return self.random.choice([near, f"{price} < {self.price()}", f"{price} >= {self.price()}"])
+
+    def statement(self):
+        choice = self.random.choice
+        place, level, zone = choice(["0", "-1", "len(levels) // 2"]), self.test("level"), self.test("zone['price']")
+        some = choice(["zones", "zones[-3:]", "reversed(zones)", "zones[:]", "zones[:-1]"])
+        act = choice([
+            "zone['hits'] += 1", "zone['price'] = self.close", "picked.append(zone)", "x += zone['hits']",
+            "self.kept = zone", "zone['side'] = 'spent'", "levels.append(zone['price']); break",
+        ])  # fmt: skip
+        lines = choice([
+            [f"levels.append({self.price()})"], [f"levels.insert({place}, {self.price()})"],
+            ["if levels:", f"    x += levels.pop({place})"], ["if levels:", f"    levels[{place}] += 1"],
+            [f"levels[:] = [level for level in levels if {level}]"], ["del levels[:-n]"],
+            [f"self.seen = levels = [level for level in levels if {level}][-n:]"],
+            [f"levels.sort(reverse={choice(['True', 'False'])})"], ["levels.reverse()"],
+            ["for level in list(levels):", f"    if {level}:", "        levels.remove(level)"],
+            ["while len(levels) > n:", "    levels.pop(0)"],
+            [f"x += next((level for level in levels if {level}), 0)"],
+            [f"x += {choice(['max', 'min', 'np.mean', 'np.median', 'np.std'])}(levels[-4:]) if levels else 0"],
+            *[[f"for zone in {some}:", f"    if {zone}:", f"        {act}"]] * 5,
+            [f"self.vars['zones'] = zones = [zone for zone in zones if zone['hits'] < 2 and {zone}]"],
+            ["zones.sort(key=lambda zone: (zone['hits'], -zone['price']))"], ["if len(zones) > 4:", "    zones.pop(1)"],
+            ["if self.kept:", "    self.kept['hits'] += 1"], ["for zone in picked:", "    zone['hits'] -= 1"],
+            ["x += min(zones, key=lambda zone: abs(zone['price'] - self.close))['hits'] if zones else 0"],
+            ["x += len([zone for zone in zones if zone['side'] == 'up'])"],
+        ])  # fmt: skip
+        condition = choice([None, None, "up", "self.index % 3 == 0"])
+        return [f"if {condition}:", *(f"    {line}" for line in lines)] if condition else lines
+
+
+class RandomArrays:
+    """Writes a probe that derives arrays from one another, over the whole history or a slice of it."""
+
+    def __init__(self, seed):
+        self.random, self.names = Random(seed), ["c", "o", "v"]
+
+    def write(self):
+        recent = self.random.choice(["", "", "", "[-long:]", "[-20:]", "[:-1]", "[3:]"])
+        lines = [f"c, o, v = c{recent} / 100, o{recent} / 100, v{recent}"]
+        for name in ("a", "b", "d")[: self.random.randint(2, 3)]:
+            lines += self.derived(name)
+            self.names += [name] * 3
+        return "\n".join([*lines, f"return {self.number(name)} + {self.number(self.random.choice(self.names))}"])
+
+    def derived(self, new):
+        choice = self.random.choice
+        x, y, back = choice(self.names), choice(self.names), choice(["1", "2", "n"])
+        turn = choice([
+            f"0.7 * {new}[i - 1] + 0.3 * {x}[i]", f"max({new}[i - {back}], {x}[i]) if c[i] > o[i] else {y}[i - 1]",
+            f"np.mean({x}[i - {back} : i + 1])", f"{x}[i] - {y}[-1]",
+            f"{new}[i - 1] + (1 if {x}[i] > {x}[i - 1] else -1)",
+        ])  # fmt: skip
+        start = choice(["np.zeros(len(c))", f"{x}.copy()", f"np.full_like(c, {x}[0])", "np.ones(c.shape)"])
+        series = f"pd.Series({x})"
+        return choice([
+            *[[f"{new} = {start}", f"for i in range({back}, len(c)):", f"    {new}[i] = {turn}"]] * 5,
+            [f"{new} = [{x}[0]]", f"for value in {x}[1:]:", f"    {new}.append(({new}[-1] + value) / 2)",
+             f"{new} = np.array({new})"],
+            [f"{new} = {x} - {y}", f"{new}[c > o] = 0"], [f"{new} = {x} * 2", f"{new}[:{back}] = 1"],
+            [f"{new} = np.roll({x}, 1)", f"{new}[0] = {x}[0]"], [f"{new} = np.diff({x}, prepend={x}[0])"],
+            [f"{new} = np.concatenate(([0.0], {x}[1:] - {y}[:-1]))"], [f"{new} = np.where(c > o, {x}, -{y})"],
+            [f"{new} = np.cumsum({x}) / 50"], [f"{new} = np.maximum.accumulate({x}) - {x}"],
+            [f"{new} = {x} - {x}.mean()"], [f"{new} = ta.ema({x}, 3, sequential=True)"],
+            [f"{new} = {series}.rolling(n, min_periods=1).{choice(['mean', 'max', 'sum'])}().values.copy()"],
+            [f"{new} = {series}.rolling(3).{choice(['mean', 'min'])}().fillna(0).to_numpy()"],
+            [f"{new} = {series}.ewm(span=n, adjust={choice(['True', 'False'])}).mean().values"],
+        ])  # fmt: skip
+
+    def number(self, x):
+        return self.random.choice([
+            f"{x}[-1]", f"{x}[-n]", f"{x}[1]", f"{x}[-n:].mean()", f"{x}.max()", f"np.sum({x}) / 50",
+            f"{x}[c >= o][-1]", f"{x}[np.argmax(v[-5:]) - 5]", f"np.median({x}[-5:])",
+        ])  # fmt: skip

@@ -12,7 +12,7 @@ from typing import Any
 from fastcore.tree import SHARED, Expr
 from jesse_bridge.translate.abstract.scalars import NONE, const
 from jesse_bridge.translate.abstract.values import MISSING, Class, Kept, Opaque, Path, Scalar, Value
-from jesse_bridge.translate.blockers import Blocked
+from jesse_bridge.translate.blockers import Blocked, Replan
 
 SCALARS_ONLY = "Keep numbers, booleans, text or None under fixed names, as in self.vars['peak']."
 CROSSES = "crosses"  # marks that a strategy touches what its route has in common with others
@@ -32,6 +32,7 @@ class Part(Enum):
 # A slot holds a container in the cheapest way that serves. These are the needs that rule some out.
 WHOLE = "whole"  # an array of which more than the last elements are read
 CHANGED = "changed"  # a list or an array that is changed in place
+KEYED = "keyed"  # a dict whose keys are made during the run
 BY_REFERENCE = "by reference"  # a dict or a list that is reached in more than one way
 
 
@@ -64,11 +65,11 @@ class Layout:
         self.changed = False
         self.marks: set[Hashable] = set()
         self._names: set[str] = set()
-        self._is_stale = False
+        self.is_stale = False  # the next round starts with no slots
 
     def restart(self) -> None:
-        if self._is_stale:
-            self.slots, self._names, self._is_stale = {(): Slot("run")}, set(), False
+        if self.is_stale:
+            self.slots, self._names, self.is_stale = {(): Slot("run")}, set(), False
         for slot in self.slots.values():
             slot.first = None
         self.slots[()].first = ("table", None), NONE
@@ -105,8 +106,14 @@ class Layout:
 
     def need(self, need: str, path: Path) -> None:
         """Note how a slot's container is used. What was learnt of the slots under another plan is then dropped."""
-        self._is_stale |= not self.needs(need, path)
+        self.is_stale |= not self.needs(need, path)
         self.mark((need, path))
+
+    def need_keys(self, place: Path) -> None:
+        """Note that the dict in a slot, or the one made at a site, has keys that only the run knows."""
+        if not self.needs(KEYED, place):
+            self.need(KEYED, place)
+            raise Replan
 
     def needs(self, need: str, path: Path) -> bool:
         return (need, path) in self.marks

@@ -168,6 +168,7 @@ class Indexed(Ordered):
     put: Callable[[Any, Scalar, Value], None] | None = None
     size_now: Callable[[Any], Scalar] | None = None  # where a list is behind it
     weight: int = 1  # of the work that an element takes
+    cell_types: Any = None  # of a kept array, so that it can be read afresh
     counts_from: Scalar | None = None  # if the elements are the whole numbers from there
     noun = "an array"
 
@@ -284,6 +285,13 @@ class Method(Value):
     receiver: Value
     function: Function | str
     noun = "a method"
+
+
+@dataclass(frozen=True, eq=False)
+class Factory(Value):
+    """The default of a dataclass's field, made anew for each instance."""
+
+    make: Value
 
 
 @dataclass(frozen=True, eq=False)

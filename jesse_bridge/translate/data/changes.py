@@ -99,6 +99,7 @@ def set_item(trace: Trace, target: Value, key: Value, value: Value) -> None:
             return arrays.with_entry(trace, content, key, value) if is_short else None  # type: ignore[arg-type]
         name = trace.scalar(key, containers.KEY)
         if not name.is_const:
+            trace.layout.need_keys(getattr(target, "site", ()))
             raise Blocked("A dict's key must be a constant when it is assigned.", "Assign each key under its own if.")
         entries = {**content.entries, name.const: value}
         return replace(content, entries={name: one for name, one in entries.items() if one is not MISSING})
@@ -108,6 +109,8 @@ def set_item(trace: Trace, target: Value, key: Value, value: Value) -> None:
             return _set_element(trace, container, key, value)
         name = trace.scalar(key, containers.KEY) if not isinstance(key, Opaque) else None
         if name is None or (name.stage > CONSTANT and not name.options):
+            if name:
+                trace.layout.need_keys(container.path)
             return memory.abandon(trace, container.path, "A dict that is kept has keys that are not constants.")
         return trace.cases(name, lambda one: storing.write_child(trace, container, one, value), containers.KEY)
 

@@ -10,6 +10,7 @@ from jesse_bridge.translate.abstract import scalars
 from jesse_bridge.translate.abstract.counting import most, total, with_long_history
 from jesse_bridge.translate.abstract.scalars import TRUE, ZERO, const
 from jesse_bridge.translate.abstract.values import (
+    CONSTANT,
     MISSING,
     Class,
     Fork,
@@ -49,6 +50,8 @@ def is_long(trace: Trace, value: Value, longest: int | None = None) -> bool:
         return is_long(trace, value.then, longest) or is_long(trace, value.otherwise, longest)
     if isinstance(value, Ref):
         return is_long(trace, trace.content(value), longest)
+    if getattr(value, "cls", None) is trace.prelude.get("collections.defaultdict", MISSING):
+        return True
     if isinstance(value, Kept) or value == Handle("self.trades", getattr(value, "route", 0)):
         return getattr(value, "kind", None) != "table"
     if not isinstance(value, Series | Span | Indexed) or (isinstance(value, Series) and value.by_constants):
@@ -73,6 +76,8 @@ def as_indexed(trace: Trace, value: Value) -> Indexed:
             return lists.as_indexed(trace, content)
         case Kept(kind="array"):
             raise ends.refusal(trace, content)
+        case Table() | Kept() if method := special_method(trace, content, "__iter__"):
+            return as_indexed(trace, trace.call(method))
         case Handle("self.trades"):
             return as_indexed(trace, trace.call(Method(content, "__iter__")))
         case Fork():
@@ -201,6 +206,8 @@ def lookup(trace: Trace, table: Value, key: Value) -> Value:
         for name, _, _ in pairs(trace, table):
             found = trace.merge(scalars.same(scalar, const(name)), of(name), found)
         return found
+    if isinstance(table, Kept) and scalar.stage > CONSTANT and not scalar.options:
+        trace.layout.need_keys(table.path)
     return trace.cases(scalar, of, KEY)
 
 

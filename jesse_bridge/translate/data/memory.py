@@ -31,6 +31,8 @@ from jesse_bridge.translate.lower.trace import Env, Trace
 def seen_now(trace: Trace, value: Value) -> Value:
     if isinstance(value, Fork):
         return Fork(value.test, seen_now(trace, value.then), seen_now(trace, value.otherwise))
+    if isinstance(value, Indexed) and value.kept_at and value.cell_types:
+        return rebuilt(trace, value.kept_at, ("cells", value.cell_types), NONE)
     return replace(value, seen_at=trace.number()) if isinstance(value, Kept) and not value.cell else value
 
 
@@ -74,8 +76,7 @@ def check_current(trace: Trace, container: Kept) -> None:
         return max(map(latest, sides[trace.decided(moment.test)]))
 
     for path in (container.path[:end] for end in range(1, len(container.path) + 1)):
-        on_this_path = latest(trace.env.get(("replaced", path), MISSING))
-        if (trace.replaced_at.get(path, 0) if trace.paths_lost else on_this_path) > container.seen_at:
+        if latest(trace.env.get(("replaced", path), MISSING)) > container.seen_at:
             need = WHOLE if container.kind == "array" and path == container.path else BY_REFERENCE
             trace.layout.need(need, path if container.kind in ("table", "array") else container.path)
             raise Blocked("This array is used after another has taken its place.", "Read what you need from it first.")
@@ -112,13 +113,13 @@ def read(trace: Trace, path: Path, cell: Cell | None = None) -> Value:
     )
     if cell or trace.writer in slot.writers:
         state = trace.variable(state, "was")
-        if shapes == [SCALAR] and not cell and not (options and len(options) == 1):
-            trace.env["kept", path] = state
     scalar = options[0] if options and len(options) == 1 else state
     shapes.sort(key=lambda shape: shape != SCALAR)
     value = rebuilt(trace, path, shapes[0], scalar, cell)
     for shape in shapes[1:]:
         value = Fork(scalars.compare("eq", state, slot.tag(shape)), rebuilt(trace, path, shape, scalar, cell), value)
+    if not cell and trace.writer in slot.writers:  # so that what is learnt of this reading holds for the next
+        trace.env["kept", path] = value
     return value
 
 
@@ -165,7 +166,7 @@ def _array(trace: Trace, kept: Kept, types: indexed.Types) -> Indexed:
         assert cells.put
         cells.put(trace, place, value)
 
-    return Indexed("array", size, element, put, kept_at=kept.path)
+    return Indexed("array", size, element, put, cell_types=types, kept_at=kept.path)
 
 
 def series_shape(trace: Trace, series: Series) -> Shape | None:

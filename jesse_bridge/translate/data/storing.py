@@ -8,7 +8,7 @@ from typing import Any
 from fastcore.tree import FILL_HOOKS, Assign, Property, State, Store
 from jesse_bridge.translate.abstract import scalars
 from jesse_bridge.translate.abstract.counting import total
-from jesse_bridge.translate.abstract.layout import BY_REFERENCE, CHANGED, SCALAR, WHOLE, Part, Shape, Slot
+from jesse_bridge.translate.abstract.layout import BY_REFERENCE, CHANGED, KEYED, SCALAR, WHOLE, Part, Shape, Slot
 from jesse_bridge.translate.abstract.scalars import NONE, ONE, ZERO
 from jesse_bridge.translate.abstract.values import (
     CONSTANT,
@@ -58,6 +58,8 @@ def _write(trace: Trace, path: Path, value: Value, content: Value, cell: Cell | 
         if isinstance(value, Ref):
             trace.env[value] = slot.abandoned
         return NONE
+    if isinstance(content, Table) and content.cls is None and layout.needs(KEYED, path):
+        content = trace.content(trace.call("collections.defaultdict", NONE, content))
     origin = _origin(content)
     if origin == path and not cell:
         if isinstance(content, Kept):
@@ -127,14 +129,12 @@ def _expect(trace: Trace, slot: Slot, shape: Shape, scalar: Scalar) -> None:
 
 def _is_list(trace: Trace, path: Path, content: Value) -> bool:
     """Say whether a value is to be kept as a list that can grow, and not part by part."""
-    if timeseries.is_array(content) or isinstance(content, Series):
-        return False
     if not isinstance(content, Items):
-        return isinstance(content, Indexed) or lists.is_list(content)
+        return (isinstance(content, Indexed) and content.kind == "list") or lists.is_list(content)
     sizes = {shape[2] for shape in trace.layout.slot(path).shapes if shape[:2] == ("items", content.kind)}
     if not sequences.is_fixed(content) or len(sizes | {len(content.entries)}) > _MAX_SIZES:
         trace.layout.need(CHANGED, path)
-    return bool(content.maxlen) or trace.layout.needs(CHANGED, path)
+    return content.kind != "array" and (bool(content.maxlen) or trace.layout.needs(CHANGED, path))
 
 
 def _by_reference(trace: Trace, path: Path, value: Value, content: Value) -> Value:

@@ -61,6 +61,8 @@ def _find(trace: Trace, owner: Value, content: Value, name: str) -> Value:
             return MISSING
     if timeseries.is_array(content) and name in ("shape", "size", "ndim"):
         return _dimension(trace, content, name)
+    if name == "T" and isinstance(content, Series) and content.is_candles:
+        return sequences.sequence("tuple", [timeseries.column(trace, content, const(at)) for at in range(6)])
     if name in ("iloc", "T", "dtype", "__dict__", "__name__") or (name == "values" and timeseries.is_array(content)):
         raise Blocked(f"The attribute '{name}' of {content.noun} is not translated.")
     return Method(owner, name)
@@ -113,7 +115,8 @@ def _of_instance(trace: Trace, owner: Value, content: Value, cls: Class, name: s
 
 def _beyond_prelude(trace: Trace, owner: Value, cls: Class, name: str) -> Value:
     found = trace.call(method, const(name)) if (method := containers.special_method(trace, owner, "_named")) else NONE
-    return trace.opaque(f"'{name}' of {cls.name} is not translated.", table.USE_NUMPY) if found.equals(None) else found
+    reason = f"'{name}' of {cls.name} is not translated."
+    return Opaque(reason, table.USE_NUMPY, trace.line, is_live=True) if found.equals(None) else found
 
 
 def _inherited(trace: Trace, receiver: Value, lineage: tuple[Class, ...], name: str) -> Value:

@@ -5,6 +5,7 @@ from jesse_bridge.translate.abstract.values import (
     MISSING,
     STRATEGY,
     Class,
+    Factory,
     Function,
     Kept,
     Method,
@@ -111,6 +112,7 @@ def _instance(trace: Trace, cls: Class, positional: list[Value], keywords: dict[
     if cls.style != "plain":
         fields = {name: cls.find(name) or MISSING for name in cls.fields}
         fields |= dict(zip(cls.fields, positional, strict=False)) | keywords
+        fields = {name: trace.call(one.make) if isinstance(one, Factory) else one for name, one in fields.items()}
         if len(positional) > len(cls.fields) or len(fields) > len(cls.fields) or MISSING in fields.values():
             trace.throw(TypeError, f"{cls.name}() does not take these arguments")
     if cls.style == "namedtuple":

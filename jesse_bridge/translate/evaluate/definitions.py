@@ -103,7 +103,7 @@ def define_class(trace: Trace, node: ast.ClassDef) -> Value:
         return Opaque(f"The class {node.name} defines {special}.", "Use plain attributes and properties.", node.lineno)
     for name, member in cls.members.items():
         if isinstance(member, Function) and not member.owner:
-            cls.members[name] = replace(member, owner=cls)
+            cls.members[name] = replace(member, name=name, owner=cls)
     cls.style = "dataclass" if decorators else next((_STYLES[name] for name in names if name in _STYLES), "plain")
     annotated = [getattr(part.target, "id", "") for part in node.body if isinstance(part, ast.AnnAssign)]
     cls.fields = tuple(dict.fromkeys([*(name for parent in parents for name in parent.fields), *annotated]))

@@ -19,7 +19,6 @@ from jesse_bridge.translate.abstract.values import (
     Scope,
     Slice,
     Super,
-    Table,
     Value,
 )
 from jesse_bridge.translate.blockers import Blocked
@@ -198,7 +197,7 @@ def _list(trace: Trace, parts: list[ast.expr]) -> Value:
 
 
 def _dict(trace: Trace, pairs: Iterable[tuple[ast.expr | None, ast.expr]]) -> Value:
-    table = trace.allocate(Table({}))
+    table = python.new_dict(trace)
     for key, value in pairs:
         if key is None:
             python.update(trace, table, evaluate(trace, value))

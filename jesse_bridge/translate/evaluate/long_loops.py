@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable
 from contextlib import suppress
 from dataclasses import replace
 
-from fastcore.tree import Break, Statement, While
+from fastcore.tree import Break, Statement, While, walk
 from jesse_bridge.translate.abstract import scalars
 from jesse_bridge.translate.abstract.counting import total
 from jesse_bridge.translate.abstract.scalars import NONE, ZERO, const
@@ -51,9 +51,10 @@ class LongLoop:
     def run(self, going: Scalar, body: Step, goes_on: Callable[[], Scalar] | None = None) -> list[Exit]:
         """``going`` is tested before each turn, and so is what ``goes_on`` gives."""
         trace = self.trace
-        trace.paths_lost = True
+        at_first = dict(trace.replaced_at)
         for tries in range(_MAX_TRIES):  # until the body leaves everything in the form in which it found it
             trace.forget_state()
+            trace.env |= trace.replaced_since(at_first)
             start = trace.env | dict.fromkeys((*self.keys, *self.orders), self.unsure) | self.carried
             block, blockers, replaced = list[Statement](), dict[Blocker, None](), dict(trace.replaced_at)
             ways: list[tuple[Way, Value | None]] = [("next", NONE)]
@@ -67,6 +68,7 @@ class LongLoop:
             # A container that was replaced in one turn must not be reached by an old name in the next.
             if is_stable and moved <= self.orders and (tries or replaced == trace.replaced_at):
                 break
+            self.builds_lists |= any(isinstance(one, While) for one in walk(tuple(block)))  # too much to write out
             for key in moved:
                 self._make_room(key)
             for key in self.before:
@@ -77,7 +79,7 @@ class LongLoop:
             raise Blocked("What this loop changes never takes a fixed form.", _CARRY_LESS)
         trace.blockers |= blockers
         trace.emit(While(scalars.every(going, scalars.negate(trace.caught())).expr, tuple(block)))
-        trace.env = start
+        trace.env = start | trace.replaced_since(at_first)
         trace.env |= self._unboxed()
         result = trace.env.pop(_RESULT)
         return [

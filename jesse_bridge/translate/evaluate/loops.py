@@ -11,7 +11,7 @@ from jesse_bridge.translate.abstract import scalars
 from jesse_bridge.translate.abstract.counting import total
 from jesse_bridge.translate.abstract.scalars import NONE, ONE, TRUE, ZERO, const
 from jesse_bridge.translate.abstract.values import Fork, Kept, Ref, Scalar, Span, Value
-from jesse_bridge.translate.blockers import Blocked, Raised
+from jesse_bridge.translate.blockers import Blocked, Raised, Replan
 from jesse_bridge.translate.data import changes, containers, indexed
 from jesse_bridge.translate.evaluate import assignments, expressions, scans
 from jesse_bridge.translate.evaluate.long_loops import LongLoop
@@ -55,6 +55,8 @@ def _over(trace: Trace, node: ast.For, iterable: Value, turn: Turn) -> list[Exit
     try:
         return trace.attempt(lambda: _counted(trace, node, iterable, turn, builds_lists))
     except Blocked:
+        if trace.layout.is_stale:  # that may have been the cause, and writing the loop out is dear
+            raise Replan from None
         return written_out()
 
 

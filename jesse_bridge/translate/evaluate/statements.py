@@ -173,7 +173,7 @@ def _try(trace: Trace, node: ast.Try) -> list[Exit]:
     for handler in node.handlers:
         named = _exception(trace, handler.type) if handler.type else [BaseException]
         catches.append(Catch(tuple(filter(None, named)), trace.variable(FALSE, "caught")))
-    before = dict(trace.env)
+    before, replaced = dict(trace.env), dict(trace.replaced_at)
     with trace.using(catches=[*trace.catches, *reversed(catches)]):
         exits = run_block(trace, node.body)
 
@@ -187,7 +187,7 @@ def _try(trace: Trace, node: ast.Try) -> list[Exit]:
                 trace.env[key] = first
             elif isinstance(key, Ref | Ordered) or key[0] not in ("fact", "kept", "replaced"):  # type: ignore[index]
                 trace.env[key] = unsure
-        trace.paths_lost = True
+        trace.env |= trace.replaced_since(replaced)
         if handler.name:
             trace.bind(
                 handler.name,

@@ -278,6 +278,11 @@ def call(trace: Trace, name: Value, *arguments: Value) -> Value:
 
 
 @primitive
+def untranslated(trace: Trace, what: Value) -> Value:
+    return trace.opaque(f"{what.const} is not translated.")
+
+
+@primitive
 def deviation(trace: Trace, values: Value, axis: Value = NONE) -> Value:
     return reductions.reduce("std", trace, values, axis)
 

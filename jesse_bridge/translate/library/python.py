@@ -10,10 +10,12 @@ import numpy as np
 from fastcore.times import TIMEFRAMES
 from jesse_bridge.translate.abstract import scalars
 from jesse_bridge.translate.abstract.counting import least, total
+from jesse_bridge.translate.abstract.layout import KEYED
 from jesse_bridge.translate.abstract.scalars import FALSE, NONE, ONE, ZERO, const
 from jesse_bridge.translate.abstract.values import (
     MISSING,
     Class,
+    Factory,
     Function,
     Indexed,
     Items,
@@ -40,6 +42,11 @@ _TYPES: dict[str, Any] = {
     **{f"numpy.{name}": getattr(np, name) for name in ("ndarray", "floating", "integer", "number", "float64", "bool_")},
     **{"datetime.datetime": dt.datetime, "datetime.date": dt.date},
 }
+
+
+def new_dict(trace: Trace) -> Value:
+    is_keyed = trace.layout.needs(KEYED, trace.site)
+    return trace.call("collections.defaultdict") if is_keyed else trace.allocate(Table({}))
 
 
 def update(trace: Trace, table: Value, source: Value) -> None:
@@ -149,7 +156,7 @@ def _deque(trace: Trace, iterable: Value = _EMPTY, maxlen: Value = NONE) -> Valu
 def _dict(trace: Trace, source: Value | None = None, /, **entries: Value) -> Value:
     if source and not containers.is_mapping(trace.content(source)) and not isinstance(trace.content(source), Items):
         raise Blocked(f"Copying {source.noun} is not translated.", "Use it as it is.")
-    table = trace.allocate(Table({}))
+    table = new_dict(trace)
     for part in filter(None, (source, Table(entries))):  # type: ignore[arg-type]
         update(trace, table, part)
     return table
@@ -169,6 +176,21 @@ def _property(trace: Trace, getter: Value) -> Value:
     if not isinstance(getter, Function):
         raise Blocked("property() is translated only for a function of the strategy's own.", "Use @property.")
     return replace(getter, role="property")
+
+
+@translates("dataclasses.field")
+def _field(
+    trace: Trace, *, default: Value = MISSING, default_factory: Value | None = None, repr: Value = NONE
+) -> Value:
+    return Factory(default_factory) if default_factory else default
+
+
+@translates("copy.copy")
+def _copy(trace: Trace, x: Value) -> Value:
+    content = trace.content(x)
+    if isinstance(content, Table | Kept) and content.cls and not content.cls.find("copy"):
+        return trace.allocate(Table({key: value for key, _, value in containers.pairs(trace, content)}, content.cls))
+    return x if isinstance(x, Scalar) or getattr(x, "kind", None) == "tuple" else trace.call(trace.attribute(x, "copy"))
 
 
 @translates("enum.auto")
@@ -309,7 +331,8 @@ def _isinstance(trace: Trace, value: Value, types: Value) -> Value:
         for one in wanted
     ]
     if cls := getattr(trace.content(value), "cls", None):
-        return const(any(one in cls.lineage for one in wanted))
+        is_dict = cls is trace.prelude["collections.defaultdict"] and Native("builtins.dict") in wanted
+        return const(is_dict or any(one in cls.lineage for one in wanted))
     wanted = [one for one in wanted if not isinstance(one, Class)]
     if not all(isinstance(one, Native) and one.name in _TYPES for one in wanted):
         raise Blocked("This type is not one that is followed.", "Test with 'is None', or leave the test out.")

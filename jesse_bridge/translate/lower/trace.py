@@ -127,7 +127,6 @@ class Trace:
         self.callers: Site = ()
         self.place = (0, 0)  # in the code that is being evaluated
         self.checks_pairing = False  # the code has compared the bars of two symbols
-        self.paths_lost = False  # after a long loop or an except clause, what has run on this path is not known
 
     def successor(self, **changes: Any) -> Trace:
         """A new trace that starts from what this one knows, and cannot change it."""
@@ -246,6 +245,10 @@ class Trace:
             for key, value in self.env.items()
             if not (isinstance(key, tuple) and key[0] == "kept" and self.writer in slot(key[1]).writers)
         }
+
+    def replaced_since(self, earlier: Mapping[Path, int]) -> Env:
+        """For after a long loop or in an except clause, where any replacement made within may have happened."""
+        return {("replaced", path): Ref(at) for path, at in self.replaced_at.items() if at != earlier.get(path)}
 
     def loop(self, test: Scalar, body: Callable[[], object]) -> None:
         """Repeat statements that leave the environment as it is."""

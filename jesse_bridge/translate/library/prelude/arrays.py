@@ -271,6 +271,21 @@ def nanmin(a):
     return np.float64(np.nan) if np.all(np.isnan(a)) else np.min(_without_nan(a, np.inf))
 
 
+@stands_for("numpy.nanargmax")
+def nanargmax(a):
+    return np.argmax(_without_nan(a, -np.inf))
+
+
+@stands_for("numpy.nanargmin")
+def nanargmin(a):
+    return np.argmin(_without_nan(a, np.inf))
+
+
+@stands_for("numpy.linalg.norm")
+def norm(x):
+    return np.sqrt(dot(x, x))
+
+
 @stands_for("numpy.prod")
 def prod(a):
     product = np.float64(1)

@@ -96,6 +96,36 @@ def insert(arr, obj, values):
     return append(new, arr) if obj == 0 else concatenate((arr[:obj], new, arr[obj:]))
 
 
+@stands_for("numpy.delete")
+def delete(arr, obj):
+    primitives.require(primitives.is_number(obj), "np.delete() is translated only for one place.")
+    return append(arr[:obj], arr[obj:][1:])
+
+
+def _slope(f, place):
+    before, after = max(place - 1, 0), min(place + 1, len(f) - 1)
+    return np.divide(f[after] - f[before], after - before)
+
+
+@stands_for("numpy.gradient")
+def gradient(f):
+    return primitives.by_place(len(f), _slope, np.array(f))
+
+
+@stands_for("numpy.histogram")
+def histogram(a, bins=10, range=None, weights=None):
+    primitives.require(primitives.is_number(bins), "np.histogram() is translated only for a number of equal bins.")
+    low, high = range or (np.min(a), np.max(a))
+    primitives.assume(low < high, "the values of np.histogram() to vary")
+    counts, edges = np.zeros(bins, int if weights is None else float), linspace(low, high, bins + 1)
+    for place, value in enumerate(a):
+        if low <= value <= high:
+            at = min(int((value - low) / (high - low) * bins), bins - 1)
+            at += int(value >= edges[at + 1] and at < bins - 1) - int(value < edges[at])  # rounding may miss by one
+            counts[at] += 1 if weights is None else weights[place]
+    return counts, edges
+
+
 @stands_for("jesse.helpers.same_length")
 def same_length(bigger, shorter):
     return append(np.full(primitives.steady(len(bigger) - len(shorter)), np.nan), shorter)

@@ -106,7 +106,7 @@ class Series:
     any = lambda self: np.any(self.values)
     all = lambda self: np.all(self.values)
 
-    rolling = lambda self, window, min_periods=None: Rolling(self, window, min_periods)
+    rolling = lambda self, window, min_periods=None, center=False: Rolling(self, window, min_periods, center)
     expanding = lambda self, min_periods=1: Expanding(self, min_periods)
 
     def __bool__(self):
@@ -156,10 +156,28 @@ class _Places:
         self._owner.values[key] = value
 
 
+class _Rows:
+    """A frame's ``loc``, for a mask and a column."""
+
+    def __init__(self, frame):
+        self._frame = frame
+
+    def __getitem__(self, key):
+        primitives.require(isinstance(key, tuple) and isinstance(key[0], Series), _BY_PLACE)
+        return self._frame[key[1]][key[0]]
+
+    def __setitem__(self, key, value):
+        primitives.require(isinstance(key, tuple) and isinstance(key[0], Series), _BY_PLACE)
+        frame, (mask, name) = self._frame, key
+        old = frame[name].values if name in frame else np.nan
+        frame[name] = np.where(_values_beside(frame, mask), _values_beside(frame, value), old)
+
+
 @stands_for("pandas.Rolling")
 class Rolling:
-    def __init__(self, series, window, min_periods):
-        self._series, self._window, self._least = series, window, min_periods
+    def __init__(self, series, window, min_periods, center):
+        primitives.require(min_periods is None or not center, "A centred window cannot have min_periods.")
+        self._series, self._window, self._least, self._center = series, window, min_periods, center
 
     def _of(self, whole, partial):
         """``whole`` gives NaN for a window that holds one, and ``partial`` leaves it out."""
@@ -169,9 +187,10 @@ class Rolling:
 
         function = whole if self._least is None else if_enough
         values = self._series.values.astype(float)
-        return self._series._like(
+        line = self._series._like(
             primitives.call("array.over_windows", values, self._window, function, self._least is not None)
         )
+        return line.shift(-((self._window - 1) // 2)) if self._center else line
 
     max = lambda self: self._of(np.max, np.nanmax)
     min = lambda self: self._of(np.min, np.nanmin)
@@ -250,6 +269,7 @@ class DataFrame:
             self._columns = {name: data[:, place] for place, name in enumerate(columns or range(data.shape[1]))}
 
     iloc = property(lambda self: _Places(self))
+    loc = property(lambda self: _Rows(self))
     index = property(lambda self: self._labels)
     columns = property(lambda self: list(self._columns))
     empty = property(lambda self: len(self) == 0)

@@ -2,6 +2,7 @@
 
 # mypy: allow-untyped-defs, no-check-untyped-defs
 
+import copy
 import math
 
 import numpy as np
@@ -47,6 +48,49 @@ def builtins_filter(function, values):
 @stands_for("itertools.pairwise")
 def pairwise(values):
     return zip(list(values)[:-1], list(values)[1:], strict=False)
+
+
+@stands_for("itertools.accumulate")
+def accumulate(iterable):
+    sums = []
+    for value in iterable:
+        sums.append(sums[-1] + value if sums else value)
+    return sums
+
+
+@stands_for("itertools.islice")
+def islice(iterable, first, *stop):
+    return list(iterable)[first : stop[0]] if stop else list(iterable)[:first]
+
+
+@stands_for("heapq.nlargest")
+def nlargest(n, iterable, key=None):
+    return sorted(iterable, key=key, reverse=True)[:n]
+
+
+@stands_for("heapq.nsmallest")
+def nsmallest(n, iterable, key=None):
+    return sorted(iterable, key=key)[:n]
+
+
+@stands_for("operator.itemgetter")
+def itemgetter(item):
+    return lambda value: value[item]
+
+
+@stands_for("operator.attrgetter")
+def attrgetter(attr):
+    return lambda value: getattr(value, attr)
+
+
+@stands_for("copy.deepcopy")
+def deepcopy(x):
+    if isinstance(x, list):
+        return [deepcopy(value) for value in x]
+    primitives.require(
+        primitives.is_number(x) or isinstance(x, (dict, np.ndarray)), "Only lists, dicts and arrays are copied deeply."
+    )
+    return {key: deepcopy(value) for key, value in x.items()} if isinstance(x, dict) else copy.copy(x)
 
 
 @stands_for("typing.cast")
