@@ -67,6 +67,16 @@ def reads_only_its_window(name: str) -> bool:
     return name not in ("ichimoku_cloud", "support_resistance_with_breaks", "ttm_squeeze")
 
 
+def counts_bars(name: str, key: str) -> bool:
+    """Say whether an indicator's parameter is a number of bars.
+
+    >>> counts_bars("ema", "period"), counts_bars("ma", "matype")
+    (True, False)
+    """
+    is_choice = key.endswith("type") or key == "method"
+    return type(SIGNATURES[name].parameters[key]) is int and not (is_choice or {key, f"{name}.{key}"} & _FACTORS)
+
+
 def _too_few_spans(arguments: Mapping[str, Any]) -> bool:
     shortest, longest, step = (arguments[f"{key}_chunksize"] for key in ("min", "max", "num"))
     return bool(shortest + step > longest)
@@ -77,8 +87,7 @@ def _has_spread(arguments: Mapping[str, Any]) -> bool:
 
 
 def _checked(name: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
-    defaults = signature_of(name).parameters
-    checked = dict(defaults)
+    checked = dict(signature_of(name).parameters)
     for key, value in arguments.items():
         if key not in checked:
             bind_arguments(name, (), arguments)
@@ -90,7 +99,7 @@ def _checked(name: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
             raise InvalidInput(f"{name}'s {key} must be a finite number, not {value!r}.")
         elif key.endswith("type") or key == "method":
             value = int(float(value))
-        elif type(defaults[key]) is int and not {key, f"{name}.{key}"} & _FACTORS:
+        elif counts_bars(name, key):
             if not 1 <= float(value) <= _MAX_PERIOD or value % 1:
                 raise InvalidInput(f"{name}'s {key} must be a whole number from 1 to {_MAX_PERIOD:,}, not {value!r}.")
             value = int(float(value))

@@ -49,11 +49,14 @@ def _is_count(expr: Expr, limits: Limits, levels: int) -> bool:
 class _Reasoner:
     def __init__(self, ranges: Mapping[Expr, Bounds], limits: Limits) -> None:
         self._ranges, self._limits = ranges, limits
+        self._known: dict[Expr, Bounds] = {}
         self._steps = 300  # past which nothing more is found out
 
     def bounds(self, expr: Expr) -> Bounds:
-        low, high = (self._edge({}, expr, 1, upper) for upper in (False, True))
-        return _ANY if math.isnan(low) or math.isnan(high) else (low, high)
+        if expr not in self._known:
+            low, high = (self._edge({}, expr, 1, upper) for upper in (False, True))
+            self._known[expr] = _ANY if math.isnan(low) or math.isnan(high) else (low, high)
+        return self._known[expr]
 
     def _edge(self, others: Terms, expr: Expr, times: int, upper: bool) -> float:
         """One bound of a sum. Locals give way to their limits, the newest first, so that like terms cancel."""

@@ -69,6 +69,7 @@ class LongLoop:
             if is_stable and moved <= self.orders and (tries or replaced == trace.replaced_at):
                 break
             self.builds_lists |= any(isinstance(one, While) for one in walk(tuple(block)))  # too much to write out
+            self.builds_lists |= any(isinstance(end[key], Kept) for key in moved)
             for key in moved:
                 self._make_room(key)
             for key in self.before:

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from fastcore.errors import CodedError
-from fastcore.indicators import SIGNATURES, bind_arguments
+from fastcore.indicators import SIGNATURES, bind_arguments, counts_bars
 from fastcore.tree import Choose, Expr, Indicator, map_children, stage, walk
 from jesse_bridge.translate.abstract import scalars
 from jesse_bridge.translate.abstract.counting import total
-from jesse_bridge.translate.abstract.scalars import FALSE, NONE, ZERO, const
+from jesse_bridge.translate.abstract.scalars import FALSE, NONE, ONE, ZERO, const
 from jesse_bridge.translate.abstract.values import CONSTANT, Indexed, Items, Kept, Opaque, Scalar, Series, Value
 from jesse_bridge.translate.blockers import Blocked
 from jesse_bridge.translate.data import ends, forms, numeric, operators, sequences, timeseries
@@ -60,7 +60,7 @@ def call(trace: Trace, name: str, positional: list[Value], keywords: dict[str, V
     given = [sequential or const(bool(SIGNATURES[name].sequential)), *arguments.values()]
 
     def of(constants: list[Scalar]) -> Value:
-        bound = dict(zip(arguments, constants[1:], strict=True))
+        bound = {key: _positive(trace, name, key, one) for key, one in zip(arguments, constants[1:], strict=True)}
         _refuse_overwriting(trace, name, bound, series)
         return trace.branch(
             scalars.truth(constants[0]),
@@ -138,6 +138,20 @@ def _each_constant(trace: Trace, values: list[Scalar], use: Callable[[list[Scala
     return trace.branch(
         scalars.rebuilt(choice.test, scalars.BOOL), lambda: taking(choice.then), lambda: taking(choice.otherwise)
     )
+
+
+def _positive(trace: Trace, name: str, key: str, value: Scalar) -> Scalar:
+    """A column is worked out even for a trial that never reads it, as when a period of 0 switches a filter off."""
+    default = SIGNATURES[name].parameters[key]
+    if (
+        value.is_const
+        or not (counts_bars(name, key) and default > 0 and value.kinds <= scalars.NUMBERS)
+        or trace.bounds(value)[0] >= 1
+    ):
+        return value
+    is_positive = scalars.compare("ge", value, ONE)
+    trace.assume(is_positive, f"the {key} of ta.{name}() to be at least 1")
+    return scalars.choose(is_positive, value, const(default))
 
 
 def _refuse_overwriting(trace: Trace, name: str, arguments: dict[str, Scalar], series: Series) -> None:
