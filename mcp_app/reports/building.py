@@ -14,6 +14,7 @@ from mcp_app.reports.source import Archive, Body, Source
 from mcp_app.research.demo_market import EXCHANGE
 from mcp_app.workspace.disk import write_whole
 from mcp_app.workspace.results import SavedResult
+from mcp_app.workspace.warnings import ranked
 
 KINDS: dict[str, tuple[str, Callable[[Source], Body]]] = {
     "backtest": ("Backtest", backtests.backtest),
@@ -77,14 +78,16 @@ def document_of(archive: Archive, result: SavedResult) -> Document:
         _SYNTHETIC if EXCHANGE.lower() in about["exchange"].lower() else "",
         body.finding,
         body.figures,
-        list(dict.fromkeys([*_verdict_doubts(source), *body.warnings, *_own_warnings(source), *source.warnings])),
+        list(dict.fromkeys([*_verdict_doubts(source), *body.warnings, *source.warnings, *_own_warnings(source)])),
         blocks,
         f"A simulation of the past is no promise of profit. Made by jesse-mcp from result {result.id}{hashes}",
     )
 
 
 def _own_warnings(source: Source) -> list[str]:
-    return [one for one in source.summary.get("warnings", ()) if not (source.verdict and "call verdict" in one)]
+    """Those about paging an answer do not concern a report, nor those that ask for a verdict that it has."""
+    stale = ["result_get pages", *["call verdict"] * bool(source.verdict)]
+    return ranked(one for one in source.summary.get("warnings", ()) if not any(words in one for words in stale))
 
 
 def _verdict_doubts(source: Source) -> list[str]:

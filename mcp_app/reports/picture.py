@@ -3,6 +3,7 @@
 import io
 import textwrap
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from matplotlib.figure import Figure
@@ -17,6 +18,7 @@ _INNER = _WIDTH - 2 * _MARGIN
 _TALLEST = 1568  # models shrink a longer image, and its text with it
 _FOOT, _WARNING = 56, 38  # kept free for saying what is left out, and for each warning
 _MOST_WARNINGS = 4
+_LEAST_SQUEEZE = 0.8  # of its height, which a chart may shrink to rather than be left out
 
 
 def png_of(document: Document) -> bytes:
@@ -81,11 +83,17 @@ class _Sheet:
 
     def charts(self, row: Sequence[Chart]) -> None:
         height, width = 24 + max(chart.height for chart in row), (_INNER + _GAP) / len(row) - _GAP
-        if self._top + height > self._room:
+        if (room := int(self._room - self._top)) < _LEAST_SQUEEZE * height:
             self.left_out += [chart.title for chart in row]
             return
+        height = min(height, room)
         for index, chart in enumerate(row):
-            self._chart(chart, _MARGIN + index * (width + _GAP), self._top + 24, width)
+            self._chart(
+                replace(chart, height=min(chart.height, height - 24)),
+                _MARGIN + index * (width + _GAP),
+                self._top + 24,
+                width,
+            )
         self._top += height + 14
 
     def paragraph(self, text: str, size: int, colour: str = INK, *, bold: bool = False, most_lines: int = 3) -> None:

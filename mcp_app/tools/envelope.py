@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from mcp_app.research.results.models import ResultPart
-from mcp_app.tools.warnings import ranked
 from mcp_app.workspace.encoding import MAX_BYTES, plain, shrink
 from mcp_app.workspace.failures import error_fields
 from mcp_app.workspace.models import Data
+from mcp_app.workspace.warnings import ranked
 
 _WHY_UNDEFINED = {
     "omega_ratio": "no losing day",

@@ -71,13 +71,15 @@ EXPECTED = {
     "routes": ["Trades on price", "Profit by symbol", "By symbol", "Futures, 2× cross"],
     "idle": ["No trades", "Equity", "Log (2 lines)"],
     "backtest_batch": ["Sharpe, out of sample", "Run “lost” failed", "Assumptions"],
+    "screen": ["Heat map", "Median", "SYNB-USD"],
+    "discover": ["Strategies tried", "Finalists"],
     "optimize": ["Verdict: ", "Parameter landscape", "Sharpe by fast", "Testing return"],
     "walk_forward": ["Folds", "Sharpe by fold", "Each fold"],
     "monte_carlo_trades": ["Equity in the scenarios", "The same in any order", "Risk of ruin"],
     "monte_carlo_candles": ["Equity in the scenarios", "Ended in profit"],
     "pairs_analysis": ["Spread", "Z-score", "Covers fees"],
     "pairs_scan": ["Spread of SYNA-USD / SYNB-USD", "q-value"],
-    "verdict": ["Checks", "Significance", "What to do next", "Sharpe among the trials"],
+    "verdict": ["Evidence", "Checks", "Significance", "What to do next", "Sharpe among the trials"],
     "edge_test": ["Fitness of each search's winner", "p-value"],
     "strategy_audit": ["No look-ahead found", "What slippage would leave", "Probes"],
 }
@@ -111,6 +113,8 @@ def answers(lab):
     make("monte_carlo_trades", result_id=backtest, num_scenarios=100)
     make("monte_carlo_candles", result_id=backtest, num_scenarios=20)
     make("pairs_analysis", exchange="Synthetic", symbol1="SYNA-USD", symbol2="SYNB-USD", **DATES)
+    make("screen", **RUN | {"symbol": None}, **DATES)
+    make("discover", **MARKET, **PERIODS, max_candidates=100, finalists=1)
     make("pairs_scan", exchange="Synthetic", **DATES)
     make("edge_test", **RUN, **DATES, max_trials=5, num_permutations=19)
     make("strategy_audit", **RUN, **DATES)

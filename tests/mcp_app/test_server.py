@@ -21,9 +21,9 @@ from mcp_app.tools import envelope
 from mcp_app.tools.app import App
 from mcp_app.tools.dispatch import Dispatcher, Offer
 from mcp_app.tools.inventory import inventory
-from mcp_app.tools.warnings import ranked
 from mcp_app.workspace.encoding import plain, to_json
 from mcp_app.workspace.results import Results
+from mcp_app.workspace.warnings import ranked
 from tests.support.clients import COMMAND, configure, environment, memory_client
 
 

@@ -40,13 +40,13 @@ def run_figures(source: Source, record: TrackRecord, period: str = "") -> list[K
     metrics, net, held = record.metrics, record.net, source.held(record.times)
     profit, intrabar = metrics.net_profit_percentage, metrics.max_drawdown_intrabar
     held_return = None if held is None else 100 * (held[-1] - 1)
-    after = [KeyFigure("After costs", DASH, "Saved before they were counted"), KeyFigure("Break-even slippage", DASH)]
+    after = [KeyFigure("After costs", DASH, "Saved before they were counted"), KeyFigure("Break-even", DASH)]
     if net:
         bearable = cost_analysis(metrics, net).break_even_slippage_bps
         note = "Ruined" if net.ruined else f"Sharpe {number(net.sharpe_ratio)}"
         after = [
             KeyFigure("After costs", change(net.net_profit_percentage), note, tone_of(net.net_profit)),
-            KeyFigure("Break-even slippage", _bps(bearable), f"{_bps(net.assumptions.slippage_bps)} assumed"),
+            KeyFigure("Break-even", _bps(bearable), f"Slippage; {_bps(net.assumptions.slippage_bps)} assumed"),
         ]
     return [
         figure("return", change(profit), f"Buy and hold {change(held_return)}", held_return, profit),

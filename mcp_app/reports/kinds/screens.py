@@ -82,7 +82,10 @@ def _table(rows: Sequence[Cell], measure: str) -> Table:
         for row in rows[:_MOST_IN_TABLE]
     ]
     caption = "Each from its own wallet. Return, Sharpe and drawdown are before slippage and funding."
+    caption += " With no costs given, only a cell with ambiguous trades or ruin has a net return." * (
+        has_net and not all(row.net for row in rows)
+    )
     caption += f" The best {_MOST_IN_TABLE:,} of {len(rows):,}." * (len(rows) > _MOST_IN_TABLE)
     header = ["Symbol", "Timeframe", f"Score: {measure}", *common.BRIEF_HEADER]
-    header += ["After costs"] * has_net + ["Dates"] * has_dates
+    header += ["Net return"] * has_net + ["Dates"] * has_dates
     return Table("Cells", header, lines, caption)

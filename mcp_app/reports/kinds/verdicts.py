@@ -16,6 +16,7 @@ from mcp_app.reports.trading import history_charts
 
 _PERIODS = {"whole": "Whole run", "in_sample": "In sample", "out_of_sample": "Out of sample", "holdout": "Holdout"}
 _PERIODS |= {"unseen": "Unseen dates"}
+_EVIDENCE = {"seen": "Dates that shaped it", "unseen": "Dates that did not shape it"}
 _BASIS_POINTS = 1e4
 
 
@@ -28,7 +29,7 @@ def verdict(source: Source) -> Body:
     required = [check for check in checks if check.required]
 
     def sharpe(name: str) -> KeyFigure:
-        period = periods[name]
+        period = periods.get(name)
         missing = "The look gave none" if name == "holdout" and summary["holdout"] else "Not run"
         note = f"Sharpe, ± {number(period['sharpe_error'])}" if period and known(period["sharpe"]) else "No Sharpe"
         return KeyFigure(_PERIODS[name], number(period and period["sharpe"]), note if period else missing)
@@ -43,6 +44,8 @@ def verdict(source: Source) -> Body:
             "Trials counted", count(summary["trials_counted"]), f"{number(summary['effective_trials'], 1)} effective"
         ),
     ]
+    if evidence := summary.get("evidence"):  # verdicts of the first release have none
+        figures[4:4] = [sharpe("unseen"), KeyFigure("Evidence", words(evidence), _EVIDENCE[evidence])]
     split = summary["split_date"]
     history = source.history(split_ms=date_ms(split) if split else None)
     blocks: list[Block] = [Checks("Checks", checks)]
@@ -75,7 +78,7 @@ def _basis_points(fraction: float | None) -> str:
 
 def _value(name: str, value: Any) -> str:
     if isinstance(value, float):
-        if name.endswith("_profit"):
+        if name.endswith("_profit") or name == "execution":
             return change(value)
         if name == "cost_margin":
             return _basis_points(value)
@@ -110,10 +113,11 @@ def edge_test(source: Source) -> Body:
         for name, real in summary["real"].items()
     ]
     caption = "A permuted market has the same bars in a random order, so there is nothing in it to predict."
-    facts = [("Parameters", spelled(summary["best_parameters"])), ("Objective", summary["search"]["objective"])]
+    facts = [("Objective", summary["search"]["objective"])]
+    chosen = f"Parameters: {spelled(summary['best_parameters'])}."
     blocks += [
         Table("Real against permuted", ["Measure", "Real", "5th", "Median", "95th"], rows, caption),
-        Facts("The real winner", [*facts, *zip(common.BRIEF_HEADER, common.brief(metrics), strict=True)]),
+        Facts("The real winner", [*facts, *zip(common.BRIEF_HEADER, common.brief(metrics), strict=True)], chosen),
     ]
     finding = Finding("Luck can explain it", summary["conclusion"], "bad")
     if summary["significant"]:
