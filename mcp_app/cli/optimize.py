@@ -45,7 +45,7 @@ def spelled(parameters: dict[str, Any] | None) -> str:
 
 def print_optimization(data: dict[str, Any]) -> None:
     print_table(
-        f"The best of {data['trials_completed']:,} trials on the {data['engine']} engine, as Jesse ran them",
+        f"The best of {data['trials_completed']:,} trials on the {data['engine']} engine",
         ["Rank", "Parameters", "Fitness", "Training Sharpe", "Testing Sharpe"],
         [
             [one["rank"], spelled(one["parameters"]), one["fitness"], one["training_sharpe"], one["testing_sharpe"]]
