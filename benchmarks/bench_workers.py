@@ -43,7 +43,7 @@ def test_warm_uncached_backtest_call(compare, app, client, year, direct_jesse):
         f"whole MCP call against bare jesse.research.backtest; {peer['metrics']['total']} trades; medians of {ROUNDS}"
     )
     times = {"cold": ours[0], "warm": warm, "peer": peer_seconds}
-    compare("Warm, uncached backtest call, time taken", warm / peer_seconds, at_most=1.25, method=method, **times)
+    compare("Warm, uncached backtest call, time taken", warm / peer_seconds, at_most=1.15, method=method, **times)
 
 
 def test_fixed_cost_of_a_confined_run(compare, executor, year, direct_jesse):
