@@ -17,6 +17,7 @@ _DAY_MS = 86_400_000
 
 
 def is_damage(error: BaseException) -> bool:
+    """Whether SQLite raised this because the file is corrupt."""
     return getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB"))
 
 

@@ -22,21 +22,29 @@ class CodedError(Exception):
 
 
 class InvalidInput(CodedError, ValueError):
+    """An argument is wrong. The message says how to mend it."""
+
     def __init__(self, message: str, **detail: Any) -> None:
         super().__init__("invalid_argument", message, **detail)
 
 
 class NotFound(CodedError):
+    """Nothing has that name or id."""
+
     def __init__(self, message: str, **detail: Any) -> None:
         super().__init__("not_found", message, **detail)
 
 
 class LimitExceeded(CodedError):
+    """The work is larger than a stated limit."""
+
     def __init__(self, message: str, **detail: Any) -> None:
         super().__init__("limit_exceeded", message, **detail)
 
 
 class Cancelled(CodedError):
+    """The caller no longer wants the work."""
+
     def __init__(self) -> None:
         super().__init__("cancelled", "The call was cancelled. Repeat it to start again.")
 

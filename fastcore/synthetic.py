@@ -19,6 +19,9 @@ def synthetic_minutes(
 
     ``trend`` plants an edge: a drift that wanders with a half-life of two days, and whose typical size over a day is
     that share of a day's volatility. At 0 there is nothing to predict.
+
+    >>> synthetic_minutes("2024-01-01", days=2).shape
+    (2880, 6)
     """
     generator = np.random.default_rng(seed)
     count, step = _size(days, volatility)
@@ -31,7 +34,11 @@ def synthetic_minutes(
 def synthetic_pair(
     start_date: str, days: int, *, seed: int = 0, log_beta: float = 1.2, half_life_minutes: float = 720
 ) -> tuple[Floats, Floats]:
-    """Return two cointegrated markets: the first's log price is ``log_beta`` times the second's plus a spread."""
+    """Return two cointegrated markets: the first's log price is ``log_beta`` times the second's plus a spread.
+
+    >>> [len(rows) for rows in synthetic_pair("2024-01-01", days=1)]
+    [1440, 1440]
+    """
     generator = np.random.default_rng(seed)
     count, step = _size(days, 0.6)
     walk = np.cumsum(generator.standard_normal(count) * step)

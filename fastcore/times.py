@@ -30,7 +30,11 @@ _UNIT_MINUTES = {"m": 1, "min": 1, "h": 60, "d": 1440, "w": 10080, "wk": 10080, 
 
 
 def timeframe_name(timeframe: str | int) -> str:
-    """Return Jesse's spelling of a timeframe given as text (``1d``, ``60m``, ``4H``) or as minutes."""
+    """Return Jesse's spelling of a timeframe given as text (``1d``, ``60m``, ``4H``) or as minutes.
+
+    >>> timeframe_name("60m"), timeframe_name(1440)
+    ('1h', '1D')
+    """
     if isinstance(timeframe, str) and timeframe in TIMEFRAMES:
         return timeframe
     spelled = re.fullmatch(r"(\d{1,6}) ?(m|min|h|d|w|wk|mo)?", str(timeframe).strip().lower())
@@ -41,11 +45,20 @@ def timeframe_name(timeframe: str | int) -> str:
 
 
 def timeframe_minutes(timeframe: str) -> int:
+    """Return the length of a bar.
+
+    >>> timeframe_minutes("4h")
+    240
+    """
     return TIMEFRAMES[timeframe_name(timeframe)]
 
 
 def date_ms(day: str) -> int:
-    """Return the start of a ``YYYY-MM-DD`` day in UTC. Add ``DAY_MS`` for the end of a range that includes it."""
+    """Return the start of a ``YYYY-MM-DD`` day in UTC. Add ``DAY_MS`` for the end of a range that includes it.
+
+    >>> date_ms("1970-01-02")
+    86400000
+    """
     try:
         parsed = date.fromisoformat(day.strip())
     except ValueError:
@@ -54,8 +67,18 @@ def date_ms(day: str) -> int:
 
 
 def iso_date(ms: float) -> str:
+    """Return the UTC day of a time in ms.
+
+    >>> iso_date(86_400_000)
+    '1970-01-02'
+    """
     return iso_time(ms)[:10]
 
 
 def iso_time(ms: float) -> str:
+    """Return a time in ms as UTC text, to the second.
+
+    >>> iso_time(90_000)
+    '1970-01-01T00:01:30Z'
+    """
     return (_EPOCH + timedelta(milliseconds=int(ms))).isoformat(timespec="seconds").replace("+00:00", "Z")

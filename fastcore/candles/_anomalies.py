@@ -53,7 +53,13 @@ def repair_stale_closes(rows: Floats) -> tuple[Floats, NDArray[np.bool_]]:
 
 
 def widen_ranges(rows: Floats, chosen: NDArray[np.bool_]) -> None:
-    """Stretch the high and low of the chosen rows, in place, to take in their open and close."""
+    """Stretch the high and low of the chosen rows, in place, to take in their open and close.
+
+    >>> rows = np.array([[0, 100, 104, 103, 101, 10.0]])
+    >>> widen_ranges(rows, np.array([True]))
+    >>> rows[0, [HIGH, LOW]].tolist()
+    [104.0, 100.0]
+    """
     rows[chosen, HIGH] = rows[chosen][:, [OPEN, CLOSE, HIGH]].max(axis=1)
     rows[chosen, LOW] = rows[chosen][:, [OPEN, CLOSE, LOW]].min(axis=1)
 
@@ -129,6 +135,11 @@ def adjust_for_splits(rows: Floats, splits: dict[int, float]) -> None:
     Args:
         rows: Candles in Jesse's order.
         splits: New shares per old one, by the time from which they trade.
+
+    >>> rows = np.array([[0, 100, 104, 105, 99, 10.0]])
+    >>> adjust_for_splits(rows, {60_000: 2})
+    >>> rows[0].tolist()
+    [0.0, 50.0, 52.0, 52.5, 49.5, 20.0]
     """
     for time, ratio in splits.items():
         before = rows[:, TIME] < time
@@ -143,6 +154,10 @@ def describe_anomalies(symbol: str, rows: Floats, minutes: int) -> list[str]:
         symbol: The name to use in the warnings.
         rows: Ascending candles in Jesse's order.
         minutes: The length of a bar.
+
+    >>> from fastcore.synthetic import synthetic_minutes
+    >>> describe_anomalies("SYN-USD", synthetic_minutes("2024-01-01", 1), 1)
+    []
     """
     warnings = []
     if shows_future(rows):

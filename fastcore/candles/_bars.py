@@ -16,7 +16,11 @@ _SATURDAY_MS = 2 * DAY_MS  # the epoch was a Thursday
 
 
 def session_dates(times: Floats) -> Floats:
-    """Return 00:00 UTC of the day that each daily bar stands for, at whatever hour its source stamps it."""
+    """Return 00:00 UTC of the day that each daily bar stands for, at whatever hour its source stamps it.
+
+    >>> session_dates(np.array([14.5 * 3_600_000])).tolist()
+    [0.0]
+    """
     return (times + DAY_MS - _NEXT_SESSION_MS) // DAY_MS * DAY_MS
 
 
@@ -51,7 +55,11 @@ def _aggregate_nb(rows: Floats, step: int) -> Floats:
 
 
 def aggregate(rows: ArrayLike, minutes: int) -> Floats:
-    """Join ascending rows into bars aligned to the Unix epoch, as Jesse's are. A bar with no rows is absent."""
+    """Join ascending rows into bars aligned to the Unix epoch, as Jesse's are. A bar with no rows is absent.
+
+    >>> aggregate([[0, 10, 11, 12, 9, 1], [60_000, 11, 13, 14, 10, 2]], 5).tolist()
+    [[0.0, 10.0, 13.0, 14.0, 9.0, 3.0]]
+    """
     if minutes < 1:
         raise InvalidInput(f"minutes must be 1 or more, not {minutes}.")
     return _aggregate_nb(candle_rows("rows", rows), minutes * MINUTE_MS)

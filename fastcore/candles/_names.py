@@ -33,7 +33,11 @@ _MAX_NAME = 64
 
 
 def normalise_symbol(symbol: str) -> str:
-    """Return ``BTC-USDT`` for ``btcusdt``, ``BTC/USDT`` or ``BTC/USDT:USDT``. Tickers (``CL=F``) keep their form."""
+    """Return ``BTC-USDT`` for ``btcusdt``, ``BTC/USDT`` or ``BTC/USDT:USDT``. Tickers (``CL=F``) keep their form.
+
+    >>> normalise_symbol("btcusdt")
+    'BTC-USDT'
+    """
     text = checked_name("symbol", symbol).upper()
     if pair := re.fullmatch(r"([A-Z0-9]+)[/_ -]([A-Z0-9]+)(?:[:_]\2)?", text) or _JOINED_PAIR.fullmatch(text):
         return "-".join(part for part in pair.groups() if part)
@@ -41,7 +45,11 @@ def normalise_symbol(symbol: str) -> str:
 
 
 def symbol_key(symbol: str) -> str:
-    """Return what all spellings of a symbol share."""
+    """Return what all spellings of a symbol share.
+
+    >>> symbol_key("BTC/USDT") == symbol_key("btcusdt")
+    True
+    """
     return normalise_symbol(symbol).replace("-", "")
 
 
@@ -57,7 +65,11 @@ def exchange_key(exchange: str) -> str:
 
 
 def resolve_exchange(exchange: str, exchange_type: str = "futures") -> str:
-    """Return Jesse's name for an exchange: ``Binance`` is its spot or perpetual market. Other labels pass through."""
+    """Return Jesse's name for an exchange: ``Binance`` is its spot or perpetual market. Other labels pass through.
+
+    >>> resolve_exchange("binance", "spot")
+    'Binance Spot'
+    """
     key = exchange_key(checked_name("exchange", exchange))
     if key in _BRANDS:
         return _BRANDS[key][exchange_type != "spot"]
@@ -79,7 +91,11 @@ def exchange_matches(wanted: str, label: str) -> bool:
 
 
 def import_call(exchange: str, symbol: str, start_ms: int | None, end_ms: int | None) -> dict[str, str]:
-    """Return the arguments of the ``candles_import`` call that would fetch a half-open range."""
+    """Return the arguments of the ``candles_import`` call that would fetch a half-open range.
+
+    >>> import_call("Binance Spot", "BTC-USDT", None, None)
+    {'exchange': 'Binance Spot', 'symbol': 'BTC-USDT'}
+    """
     call = {"exchange": exchange, "symbol": symbol}
     if start_ms is not None and end_ms is not None:
         call |= {"start_date": iso_date(max(start_ms, 0)), "end_date": iso_date(max(end_ms - 1, 0))}

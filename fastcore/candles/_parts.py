@@ -143,7 +143,12 @@ def _columns(timeframe: str) -> dict[str, int]:
 
 
 def candle_frame(exchange: str, symbol: str, timeframe: str, rows: Floats) -> pl.DataFrame:
-    """Return rows in Jesse's order, or funding events, as the columns of a cache file."""
+    """Return rows in Jesse's order, or funding events, as the columns of a cache file.
+
+    >>> rows = np.array([[0, 100, 104, 105, 99, 10.0]])
+    >>> candle_frame("Binance Spot", "BTC-USDT", "1m", rows)["close"].item()
+    104.0
+    """
     labels = {"exchange": exchange, "symbol": symbol, "timeframe": timeframe}
     prices = {name: rows[:, column] for name, column in _columns(timeframe).items()}
     frame = pl.DataFrame({"timestamp": rows[:, TIME].astype(np.int64), **prices})

@@ -49,12 +49,20 @@ def _faults_nb(rows: Floats) -> NDArray[np.uint8]:
 
 
 def impossible_rows(rows: Floats) -> NDArray[np.bool_]:
-    """Mark the rows, in Jesse's order, that cannot be candles."""
+    """Mark the rows, in Jesse's order, that cannot be candles.
+
+    >>> impossible_rows(np.array([[0, 100, 104, 105, 99, 1.0], [60_000, 100, 104, 98, 99, 1.0]])).tolist()
+    [False, True]
+    """
     return _faults_nb(np.ascontiguousarray(rows)) != 0
 
 
 def describe_fault(row: Floats) -> str:
-    """Say why one row cannot be a candle."""
+    """Say why one row cannot be a candle.
+
+    >>> "high" in describe_fault(np.array([0, 100, 104, 98, 99, 10.0]))
+    True
+    """
     return f"{_FAULTS[_faults_nb(np.array([row]))[0]]} ({describe_row(row)})"
 
 
@@ -64,7 +72,12 @@ def describe_row(row: Floats) -> str:
 
 
 def rows_differ(left: Floats, right: Floats) -> NDArray[np.bool_]:
-    """Mark the pairs of rows whose prices or volumes differ by more than a 4-byte float's rounding."""
+    """Mark the pairs of rows whose prices or volumes differ by more than a 4-byte float's rounding.
+
+    >>> rows = np.array([[0, 100, 104, 105, 99, 10.0]])
+    >>> rows_differ(rows, rows * (1 + 1e-9)).tolist(), rows_differ(rows, rows * 1.01).tolist()
+    ([False], [True])
+    """
     return np.asarray((np.abs(left[:, 1:] - right[:, 1:]) > _SAME * np.abs(right[:, 1:])).any(axis=1))
 
 
@@ -83,7 +96,11 @@ def _gaps_nb(times: Ints, step: int) -> Ints:
 
 
 def find_gaps(times: ArrayLike, step_ms: int) -> Ints:
-    """Return the half-open ``(start, end)`` ranges in which ascending bar times, in ms, skip a bar or more."""
+    """Return the half-open ``(start, end)`` ranges in which ascending bar times, in ms, skip a bar or more.
+
+    >>> find_gaps([0, 60_000, 240_000], 60_000).tolist()
+    [[120000, 240000]]
+    """
     vector = np.ascontiguousarray(times, dtype=np.int64)
     if vector.ndim != 1 or step_ms <= 0:
         raise InvalidInput("find_gaps needs a vector of times and a positive step.")

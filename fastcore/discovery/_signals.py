@@ -28,7 +28,7 @@ class Signals:
     def __init__(self, grammar: Grammar, market: PreparedMarket, progress: Progress) -> None:
         self._places: dict[str, tuple[slice, int, int]] = {}  # by symbol: its bytes, its warm-up and its bars
         self._has_base, offset = bool(grammar.base), 0
-        closes = market.evaluate(parse_expression("close"))
+        closes = market._evaluate(parse_expression("close"))
         self.promise = Promise(2 * len(grammar.conditions), [column for column, _ in closes])
         for (symbol, _), (column, first) in zip(market.routes, closes, strict=True):
             size = -(-len(column) // 8)
@@ -36,7 +36,7 @@ class Signals:
         self._table: Bits = np.zeros((2 * len(grammar.conditions), offset), np.uint8)
         for place, condition in enumerate(grammar.conditions):
             if place % _CONDITIONS_A_CACHE == 0:
-                market = market.afresh()
+                market = market._afresh()
             for row, text in enumerate((condition.rule, condition.mirror), 2 * place):
                 if text:
                     self._fill(row, condition.filled(text), grammar, market)
@@ -49,7 +49,7 @@ class Signals:
             for name, one in (rules.get("parameters") or {}).items()
         }
         try:
-            columns = market.evaluate(parse_expression(text, rules, "condition"), defaults)
+            columns = market._evaluate(parse_expression(text, rules, "condition"), defaults)
         except CodedError as error:  # Jesse refuses some periods of some indicators: such a condition never holds
             if error.code not in ("strategy_error", "invalid_argument"):
                 raise

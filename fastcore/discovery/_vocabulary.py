@@ -184,7 +184,7 @@ class Vocabulary:
 
 def traded_values(market: PreparedMarket, rule: str) -> Floats:
     """Return an expression's finite values on the traded bars of all routes."""
-    values = np.concatenate([column[first:] for column, first in market.afresh().evaluate(parse_expression(rule))])
+    values = np.concatenate([column[first:] for column, first in market._afresh()._evaluate(parse_expression(rule))])
     return values[np.isfinite(values)]
 
 

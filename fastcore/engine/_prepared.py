@@ -181,11 +181,11 @@ class PreparedMarket:
             raise InvalidInput("Draw the noise for this very market's own candles.")
         return self._path(map(_noisy, self._steps, noises))
 
-    def evaluate(self, expr: Expr, values: Values | None = None) -> list[tuple[Floats, int]]:
+    def _evaluate(self, expr: Expr, values: Values | None = None) -> list[tuple[Floats, int]]:
         """Return, for each route, a market expression as each bar closes, and how many of those are warm-up."""
         return [self._columns.at_closes(route, expr, values or {}) for route in range(len(self.routes))]
 
-    def afresh(self, signals: SignalProvider | None = None) -> "PreparedMarket":
+    def _afresh(self, signals: SignalProvider | None = None) -> "PreparedMarket":
         """Return the same market with an empty cache, and with what answers its programs' ``Signal`` nodes."""
         return dataclasses.replace(self, _signals=signals)
 

@@ -44,6 +44,8 @@ class Activity:
 
 @dataclass(frozen=True)
 class RestingOrder:
+    """An order that waits for its price."""
+
     role: str  # buy, sell, stop_loss or take_profit
     type: str  # limit or stop
     qty: float  # signed
@@ -52,6 +54,8 @@ class RestingOrder:
 
 @dataclass(frozen=True)
 class Status:
+    """A paused run's account, position and orders."""
+
     time: float | None  # ms; None, like ``price``, before the first step
     price: float | None
     balance: float

@@ -40,7 +40,11 @@ _ONLY: dict[str, dict[str, tuple[Any, ...]]] = {
 
 
 def has_kernel(name: str, arguments: Mapping[str, Any], sequential: bool = False) -> bool:
-    """Say whether ``indicator_columns`` can compute this call. Only the arguments that choose a method matter."""
+    """Say whether ``indicator_columns`` can compute this call. Only the arguments that choose a method matter.
+
+    >>> has_kernel("ema", {"period": 20}), has_kernel("beta", {})
+    (True, False)
+    """
     if name not in _FORMULAS:
         return False
     if sequential and name in _REVISED:
@@ -123,6 +127,10 @@ def indicator_columns(
     ``sequential`` it is given all, and ``back`` picks the element ``[-1 - back]``. ``drop`` passes ``candles[:-drop]``.
     ``last``, unless it is 0, passes only so many of the newest bars, as ``candles[-last:]`` does.
     NaN stands for Jesse's NaN or None, and for the errors that it raises on too few bars.
+
+    >>> rows = [[60_000 * n, price, price, price, price, 1] for n, price in enumerate([10, 12, 16])]
+    >>> indicator_columns("sma", {"period": 2}, rows, window=240)["value"].tolist()
+    [nan, 11.0, 14.0]
     """
     checked = _checked(name, arguments)
     if not has_kernel(name, arguments, back > 0):

@@ -11,6 +11,8 @@ from fastcore.errors import InvalidInput, did_you_mean
 
 @dataclass(frozen=True)
 class Signature:
+    """How one of Jesse's indicators is called, and what it answers."""
+
     parameters: Mapping[str, Any]  # defaults in positional order, without the candles and ``sequential``
     outputs: tuple[str, ...] = ("value",)  # the fields of a named tuple, or "value" for a plain number
     sequential: bool | None = False  # the default of Jesse's last parameter; None where there is no such parameter
@@ -36,7 +38,11 @@ def signature_of(name: str) -> Signature:
 
 
 def bind_arguments(name: str, positional: Sequence[Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
-    """Name the arguments that follow the candles in a call. Defaults are not filled in."""
+    """Name the arguments that follow the candles in a call. Defaults are not filled in.
+
+    >>> bind_arguments("ema", [20], {"source_type": "high"})
+    {'period': 20, 'source_type': 'high'}
+    """
     parameters = signature_of(name).parameters
     if len(positional) > len(parameters):
         raise InvalidInput(f"{name} takes at most {len(parameters)} arguments ({', '.join(parameters)}).")

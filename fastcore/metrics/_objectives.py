@@ -125,6 +125,9 @@ def objective(name: str, equity: ArrayLike, pnl: ArrayLike, days: float, annuali
     Values and units are those of Jesse's metrics, except that serenity is finite. The answer is NaN with no trades,
     and for the five ratios also when the returns are all equal or the account was ruined. Sortino and the profit
     factor are infinite when nothing was lost.
+
+    >>> objective("profit_factor", [100, 130, 120], pnl=[30, -10], days=2)
+    3.0
     """
     if name not in OBJECTIVES:
         raise InvalidInput(f"{name!r} is no objective.{did_you_mean(name, OBJECTIVES)} Use {', '.join(OBJECTIVES)}.")

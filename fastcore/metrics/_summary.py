@@ -38,6 +38,11 @@ def compute_metrics(
     ``equity`` holds the daily balances, the starting one first, sampled at ``equity_times`` (ms). ``open_trades`` and
     ``open_pl`` describe the positions that the end of the run closed. An undefined value is NaN or, where Jesse
     gives that, infinite.
+
+    >>> trade = Trades(*np.array([[1, 1, 100, 110, 0, 1.5 * 86_400_000, 0, 10.0]]).T)
+    >>> equity, times = [1000, 1004, 1010], 86_400_000.0 * np.arange(3)
+    >>> compute_metrics(trade, equity, times)["net_profit_percentage"]
+    1.0
     """
     balances, times = _checked(equity, equity_times)
     days = (times[-1] + MINUTE_MS - times[0]) / DAY_MS
@@ -67,6 +72,11 @@ def cut_period(
 
     Each bound moves to the nearest daily sample, and a trade belongs to the period in which it closed. Periods
     that share a bound therefore share no trade and no day's return, and lose none.
+
+    >>> trade = Trades(*np.array([[1, 1, 100, 110, 0, 1.5 * 86_400_000, 0, 10.0]]).T)
+    >>> equity, times = [1000, 1004, 1010], 86_400_000.0 * np.arange(3)
+    >>> cut_period(trade, equity, times, times[1], None)[1].tolist()
+    [1004.0, 1010.0]
     """
     balances, times = _checked(equity, equity_times)
     first = 0 if start_ms is None else int(np.abs(times - start_ms).argmin())
@@ -89,6 +99,11 @@ def period_metrics(
 
     Net profit is the change in marked-to-market equity, so a position held across a bound credits each period with
     what it made there. Statistics of single trades count the whole trade where it closed.
+
+    >>> trade = Trades(*np.array([[1, 1, 100, 110, 0, 1.5 * 86_400_000, 0, 10.0]]).T)
+    >>> equity, times = [1000, 1004, 1010], 86_400_000.0 * np.arange(3)
+    >>> period_metrics(trade, equity, times, times[1], None)["net_profit"]
+    6.0
     """
     inside, balances, times = cut_period(trades, equity, equity_times, start_ms, end_ms)
     metrics = compute_metrics(inside, balances, times, annualization)
@@ -97,7 +112,11 @@ def period_metrics(
 
 
 def daily_returns(equity: ArrayLike) -> Floats:
-    """Return each balance's change as a fraction of the one before. Ruin is -1, and every later return is 0."""
+    """Return each balance's change as a fraction of the one before. Ruin is -1, and every later return is 0.
+
+    >>> daily_returns([100, 150, 0, 50]).tolist()
+    [0.5, -1.0, 0.0]
+    """
     balances = finite_vector("equity", equity, 1)
     if balances.min() > 0:
         return np.divide(balances[1:], balances[:-1]) - 1

@@ -68,7 +68,13 @@ def add_noise(
     index: int = 0,
     out: Floats | None = None,
 ) -> Market:
-    """Return path ``index`` of one market's ``NoiseSource``. ``out``, an array like the candles, takes its rows."""
+    """Return path ``index`` of one market's ``NoiseSource``. ``out``, an array like the candles, takes its rows.
+
+    >>> from fastcore.synthetic import synthetic_minutes
+    >>> market = Market("SYN-USD", synthetic_minutes("2024-01-01", 1))
+    >>> round(float(np.std(add_noise(market, 0.01).candles[:, 2] / market.candles[:, 2])), 2)
+    0.01
+    """
     rows = candle_rows("candles", market.candles)
     if out is not None and (out.shape != rows.shape or out.dtype != rows.dtype or np.may_share_memory(out, rows)):
         raise InvalidInput(f"out must be a float64 array of its own, of shape {rows.shape}.")

@@ -53,6 +53,10 @@ def trade_returns(trades: Trades, starting_balance: float, bar_minutes: int = 1,
     Compounded in order, these give the run's own balances. Trades in different symbols that open on the same bar
     and close on the same bar, such as a pair's legs, are one trade; bars are counted from ``origin_ms``. A trade
     that ruins the account returns -1 and is the last.
+
+    >>> trade = Trades(*np.array([[1, 1, 100, 110, 0, 60_000, 0, 10.0]]).T)
+    >>> trade_returns(trade, starting_balance=1000).tolist()
+    [0.01]
     """
     if not starting_balance > 0:
         raise InvalidInput(f"starting_balance must be positive, not {starting_balance}.")
@@ -78,6 +82,10 @@ def simulate_trades(
     ``shuffle`` reorders them, which changes neither total return nor Sharpe. ``bootstrap`` draws them with
     replacement. ``block`` draws runs of ``block_size`` neighbours (by default the cube root of their number, at least
     2), which keeps streaks. Sharpe is annualised by the trades that the run made in a year.
+
+    >>> scenarios = simulate_trades([0.1, -0.1, 0.1, -0.1], years=1, count=200)
+    >>> round(float(scenarios.metrics["max_drawdown"].min()), 1)  # both losses in a row
+    -19.0
     """
     values = finite_vector("returns", returns, 1)
     if values.min() < -1:

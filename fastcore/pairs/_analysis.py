@@ -16,6 +16,8 @@ _LARGEST_SHIFT = 2.0  # standard deviations: beyond it, the later spread rests w
 
 @dataclass(frozen=True)
 class Johansen:
+    """The trace test, and the hedge that it implies."""
+
     trace_statistic: float  # against no cointegration
     critical_value: float  # at 5%
     is_cointegrated: bool
@@ -36,7 +38,13 @@ class Stability:
 
 
 def johansen(log_y: ArrayLike, log_x: ArrayLike, lags: int = 1) -> Johansen:
-    """Run Johansen's trace test with a constant. Unlike Engle-Granger, it treats both symbols alike."""
+    """Run Johansen's trace test with a constant. Unlike Engle-Granger, it treats both symbols alike.
+
+    >>> from fastcore.synthetic import synthetic_pair
+    >>> y, x = (np.log(rows[59::60, 2]) for rows in synthetic_pair("2024-01-01", 90))
+    >>> johansen(y, x).is_cointegrated
+    True
+    """
     from statsmodels.tsa.vector_ar.vecm import coint_johansen  # slow to import, and a scan never needs it
 
     engle_granger(log_y, log_x)  # refuses what neither test can judge
@@ -52,7 +60,13 @@ def johansen(log_y: ArrayLike, log_x: ArrayLike, lags: int = 1) -> Johansen:
 
 
 def hedge_stability(log_y: ArrayLike, log_x: ArrayLike) -> Stability:
-    """Fit the hedge on the earlier bars and judge it on the later ones."""
+    """Fit the hedge on the earlier bars and judge it on the later ones.
+
+    >>> from fastcore.synthetic import synthetic_pair
+    >>> y, x = (np.log(rows[59::60, 2]) for rows in synthetic_pair("2024-01-01", 90))
+    >>> hedge_stability(y, x).holds
+    True
+    """
     y, x = paired(log_y, log_x)
     split = int(len(y) * _EARLIER_SHARE)
     if len(y) - split < MIN_BARS:
@@ -65,7 +79,12 @@ def hedge_stability(log_y: ArrayLike, log_x: ArrayLike) -> Stability:
 
 
 def return_correlation(times: ArrayLike, log_y: ArrayLike, log_x: ArrayLike, span: float = np.inf) -> float:
-    """Return the correlation of log returns over the last ``span`` of ``times``; NaN if it is undefined."""
+    """Return the correlation of log returns over the last ``span`` of ``times``; NaN if it is undefined.
+
+    >>> logs = np.array([0, 1, 3, 2, 5.0])
+    >>> round(return_correlation(range(5), logs, -logs), 6)
+    -1.0
+    """
     y, x = paired(log_y, log_x)
     clock = finite_vector("times", times, 1)
     if len(clock) != len(y):

@@ -63,6 +63,10 @@ def scan_pairs(log_prices: ArrayLike, cores: int | None = None, progress: Progre
     """Test each row of ``log_prices`` against every later row. ``progress`` advances by one a pair.
 
     NaN marks a bar that was not observed. Each pair uses all the bars that both of its symbols have.
+
+    >>> walks = np.random.default_rng(0).normal(0, 0.01, (30, 2000)).cumsum(axis=1)
+    >>> len(scan_pairs(walks).p_value)
+    435
     """
     panel = np.require(log_prices, np.float64, ["C", "W"])
     if panel.ndim != 2:
@@ -100,7 +104,14 @@ def _reason(answer: Floats) -> str:
 
 
 def engle_granger(log_y: ArrayLike, log_x: ArrayLike) -> Cointegration:
-    """Test one pair of log prices, never returns. A pair that cannot be tested is refused with the reason."""
+    """Test one pair of log prices, never returns. A pair that cannot be tested is refused with the reason.
+
+    >>> from fastcore.synthetic import synthetic_pair
+    >>> y, x = (np.log(rows[59::60, 2]) for rows in synthetic_pair("2024-01-01", 90))
+    >>> found = engle_granger(y, x)
+    >>> found.p_value < 0.01, round(found.log_beta, 1)
+    (True, 1.2)
+    """
     scan = scan_pairs(np.stack(paired(log_y, log_x)))
     if scan.skipped:
         reason = scan.skipped[0][2]
@@ -109,7 +120,12 @@ def engle_granger(log_y: ArrayLike, log_x: ArrayLike) -> Cointegration:
 
 
 def unit_root_p_value(values: ArrayLike) -> float:
-    """Return the Dickey-Fuller p-value of one series about its mean: small if it reverts, NaN if it has no noise."""
+    """Return the Dickey-Fuller p-value of one series about its mean: small if it reverts, NaN if it has no noise.
+
+    >>> noise = np.random.default_rng(0).normal(size=500)
+    >>> unit_root_p_value(noise) < 0.01 < unit_root_p_value(noise.cumsum())
+    True
+    """
     series = finite_vector("values", values, MIN_BARS)
     lag, statistic, _ = kernels.dickey_fuller_nb(series - series.mean(), np.empty(2 * len(series)))
     return float(mackinnon_p_values(statistic, series=1)) if lag >= 0 else np.nan

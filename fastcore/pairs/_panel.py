@@ -14,6 +14,9 @@ def align_log_prices(series: Sequence[tuple[ArrayLike, ArrayLike]]) -> tuple[Flo
 
     A bar that a symbol lacks, or whose price is not positive, is NaN. Nothing is filled: a stale price would look
     like a spread that reverts.
+
+    >>> align_log_prices([([0, 1], [1, 1]), ([1, 2], [1, 1])])[1].tolist()
+    [[0.0, 0.0, nan], [nan, 0.0, 0.0]]
     """
     clocks = [finite_vector(f"series[{index}] times", times) for index, (times, _) in enumerate(series)]
     union = np.empty(0)

@@ -54,7 +54,13 @@ def _rolling_nb(y: Floats, x: Floats, lookback: int) -> Floats:
 
 
 def rolling_hedge(log_y: ArrayLike, log_x: ArrayLike, lookback: int) -> RollingHedge:
-    """Fit y on x over the ``lookback`` bars before each bar, and score that bar against the fit."""
+    """Fit y on x over the ``lookback`` bars before each bar, and score that bar against the fit.
+
+    >>> from fastcore.synthetic import synthetic_pair
+    >>> y, x = (np.log(rows[59::60, 2]) for rows in synthetic_pair("2024-01-01", 90))
+    >>> round(float(rolling_hedge(y, x, lookback=2000).log_beta[-1]), 1)
+    1.2
+    """
     if lookback < 3:
         raise InvalidInput(f"lookback must be at least 3 bars, not {lookback}.")
     return RollingHedge(*_rolling_nb(*paired(log_y, log_x), int(lookback)))

@@ -33,6 +33,9 @@ def q_values(p_values: ArrayLike, method: Literal["bh", "by"] = "bh") -> Floats:
 
     ``bh`` is Benjamini-Hochberg (1995), for independent or positively dependent tests. ``by`` is
     Benjamini-Yekutieli (2001), which holds under any dependence and finds fewer.
+
+    >>> q_values([0.01, 0.04]).tolist()
+    [0.02, 0.04]
     """
     values = finite_vector("p_values", p_values)
     if ((values < 0) | (values > 1)).any():

@@ -34,7 +34,11 @@ _DAMAGED = (
 
 
 def is_data_name(name: str) -> bool:
-    """Whether a file met in a folder or an archive is worth opening."""
+    """Whether a file met in a folder or an archive is worth opening.
+
+    >>> is_data_name("2024/BTC.csv"), is_data_name("~$prices.xlsx")
+    (True, False)
+    """
     path = PurePosixPath(name)
     return (
         bool(_DATA_NAME.search(name.lower())) and not path.name.startswith((".", "~$")) and "__MACOSX" not in path.parts

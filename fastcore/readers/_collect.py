@@ -33,6 +33,8 @@ _FUNDING_WORDS = re.compile(r"(?i)funding|\brate\b")
 
 @dataclass(frozen=True, eq=False)
 class FileCandles:
+    """One symbol's candles, from all the files that were read."""
+
     symbol: str
     timeframe: str
     rows: Floats  # in Jesse's order, ascending, one for each time
@@ -40,6 +42,8 @@ class FileCandles:
 
 @dataclass(frozen=True)
 class Imported:
+    """What ``read_candles`` found, and how it read it."""
+
     candles: list[FileCandles]
     readings: list[dict[str, Any]]  # each distinct way in which files were read, with the first such file
     skipped: dict[str, int]  # rows left out, by reason
@@ -56,6 +60,14 @@ def read_candles(
     """Read files of any supported format, whatever their names. Messages name them relative to ``base``.
 
     A faulty row, or two different candles for one time, raises ``InvalidInput`` unless the options say what to do.
+
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     file = Path(folder, "BTC-USDT.csv")
+    ...     _ = file.write_text("date;open;high;low;close;volume\\n2024-01-01;10;12;9;11;5\\n2024-01-02;11;14;10;13;6")
+    ...     [series] = read_candles([file]).candles
+    >>> series.symbol, series.timeframe, series.rows[:, 2].tolist()
+    ('BTC-USDT', '1D', [11.0, 13.0])
     """
     collector = _Collector(options or ReadOptions(), progress or Progress())
     collector.progress.stage("Reading files", len(paths))

@@ -9,6 +9,8 @@ from fastcore.candles import OnConflict
 
 @dataclass(frozen=True)
 class ReadOptions:
+    """What the files do not say, or what to do with their faults. Whatever is left out is detected."""
+
     symbol: str | None = None  # names the candles, or picks one of several symbols
     timeframe: str | None = None
     timezone: str = "UTC"  # for times that state none

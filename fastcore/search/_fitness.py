@@ -36,6 +36,10 @@ def fitness(scores: Scores, objective: str, optimal_trades: int = 200, starting_
     Above 0: ``min(1, log(trades) / log(optimal_trades)) * (value + 0.5) / (excellent + 0.5)``. From -1 to 0: a
     negative value. From -3 to -1: five trades or fewer. NaN, which never wins: a failure, no trades or no value.
     An infinite value (no loss at all) counts as excellent, and expectancy as percent of the starting balance.
+
+    >>> sharpes = np.array([2.25])
+    >>> fitness(Scores(sharpes, sharpes, sharpes, trades=np.array([200])), "sharpe").tolist()
+    [0.5]
     """
     if objective not in _EXCELLENT:
         raise InvalidInput(f"{objective!r} is not an objective. Use one of {', '.join(_EXCELLENT)}.")

@@ -23,7 +23,11 @@ def walk_forward_folds(
     step_days: int | None = None,
     anchored: bool = False,
 ) -> list[Fold]:
-    """Return every whole fold in a range. The step defaults to the testing length; ``anchored`` training grows."""
+    """Return every whole fold in a range. The step defaults to the testing length; ``anchored`` training grows.
+
+    >>> [fold.testing_start // DAY_MS for fold in walk_forward_folds(0, 100 * DAY_MS, 60, 20)]
+    [60, 80]
+    """
     if min(training_days, testing_days, step_days or 1) < 1:
         raise InvalidInput("training_days, testing_days and step_days must each be 1 or more.")
     training, testing = training_days * DAY_MS, testing_days * DAY_MS

@@ -13,6 +13,15 @@ def importance(searched: Searched) -> dict[str, float] | None:
 
     It is the correlation ratio over up to ten slices of the axis, less what chance would explain (epsilon squared).
     Interactions are not counted, so the shares need not sum to 1.
+
+    >>> from fastcore.search import Scores, Space, search
+    >>> space = Space([{"name": "n", "type": "int", "min": 1, "max": 40}])
+    >>> def evaluate(trials):
+    ...     values = np.array([2 - abs(one["n"] - 30) / 10 for one in trials])
+    ...     return Scores(values, values, values, np.full(len(trials), 50))
+    >>> found = search(space, evaluate, lambda scores: scores.sharpe, sampler="grid")
+    >>> importance(found)["n"] > 0.8
+    True
     """
     order = searched.ranking
     if len(order) < _FEWEST_TRIALS or np.ptp(searched.fitness[order]) == 0:
@@ -35,6 +44,15 @@ def stability(searched: Searched) -> dict[str, float] | None:
     """Describe the trials within 15% of each range from the winner, or return None if there are under three.
 
     A winner whose neighbours do far worse sits on a spike, which is more likely luck than a plateau is.
+
+    >>> from fastcore.search import Scores, Space, search
+    >>> space = Space([{"name": "n", "type": "int", "min": 1, "max": 40}])
+    >>> def evaluate(trials):
+    ...     values = np.array([2 - abs(one["n"] - 30) / 10 for one in trials])
+    ...     return Scores(values, values, values, np.full(len(trials), 50))
+    >>> found = search(space, evaluate, lambda scores: scores.sharpe, sampler="grid")
+    >>> stability(found)["best_sharpe"]
+    2.0
     """
     if not len(searched.ranking):
         return None

@@ -36,7 +36,11 @@ class Searched:
 
 
 def planned_trials(space: Space, sampler: str, max_trials: int) -> int:
-    """Return how many distinct trials a search can make at most."""
+    """Return how many distinct trials a search can make at most.
+
+    >>> planned_trials(Space([{"name": "n", "type": "int", "min": 1, "max": 40}]), "random", 100)
+    40
+    """
     return len(space.grid(max_trials)) if sampler == "grid" else int(min(max_trials, space.size))
 
 
@@ -55,6 +59,14 @@ def search(
 
     ``rank`` turns scores into fitness. No set is evaluated twice. ``evaluate`` advances ``progress`` for the
     trials that it runs, and the search does so for repeats.
+
+    >>> space = Space([{"name": "n", "type": "int", "min": 1, "max": 40}])
+    >>> def evaluate(trials):
+    ...     values = np.array([2 - abs(one["n"] - 30) / 10 for one in trials])
+    ...     return Scores(values, values, values, np.full(len(trials), 50))
+    >>> found = search(space, evaluate, lambda scores: scores.sharpe, sampler="grid")
+    >>> found.parameters(found.ranking[0])
+    {'n': 30}
     """
     if sampler not in ("tpe", "random", "grid") or max_trials < 1:
         raise InvalidInput(f"Use sampler tpe, random or grid with 1 trial or more, not {sampler!r} with {max_trials}.")

@@ -25,12 +25,19 @@ _Geometric = tuple[float, NDArray[np.int32]]
 
 @dataclass(frozen=True)
 class BlockLength:
+    """The best block lengths for a bootstrap, in periods."""
+
     stationary: float  # the mean length for the stationary bootstrap
     circular: float  # the fixed length for the circular one
 
 
 def block_length(values: ArrayLike) -> BlockLength:
-    """Estimate the best block lengths, at least 1 (Politis and White, 2004, with the correction of 2009)."""
+    """Estimate the best block lengths, at least 1 (Politis and White, 2004, with the correction of 2009).
+
+    >>> noise = np.random.default_rng(0).normal(size=2000)
+    >>> block_length(np.convolve(noise, np.ones(10))).stationary > 5 > block_length(noise).stationary
+    True
+    """
     series = finite_vector("values", values, 2)
     count, centred = len(series), series - series.mean()
     run = max(5, int(math.log10(count)))
@@ -61,7 +68,11 @@ def chosen_block(panel: Floats, block_size: float | None) -> float:
 
 
 def stationary_indices(periods: int, count: int, block_size: float, seed: int = 0) -> Ints:
-    """Return ``count`` rows of positions: the resamples that ``bootstrap_means`` averages for the same seed."""
+    """Return ``count`` rows of positions: the resamples that ``bootstrap_means`` averages for the same seed.
+
+    >>> stationary_indices(periods=100, count=3, block_size=10).shape
+    (3, 100)
+    """
     if periods < 1 or count < 1 or not 1 <= block_size < math.inf:
         raise InvalidInput(f"periods, count and block_size must be at least 1, not {periods}, {count}, {block_size}.")
     return _indices_nb(periods, _geometric(block_size), seed_bits(seed), count)
@@ -79,6 +90,9 @@ def bootstrap_means(
     """Return the mean of each of ``count`` resamples: a vector for a vector, else a row of column means for each.
 
     All columns share the resampled periods. To bootstrap a Sharpe ratio, pass returns and their squares.
+
+    >>> round(float(bootstrap_means(np.arange(101.0), 2000, block_size=1).mean()))
+    50
     """
     panel = finite_panel("values", values, 2)
     if count < 1:

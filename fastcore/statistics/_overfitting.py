@@ -20,6 +20,8 @@ _DRAWS = 1_000
 
 @dataclass(frozen=True)
 class Overfitting:
+    """The answer of ``backtest_overfitting``."""
+
     probability: float  # the share of splits whose winner is no better than the median trial in the other half
     loss_probability: float  # the share whose winner makes no profit there
     splits: int
@@ -30,6 +32,10 @@ def effective_trials(returns: ArrayLike, seed: int = 0) -> float:
 
     The expected best is simulated from normal variables with the columns' own correlations. The answer lies between
     1 and the number of columns that vary.
+
+    >>> noise = np.random.default_rng(0).normal(0, 0.01, (1000, 20))
+    >>> round(effective_trials(np.tile(noise[:, :2], 10)))  # ten copies each of two
+    2
     """
     from scipy.optimize import brentq
     from scipy.special import log_ndtr
@@ -62,6 +68,11 @@ def backtest_overfitting(returns: ArrayLike, parts: int = 16, cores: int | None 
     The periods are cut into ``parts``. For every choice of half of them, the trial with the best Sharpe ratio there is
     ranked on the other half. On pure noise one answer falls anywhere from about 0.2 to 0.8, so it decides nothing
     alone. With fewer than two columns that vary, it is NaN.
+
+    >>> noise = np.random.default_rng(0).normal(0, 0.01, (1000, 20))
+    >>> noise[:, 0] += 0.005  # one trial has a real edge
+    >>> backtest_overfitting(noise).probability
+    0.0
     """
     if parts % 2 or not 2 <= parts <= 20:
         raise InvalidInput(f"parts must be an even number from 2 to 20, not {parts}.")

@@ -26,12 +26,18 @@ class Moments:
 
 @dataclass(frozen=True)
 class DeflatedSharpe:
+    """The answer of ``deflated_sharpe``."""
+
     threshold: float  # the Sharpe ratio expected of the best trial when none has an edge
     probability: float  # the confidence that the true ratio is above it
 
 
 def moments(returns: ArrayLike) -> Moments:
-    """Measure returns. Fewer than two, or equal ones, give NaN."""
+    """Measure returns. Fewer than two, or equal ones, give NaN.
+
+    >>> round(moments([0.01, 0.02, 0.03]).sharpe, 6)
+    2.0
+    """
     values = finite_vector("returns", returns)
     if len(values) < 2 or not varies(values):
         return Moments(math.nan, len(values), math.nan, math.nan)
@@ -43,7 +49,11 @@ def moments(returns: ArrayLike) -> Moments:
 def probabilistic_sharpe(
     sharpe: float, periods: int, skew: float = 0.0, kurtosis: float = 3.0, benchmark: float = 0.0
 ) -> float:
-    """Return the confidence that the true ratio exceeds ``benchmark``: one minus a one-sided p-value."""
+    """Return the confidence that the true ratio exceeds ``benchmark``: one minus a one-sided p-value.
+
+    >>> round(probabilistic_sharpe(0.1, periods=273), 2)
+    0.95
+    """
     if periods < 2:
         return math.nan
     return _NORMAL.cdf((sharpe - benchmark) * math.sqrt((periods - 1) / _spread(sharpe, skew, kurtosis)))
@@ -52,7 +62,11 @@ def probabilistic_sharpe(
 def minimum_track_record(
     sharpe: float, skew: float = 0.0, kurtosis: float = 3.0, benchmark: float = 0.0, confidence: float = 0.95
 ) -> float:
-    """Return the periods after which this ratio would exceed ``benchmark`` with ``confidence``, or infinity."""
+    """Return the periods after which this ratio would exceed ``benchmark`` with ``confidence``, or infinity.
+
+    >>> round(minimum_track_record(0.1))
+    273
+    """
     if not 0.5 <= confidence < 1:
         raise InvalidInput(f"confidence is {confidence}. Use a fraction from 0.5 to below 1, such as 0.95.")
     if sharpe <= benchmark:
@@ -73,6 +87,9 @@ def deflated_sharpe(
 
     ``trial_variance`` is the variance of the trials' Sharpe ratios. By default it is that of trials with no edge,
     1 / (periods - 1), which is the one to use with ``effective_trials``.
+
+    >>> [deflated_sharpe(0.1, 1000, trials=count).probability > 0.95 for count in (1, 1000)]
+    [True, False]
     """
     if not 1 <= trials < math.inf:
         raise InvalidInput(f"trials must be at least 1, not {trials}.")

@@ -14,6 +14,8 @@ from fastcore.statistics._panels import finite_panel, varies
 
 @dataclass(frozen=True)
 class SuperiorAbility:
+    """The answer of ``superior_predictive_ability``."""
+
     p_value: float  # Hansen's consistent one, which clearly bad trials cannot dilute
     lower: float  # its bounds: every losing trial taken to be truly bad,
     upper: float  # and none, as in White's Reality Check
@@ -34,6 +36,12 @@ def superior_predictive_ability(
 
     Subtract a benchmark's returns first to test against it. Columns that do not vary have no t-value and are left out.
     A p-value is (1 + resamples at least as good) / (1 + resamples).
+
+    >>> noise = np.random.default_rng(0).normal(0, 0.01, (1000, 20))
+    >>> noise[:, 7] += 0.005
+    >>> found = superior_predictive_ability(noise)
+    >>> found.best, found.p_value < 0.01
+    (7, True)
     """
     panel = finite_panel("returns", returns, 3)
     if count < 1:

@@ -71,8 +71,8 @@ def test_a_mirror_holds_on_the_chart_upside_down_where_its_condition_held(scorer
         if condition.topic in ("atr", "range"):  # volatility has no direction
             assert condition.mirror == condition.rule
         elif condition.mirror:
-            [(held, first)] = plain.evaluate(parse_expression(condition.filled(condition.rule)))
-            [(mirrored, _)] = turned.evaluate(parse_expression(condition.filled(condition.mirror)))
+            [(held, first)] = plain._evaluate(parse_expression(condition.filled(condition.rule)))
+            [(mirrored, _)] = turned._evaluate(parse_expression(condition.filled(condition.mirror)))
             assert np.mean(held[first:] != mirrored[first:]) < 0.1, condition
 
 
