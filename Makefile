@@ -20,7 +20,7 @@ bounds: $(VENV)/.installed-dev
 	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=$(VENV)/bounds-checked $(BIN)/python -m pytest -p no:benchmark \
 		tests/fastcore/test_engine_differential.py tests/fastcore/test_engine_paths.py $(ARGS)
 
-lint: $(VENV)//.installed-dev
+lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

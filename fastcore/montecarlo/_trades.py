@@ -55,7 +55,7 @@ def trade_returns(trades: Trades, starting_balance: float, bar_minutes: int = 1,
     that ruins the account returns -1 and is the last.
 
     >>> trade = Trades(*np.array([[1, 1, 100, 110, 0, 60_000, 0, 10.0]]).T)
-    >>> trade_returns(trade, starting_balance=1000).tolist()
+    >>> trade_returns(trade, starting_balance=1000).round(6).tolist()
     [0.01]
     """
     if not starting_balance > 0:
@@ -83,8 +83,8 @@ def simulate_trades(
     replacement. ``block`` draws runs of ``block_size`` neighbours (by default the cube root of their number, at least
     2), which keeps streaks. Sharpe is annualised by the trades that the run made in a year.
 
-    >>> scenarios = simulate_trades([0.1, -0.1, 0.1, -0.1], years=1, count=200)
-    >>> round(float(scenarios.metrics["max_drawdown"].min()), 1)  # both losses in a row
+    >>> found = simulate_trades([0.1, -0.1, 0.1, -0.1], years=1, count=200)
+    >>> round(float(found.scenarios["max_drawdown"].min()), 1)  # both losses in a row
     -19.0
     """
     values = finite_vector("returns", returns, 1)

@@ -46,19 +46,19 @@ def print_discovery(data: dict[str, Any]) -> None:
         return figures["sharpe_ratio"] if figures else None
 
     if finalists := data["finalists"]:
-        header = ["Finalist", "Training Sharpe", "Testing Sharpe", "p", "Verdict", "Result"]
+        header = ["Finalist", "Training Sharpe", "Testing Sharpe", "p", "Verdict"]
         rows = [
             [
                 one["name"],
                 sharpe(one["training_net"]),
                 sharpe(one["testing_net"]),
-                *map(one.get, ("p_value", "verdict", "result_id")),
+                *map(one.get, ("p_value", "verdict")),
             ]
             for one in finalists
         ]
         print_table("The finalists, after costs", header, rows)
     for one in finalists:
-        console().print(f"{one['name']}: {one['description']}")
+        console().print(f"{one['name']} ({one['result_id']}): {one['description']}")
         if one["verdict"] == "supported":
             console().print(json.dumps(one["rules"]), soft_wrap=True)
     print_warnings(data)

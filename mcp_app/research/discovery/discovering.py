@@ -210,10 +210,10 @@ def _conclusion(searched: Discovery, finalists: Sequence[Finalist], planned: Pla
         )
     if supported := [one.name for one in finalists if one.verdict == "supported"]:
         return (
-            f"Of {tried}, {len(finalists)} were tested once on unseen dates. Supported: {', '.join(supported)}.",
+            f"Of {tried}, the best {len(finalists)} met the testing dates. Supported: {', '.join(supported)}.",
             "Save its rules with strategy_write, or paper-trade it: jesse-mcp desk add NAME --from its result_id.",
         )
     return (
-        f"Nothing found. Of {tried}, the best {len(finalists)} were tested on unseen dates, and none is supported.",
+        f"Nothing found. Of {tried}, the best {len(finalists)} met the testing dates, and none is supported.",
         "That is a sound answer. Another call on these testing dates raises the bar; use other markets or dates.",
     )
