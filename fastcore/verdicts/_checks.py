@@ -220,4 +220,5 @@ def _counted(attempts: Attempts) -> str:
     if attempts.raw == 1 and attempts.independent == 1:
         return "1 trial"
     worth = f"{attempts.independent:,.1f}" if attempts.independent < 1e7 else f"{attempts.independent:.1e}"
-    return f"{attempts.raw:,} trials (worth {worth} independent ones)"
+    choices = ", with the choices of markets, dates or finalists" * (attempts.independent > attempts.raw)
+    return f"{attempts.raw:,} trials (worth {worth} independent ones{choices})"
