@@ -13,7 +13,7 @@ from benchmarks.lab import open_lab
 from jesse_bridge.execution.pool import LocalPool
 from tests.support.planted import COSTS, EDGES, LEADER, SYMBOL, store_planted
 
-FIRST_SEED = 1000  # lower ones are for trying a change out, so that it is never tuned on those that are reported
+FIRST_SEED = 2000  # lower ones are for trying a change out, so that it is never tuned on those that are reported
 CALL = {"symbol": SYMBOL, "timeframe": "1h", "data_routes": [{"symbol": LEADER, "timeframe": "1h"}]}
 CALL |= {"training_start": "2020-01-02", "training_end": "2022-12-31"}
 CALL |= {"testing_start": "2023-01-01", "testing_end": "2023-12-31"}
@@ -37,7 +37,7 @@ def main():
     workers = LocalPool(slots=1, timeout=300, allowed_imports=None, allow_weak_isolation=False)
     missed = []
     for edge in args.edges:
-        count, target, side = (4 * args.seeds, 0.05, "greater") if edge == "none" else (args.seeds, 0.8, "less")
+        count, target, side = (args.seeds * 4, 0.05, "greater") if edge == "none" else (args.seeds, 0.8, "less")
         hits = sum(is_supported(edge, FIRST_SEED + seed, args.candidates, workers) for seed in range(count))
         print(f"| {edge} | {count} | {hits / count:.0%} |", flush=True)
         missed += [edge] * bool(binomtest(hits, count, target, side).pvalue < 0.025)

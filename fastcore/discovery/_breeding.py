@@ -2,6 +2,7 @@
 
 import itertools
 import random
+from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -83,7 +84,7 @@ class Breeder:
         conditions, at = list(parent.conditions), self._random.randrange(len(parent.conditions))
         condition = self._grammar.conditions[conditions[at]]
         alike = self._alike[condition.rule]
-        near = (alike.index(conditions[at]) + self._random.choice((-2, -1, 1, 2))) % len(alike)
+        near = (bisect_left(alike, conditions[at]) + self._random.choice((-2, -1, 1, 2))) % len(alike)
         others = self._random.choice(([alike[near]], alike, self._on_topic[condition.topic]))
         conditions[at] = self._random.choice(others)
         return parent._replace(conditions=tuple(conditions))

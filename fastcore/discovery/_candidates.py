@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from itertools import count
 from typing import Any, NamedTuple
@@ -50,7 +50,7 @@ class Candidate(NamedTuple):
 class Grammar:
     """All that candidates are made of. With a base, its own conditions come first."""
 
-    conditions: Sequence[Condition]
+    conditions: list[Condition]  # a search adds to them as it refines its leaders
     base: Base | None
     bar_range: float | None  # the usual one, as a share of the price; None where distances are in ATR
 

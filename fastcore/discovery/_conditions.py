@@ -1,6 +1,7 @@
 """A condition of an entry: its text in the rules language and in words, and the numbers that become parameters."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 ALWAYS = "True"
@@ -19,6 +20,15 @@ class Number(NamedTuple):
         kind = "int" if isinstance(self.value, int) else "float"
         return {"type": kind, "min": self.low, "max": self.high, "default": self.value}
 
+    def near(self) -> list[float]:
+        """Values between this rung of the vocabulary's ladder and the next ones."""
+        values: set[float]
+        if isinstance(self.value, int):
+            values = {round(self.value * (1 + step / 50)) for step in range(-10, 11)}
+        else:
+            values = {rounded(self.value + (self.high - self.low) * step / 20) for step in range(-4, 5)}
+        return sorted(value for value in values - {self.value} if self.low <= value <= self.high)
+
 
 @dataclass(frozen=True)
 class Condition:
@@ -35,6 +45,12 @@ class Condition:
 
     def filled(self, text: str) -> str:
         return text.format_map({number.name: number.value for number in self.numbers})
+
+    def near(self) -> Iterator["Condition"]:
+        """Yield it with one of its numbers moved a little."""
+        for at, number in enumerate(self.numbers):
+            for value in number.near():
+                yield replace(self, numbers=(*self.numbers[:at], number._replace(value=value), *self.numbers[at + 1 :]))
 
 
 def period(name: str, bars: int, longest: int, shortest: int = 2) -> Number:

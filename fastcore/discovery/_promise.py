@@ -1,7 +1,9 @@
 """A quick look at what follows each condition. It only sets the order in which the simplest rules are simulated."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,10 +17,11 @@ HORIZONS = (1, 4, 24)  # bars
 class Promise:
     """For each row of signals and each horizon: the sum of the later returns beyond their mean, and its variance."""
 
-    def __init__(self, rows: int, closes: Sequence[Floats]) -> None:
+    def __init__(self, closes: Sequence[Floats]) -> None:
         self._later = [np.array([_later_returns(one, bars) for bars in HORIZONS]) for one in closes]
         self._variances = [one.var(axis=1) for one in self._later]
-        self._sums, self._spreads = np.zeros((2, rows, len(HORIZONS)))
+        self._sums: dict[int, Floats] = defaultdict(partial(np.zeros, len(HORIZONS)))
+        self._spreads = self._sums.copy()
 
     def add(self, row: int, route: int, holds: NDArray[np.bool_]) -> None:
         count, spells = np.count_nonzero(holds), np.count_nonzero(holds[1:] > holds[:-1])
@@ -31,8 +34,8 @@ class Promise:
         row, horizon = 2 * candidate.conditions[0], HORIZONS.index(candidate.exit.bars or 1)
         total = spread = 0.0
         for side, mirrored in candidate.sides.items():
-            total += self._sums[row + mirrored, horizon] * (1 if side == "long" else -1)
-            spread += self._spreads[row + mirrored, horizon]
+            total += self._sums[row + mirrored][horizon] * (1 if side == "long" else -1)
+            spread += self._spreads[row + mirrored][horizon]
         return total / math.sqrt(spread) if spread else 0.0
 
 

@@ -64,7 +64,7 @@ class Scorer:
         self.progress.stage("Working out the conditions", len(grammar.conditions))
         self.signals = Signals(grammar, market, self.progress)
         self._runner = _Runner(market._afresh(self.signals), objective, costs, _held_returns(market))
-        self._lower, self._cores = lower, cores
+        self._market, self._lower, self._cores = market, lower, cores
         self._chunk = min(max(_BARS_A_CHUNK // (len(market.bars) * len(market.routes)), 2), 128)
         self._simulators: dict[tuple[Any, ...], Simulator] = {}
 
@@ -78,6 +78,17 @@ class Scorer:
             if found is not None:
                 scores[places] = found
         return scores
+
+    def refinements(self, candidates: Sequence[Candidate]) -> list[Candidate]:
+        """Return the candidates with one number of one condition moved a little, and add those conditions."""
+        conditions, found = self.grammar.conditions, []
+        for candidate in candidates:
+            for at, place in enumerate(places := candidate.conditions):
+                for near in conditions[place].near():
+                    found.append(candidate._replace(conditions=(*places[:at], len(conditions), *places[at + 1 :])))
+                    conditions.append(near)
+        self.signals.extend(self.grammar, self._market, self.progress.check)
+        return found
 
     def returns(self, candidates: Sequence[Candidate]) -> Floats:
         """Return each one's daily returns."""

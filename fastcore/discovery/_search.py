@@ -19,6 +19,8 @@ from fastcore.errors import Cancelled
 # What one more condition must add to t², which is about what the best of a thousand useless ones adds by chance.
 _CONDITION_PRICE = 12
 _SIMPLEST_SHARE = 0.3  # of the budget, at most
+_REFINED_AT = (0.3, 0.6, 0.85)  # shares of the budget, at which the leaders' numbers leave the vocabulary's ladders
+_LEADERS = 6
 _PARENTS_EACH = 40  # for each number of conditions
 _MOST_CORRELATED, _MOST_CORRELATED_WITH_BASE = 0.6, 0.9
 _SHORTLIST = 1024
@@ -132,10 +134,16 @@ class _Search:
             self._try([next(simplest)], math.inf)
             self._fewest = min(self._fewest, max(int(self.scores["trades"][0]) // 2, 1))
         simple_budget = budget if self.has_base else int(budget * _SIMPLEST_SHARE)
+        refine_at = list(_REFINED_AT)
         while (left := budget - len(self.candidates)) > 0:
             if self.candidates and time.time() >= self._deadline:
                 return "max_seconds"
             generation = self._distinct(simplest, min(size, max(simple_budget - len(self.candidates), 0)))
+            if not (generation or self.has_base) and refine_at and len(self.candidates) >= refine_at[0] * budget:
+                del refine_at[0]
+                leaders = islice(self._at_most(1, self._topics, self._parents), _LEADERS)
+                near = self._scorer.refinements([self.candidates[place] for place in leaders])
+                generation = self._distinct(iter(near), left)
             if not (generation or self.has_base):
                 parents = [self.candidates[place] for place in self._parents]
                 generation = self._distinct(self._breeder.offspring(parents, 40 * size), min(size, left))

@@ -1,7 +1,7 @@
 """Where each condition holds, as bits. A candidate's signals are then a few ANDs, and need no compilation."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -29,18 +29,24 @@ class Signals:
         self._places: dict[str, tuple[slice, int, int]] = {}  # by symbol: its bytes, its warm-up and its bars
         self._has_base, offset = bool(grammar.base), 0
         closes = market._evaluate(parse_expression("close"))
-        self.promise = Promise(2 * len(grammar.conditions), [column for column, _ in closes])
+        self.promise = Promise([column for column, _ in closes])
         for (symbol, _), (column, first) in zip(market.routes, closes, strict=True):
             size = -(-len(column) // 8)
             self._places[symbol], offset = (slice(offset, offset + size), first, len(column)), offset + size
-        self._table: Bits = np.zeros((2 * len(grammar.conditions), offset), np.uint8)
-        for place, condition in enumerate(grammar.conditions):
-            if place % _CONDITIONS_A_CACHE == 0:
+        self._table: Bits = np.zeros((0, offset), np.uint8)
+        self.extend(grammar, market, progress.advance)
+
+    def extend(self, grammar: Grammar, market: PreparedMarket, after_each: Callable[[], None]) -> None:
+        """Work out the conditions that the grammar has gained."""
+        known = len(self._table) // 2
+        self._table = np.pad(self._table, ((0, 2 * (len(grammar.conditions) - known)), (0, 0)))
+        for place, condition in enumerate(grammar.conditions[known:], known):
+            if (place - known) % _CONDITIONS_A_CACHE == 0:
                 market = market._afresh()
             for row, text in enumerate((condition.rule, condition.mirror), 2 * place):
                 if text:
                     self._fill(row, condition.filled(text), grammar, market)
-            progress.advance()
+            after_each()
 
     def _fill(self, row: int, text: str, grammar: Grammar, market: PreparedMarket) -> None:
         rules = grammar.base.rules if grammar.base else {}

@@ -27,9 +27,9 @@ BASE = {
 }
 
 
-def market_of(edge="none", days=60, traded=(SYMBOL,), change=lambda rows: rows, sharpe=3):
+def market_of(edge="none", days=60, traded=(SYMBOL,), change=lambda rows: rows, sharpe=3, setting=0.5):
     markets = []
-    for symbol, rows in zip((SYMBOL, LEADER), planted(edge, 0, days, sharpe), strict=True):
+    for symbol, rows in zip((SYMBOL, LEADER), planted(edge, 0, days, sharpe, setting), strict=True):
         rows = change(rows)
         rows[:, 0] += 59 * 60_000  # a coarse bar is one row, at its last minute
         markets.append(Market(symbol, rows[240:], rows[:240]))
@@ -54,7 +54,8 @@ def test_a_template_trades_as_the_rules_that_it_stands_for(case, scorer):
     breeder = Breeder(scorer.grammar, "both", 3, seed=1)
     proposals = breeder.changes(scorer.grammar.base) if case == "base" else breeder.offspring([], 2000)
     candidates = [one for one in proposals if scorer.signals.fingerprint(one, 5)][:60]
-    assert len(candidates) == 60
+    candidates += scorer.refinements(candidates[:2])[::4]
+    assert len(candidates) >= 60
     for candidate, returns in zip(candidates, scorer.returns(candidates), strict=True):
         rules = scorer.grammar.rules(candidate)
         assert returns == pytest.approx(daily_returns(Simulator(parse_rules(rules)).run(market).equity)), rules
@@ -111,6 +112,11 @@ def test_the_same_seed_finds_the_same_on_any_number_of_cores():
 def test_a_planted_edge_comes_first_as_one_condition(edge, words):
     found = discover(scorer_of(market_of(edge, 200, sharpe=12), Vocabulary([], 10, None, [LEADER])), 2500)
     assert words in found.finalists[0].description and " and " not in found.finalists[0].rules["long"]["entry"]
+
+
+def test_a_length_between_the_vocabularys_own_is_found():
+    found = discover(scorer_of(market_of("trend", 300, sharpe=10, setting=0.27), Vocabulary([], 60)), 1000)
+    assert found.finalists[0].rules["parameters"]["move_bars"]["default"] == 41
 
 
 def test_a_cancelled_or_late_search_returns_what_it_has(scorer):
