@@ -32,7 +32,7 @@ CALLS = {
     "optimize": ({**RUN, **PERIODS, **SEARCH}, "top_candidates"),
     "walk_forward": ({**RUN, **DATES, **SEARCH, "training_days": 30, "testing_days": 15}, "periods"),
     "monte_carlo_trades": ({**RUN, **DATES, "num_scenarios": 100_000, "method": "block"}, "confidence_analysis"),
-    "monte_carlo_candles": ({**RUN, **DATES, "num_scenarios": 40, "seed": 3}, "confidence_analysis"),
+    "monte_carlo_candles": ({**RUN, **DATES, "num_scenarios": 2000, "seed": 3}, "confidence_analysis"),
     "edge_test": ({**RUN, **DATES, **SEARCH, "max_trials": 10, "num_permutations": 20}, "p_value"),
     "discover": (
         {"symbol": "SYN-USD", "timeframe": "1h", **PERIODS, "indicators": [], "max_candidates": 150, "finalists": 1},

@@ -13,7 +13,6 @@ import pytest
 
 from mcp_app.research.demo_market import RULES
 from mcp_app.tools.app import App
-from mcp_app.tools.schemas import ENVELOPE_SCHEMA
 from tests.support.clients import configure, memory_client
 from tests.support.strategies import TWO_EMAS
 
@@ -64,6 +63,9 @@ PLAUSIBLE = {
     "num_scenarios": [1, 2, 9],
     "num_permutations": [20],
     "top": [1],
+    "max_candidates": [30],
+    "finalists": [1],
+    "symbols": ["all", ["SYN-USD", "SYNA-USD"]],
     "hyperparameters": [{"fast": 8}, {"fast": 0}, {"fast": -3, "slow": 1e9}, {"slow": None}],
     "rules": [RULES],
     "runs": [[{"name": "a"}, {"fee": "x"}]],
@@ -73,7 +75,7 @@ PLAUSIBLE = {
     "amount": [0.5, 1e-12],
 }
 USUALLY_GIVEN = {"strategy", "symbol", "timeframe", "start_date", "end_date", "testing_start", "testing_end", "rules"}
-USUALLY_GIVEN |= {"max_trials", "num_scenarios", "num_permutations", "top"}
+USUALLY_GIVEN |= {"max_trials", "num_scenarios", "num_permutations", "top", "max_candidates"}
 
 
 def from_schema(draw, node):
@@ -111,7 +113,6 @@ def test_every_call_gets_a_valid_envelope(demo_workspace, executor, desk, share)
     limits = {"max_jesse_runs": 12, "max_compiled_trials": 400, "max_scenarios": 50, "max_backtest_days": 20}
     configure(demo_workspace, limits=limits, desks={"fuzz": DESK})
     draw, ids, outcomes, crashes = random.Random(CALLS), {}, Counter(), {}
-    validator = jsonschema.Draft202012Validator(ENVELOPE_SCHEMA)
     with closing(App(demo_workspace, desk=desk, executor=executor)) as app, memory_client(app) as client:
         tools = client.request("list_tools").tools
         for number in range(int(CALLS * share)):
@@ -122,7 +123,7 @@ def test_every_call_gets_a_valid_envelope(demo_workspace, executor, desk, share)
             if draw.random() < 0.6:
                 arguments[draw.choice([*tool.inputSchema["properties"], "unknown"])] = draw.choice(MALFORMED)
             envelope = client.finish(tool.name, **arguments)
-            validator.validate(envelope)
+            jsonschema.Draft202012Validator(tool.outputSchema).validate(envelope)
             outcomes[envelope["ok"]] += 1
             if not envelope["ok"] and envelope["error"]["detail"].get("unexpected"):
                 crashes[envelope["error"]["message"][:120]] = tool.name, arguments

@@ -44,6 +44,7 @@ def markets(world):
     first, second = synthetic_pair(FIRST, 40, seed=1)
     rows = {"A-USD": first, "B-USD": second, "FILE-USD": synthetic_minutes(FIRST, 40, seed=2)[27_000:31_000]}
     rows["BTC-USDT"] = rows["FILE-USD"].copy()
+    rows["OLD-USD"] = synthetic_minutes("2023-11-27", 75, seed=4)
     if world:
         for symbol, own in rows.items():
             later = own[:, 0] >= date_ms(SEAL)
@@ -151,7 +152,19 @@ def run_things(call):
         call("walk_forward", **RUN, **SEARCH, **dates, training_days=8, testing_days=8)
         call("edge_test", **RUN, **SEARCH, **dates, num_permutations=3)
         call("strategy_audit", **RUN, **dates)
+        call("screen", **RUN | {"symbol": None}, symbols="all", **dates)
     return backtest
+
+
+def discover_and_delete(call):
+    periods = {"training_start": "2023-12-01", "training_end": "2024-01-12", "testing_end": LAST}
+    search = {**MARKET, "symbol": "OLD-USD", "indicators": [], "max_candidates": 100, "finalists": 1}
+    for start in ("2024-01-13", SEAL):
+        call("discover", **search, **periods, testing_start=start)
+    call.prompt("discover_strategy", symbol="A-USD")
+    for symbol in ("OLD-USD", "NEW-USD"):
+        for restore in (False, True):
+            call("delete", kind="candles", name=symbol, restore=restore)
 
 
 def use_a_result(call, result_id):
@@ -228,6 +241,7 @@ def transcript_of(world, workspace, executor, dead_endpoint):
         for result_id in (earlier_result, run_things(call)):
             use_a_result(call, result_id)
         use_the_journal(call, earlier_iteration)
+        discover_and_delete(call)
         call("results_list", limit=100)
         for sql in QUERIES[2:4]:
             call("candles_query", sql=sql)

@@ -134,13 +134,14 @@ class TrialCounter:
         """The further tries in having cut its range out of a longer run, whose best stretch could be read off."""
         first, last = self.case.runs[0], self.case.runs[-1]
         begun = min((one.id for one in family if one.key == first.trial_key), default=math.inf)
+        seal = self.regenerator.planner.settings.cutoff_ms or math.inf  # where sealed candles end must not show
         longer = [
-            one.end_ms - one.start_ms
+            min(one.end_ms, seal) - one.start_ms
             for one in family
             if one.id < begun and one.markets == first.market_names and not one.is_discovery
             if one.start_ms <= first.start_ms and one.end_ms >= last.end_ms
         ]
-        return window_tries(last.end_ms - first.start_ms, max(longer, default=0)) - 1
+        return window_tries(last.end_ms - first.start_ms, int(max(longer, default=0))) - 1
 
     def _choice_of_markets(
         self, everything: list[TrialContext], family: list[TrialContext], charged: list[TrialContext]
