@@ -29,7 +29,7 @@ QUICK = json.loads(json.dumps(RULES).replace('"max": 200', '"max": 45').replace(
 VOLATILE = {"execution_time_ms", "created_at", "started", "saved_at", "seconds", "estimated_seconds", "bytes"}
 IDS = re.compile(r"(?<![0-9a-z])[a-z]{1,4}_[0-9a-f]{8,12}\b")
 QUERIES = [
-    "SELECT symbol, count(*), max(timestamp), sum(close) FROM candles GROUP BY ALL ORDER BY ALL",
+    "SELECT symbol, count(*), max(timestamp), round(sum(close), 2) FROM candles GROUP BY ALL ORDER BY ALL",
     "SELECT * FROM gaps ORDER BY ALL",
     "SELECT kind, end_time, sharpe_ratio FROM results ORDER BY ALL",
     "SELECT count(*), max(closed_at), sum(pnl) FROM trades",
