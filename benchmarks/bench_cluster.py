@@ -77,7 +77,5 @@ def test_cluster_overhead(compare):
         local, remote, server = (figures[f"{where} {kind}"] for where in ("local", "ray", "server"))
         method = f"one core through Ray against one local core; {SETTING}"
         compare(f"{work} through Ray, time taken", remote / local, method=method, warm=remote, peer=local)
-        method = (
-            f"not measured: see cluster.md; the server spent {server * 1000:.0f} ms of CPU on {local:.2f} s of work"
-        )
+        method = f"not measured; the server spent {server * 1000:.0f} ms of CPU on {local:.2f} s of work"
         compare(f"ESTIMATE: {work} on {CORES} cores, over one", estimate(local, remote, server), method=method)

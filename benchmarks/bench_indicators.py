@@ -1,6 +1,6 @@
 """A search over the periods of each of Jesse's indicators, on a year of minutes at 1h.
 
-It takes a quarter of an hour, or five minutes with PERIOD_STEP=4. A quarter of the trials then go to every fourth
+It takes half an hour, or ten minutes with PERIOD_STEP=4. A quarter of the trials then go to every fourth
 period, so each column serves as many trials, and fixed costs weigh more. INDICATORS=cmo,er measures only those.
 """
 
@@ -26,7 +26,8 @@ TRIALS = 10_000 // STEP
 CORES = min(2, available_cores())
 ONE_MARKET = [name for name, signature in SIGNATURES.items() if signature.series == 1]
 if STEP > 1:
-    ONE_MARKET.remove("squeeze_momentum")  # it reads the whole history in Python, so one run in Jesse takes minutes
+    for slow in ("squeeze_momentum", "ttm_squeeze", "support_resistance_with_breaks"):  # Jesse gives them all history
+        ONE_MARKET.remove(slow)
 NAMES = os.environ["INDICATORS"].split(",") if os.environ.get("INDICATORS") else ONE_MARKET
 # The period that is searched, where the first in the signature must stay below another.
 PERIODS = {"vlma": "max_period", "hurst_exponent": "max_chunksize"}

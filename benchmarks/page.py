@@ -24,6 +24,18 @@ of the peer's. Cold is the first call in a process, with kernels cached on disk;
 
 Measured on {cpu} with {cores} cores, Python {python}, Jesse {jesse} and Numba {numba}. On a shared virtual machine
 times can drift by half between runs, and ratios by a quarter.
+
+The estimates for 100 cores are the lesser of what warm nodes could deliver and what the server's one thread can feed
+them, and leave out the rest of a call.
+
+Where the time goes in the rows that miss, as far as it has been profiled:
+
+- **Gaussian noise:** 65% is one arithmetic loop over every minute, at about 6 ns a row.
+- **A second core on candle scenarios:** 12% of a bootstrap scenario is Python, and a whole call also waits for Jesse.
+- **A pair:** its strategy fits a regression on every bar, so the engine can skip none.
+- **Net searches:** each trial's fills are recorded and re-priced.
+- **`backtest`:** the server's own part is 5% of the CPU time, with no hot spot. The ratio drifts from 1.08 to 1.22.
+- **Memory for ten times the trials:** batches grow to 256 trials, and no further.
 """
 COLUMNS = "| Work | Result | Target | Cold | Warm | Peer | Method |\n|---|--:|--:|--:|--:|--:|---|"
 
