@@ -32,8 +32,8 @@ Where the time goes in the rows that miss, as far as it has been profiled:
 
 - **Gaussian noise:** 65% is one arithmetic loop over every minute, at about 6 ns a row.
 - **A second core on candle scenarios:** 12% of a bootstrap scenario is Python, and a whole call also waits for Jesse.
-- **A pair:** its strategy fits a regression on every bar, so the engine can skip none.
-- **Net searches:** each trial's fills are recorded and re-priced.
+- **A pair:** the engine alone takes 2.9 ms of CPU for a trial of its Python, against 0.2 ms for two EMAs.
+- **Net searches:** each trial's fills are recorded and re-priced, which makes the engine 1.2 to 1.5 times slower.
 - **`backtest`:** the server's own part is 5% of the CPU time, with no hot spot. The ratio drifts from 1.08 to 1.22.
 - **Memory for ten times the trials:** batches grow to 256 trials, and no further.
 """
