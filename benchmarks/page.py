@@ -30,6 +30,7 @@ them, and leave out the rest of a call.
 
 Where the time goes in the rows that miss, as far as it has been profiled:
 
+- **The slowest indicators** have no kernel, so Jesse computes each period's column in a worker.
 - **Gaussian noise:** 65% is one arithmetic loop over every minute, at about 6 ns a row.
 - **A second core on candle scenarios:** 12% of a bootstrap scenario is Python, and a whole call also waits for Jesse.
 - **A pair:** the engine alone takes 2.9 ms of CPU for a trial of its Python, against 0.2 ms for two EMAs.
