@@ -60,7 +60,8 @@ class Backups:
     def __init__(self, source: Path, folder: Path) -> None:
         self._source, self._folder = source, folder
         self._behind, self._copying = folder / "behind", folder / "copying"
-        self._timer: threading.Timer | None = None
+        self._keeper: threading.Thread | None = None  # set and read only while writes are excluded
+        self._closed = threading.Event()
 
     def all(self) -> list[Path]:
         """Newest first."""
@@ -76,16 +77,16 @@ class Backups:
             if not self._behind.exists():
                 self._folder.mkdir(exist_ok=True)
                 self._behind.touch()
-            if self._timer is None:
-                self._timer = threading.Timer(max(self._wait(), 1.0), self._on_time, [no_writes])
-                self._timer.daemon = True
-                self._timer.start()
+            if self._keeper is None and not self._closed.is_set():
+                self._keeper = threading.Thread(target=self._keep_up, args=[no_writes], name="backups", daemon=True)
+                self._keeper.start()
 
     def close(self, no_writes: Callable[[], AbstractContextManager[object]]) -> None:
-        timer, self._timer = self._timer, None
-        if timer:
-            timer.cancel()
-            timer.join()
+        with no_writes():
+            self._closed.set()
+            keeper = self._keeper
+        if keeper:
+            keeper.join()
         with suppress(OSError):
             if not self.are_current and (self._source.stat().st_size <= QUICK_BYTES or self._wait() <= 0):
                 self.take(no_writes)
@@ -127,12 +128,13 @@ class Backups:
         pause = max(_SHORTEST_PAUSE_SECONDS, self._source.stat().st_size / _BYTES_PER_SECOND_OF_PAUSE)
         return next((min(taken_ms(newest) / 1000 + pause - time.time(), pause) for newest in self.all()), 0.0)
 
-    def _on_time(self, no_writes: Callable[[], AbstractContextManager[object]]) -> None:
-        with suppress(OSError):
-            if not self.are_current and self._wait() <= 0:
-                self.take(no_writes)
-        with suppress(OSError, Timeout), no_writes():
-            if self._timer is threading.current_thread():
-                self._timer = None
-                if self._behind.exists():
-                    self.note_write(no_writes)
+    def _keep_up(self, no_writes: Callable[[], AbstractContextManager[object]]) -> None:
+        """Take each copy when it is due, until one holds the last write."""
+        while not self._closed.wait(1.0):
+            with suppress(OSError, Timeout):
+                if not self.are_current and self._wait() <= 0:
+                    self.take(no_writes)
+                with no_writes():
+                    if not self._behind.exists():
+                        self._keeper = None
+                        return

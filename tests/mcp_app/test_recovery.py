@@ -5,6 +5,9 @@ import os
 import re
 import shutil
 import sqlite3
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 
 import numpy as np
@@ -165,6 +168,31 @@ def test_backups_roll_by_themselves_and_keep_one_from_an_earlier_day(tmp_path, m
         for _ in range(4):
             records.back_up()
     assert (len(copies.all()), copies.all()[-1]) == (3, yesterday)
+
+
+def test_records_close_while_a_write_is_starting_the_backups(tmp_path, monkeypatch):
+    start, starting = threading.Thread.start, threading.Event()
+
+    def slow_start(thread):
+        starting.set()
+        time.sleep(0.2)
+        start(thread)
+
+    def write():
+        with records.write() as db:
+            monkeypatch.setattr(threading.Thread, "start", slow_start)
+            db.execute("INSERT INTO t VALUES (1)")
+
+    path, folder = tmp_path / "records.sqlite", tmp_path / "backups"
+    records = Records(path, backups=folder)
+    with closing(sqlite3.connect(path)) as db:
+        db.execute("CREATE TABLE t (x)")
+    with ThreadPoolExecutor() as pool:
+        pool.submit(write)
+        assert starting.wait(30)
+        records.close()
+    with closing(sqlite3.connect(_backups.Backups(path, folder).all()[0])) as db:
+        assert db.execute("SELECT x FROM t").fetchall() == [(1,)]
 
 
 @pytest.mark.parametrize("damage", [*DAMAGE.values(), lambda path: overwrite(path, 0.5)], ids=[*DAMAGE, "flipped"])
