@@ -27,19 +27,12 @@ _WAIT_SECONDS = 60
 class Records:
     """A write is durable when its block ends. Any thread may read or write; readers never wait for a writer.
 
-    Parameters
-    ----------
-    path
-        The file, which is made if it is new. One that is damaged is refused.
-    migrations
-        The SQL script that leads to each format, by its number.
-    backups
-        A folder for rolling copies, from which ``restore`` can mend the file.
-    expected
-        Whether something else shows that there were records, so that an empty or missing file is a loss.
+    Args:
+        path: The file, which is made if it is new. One that is damaged is refused.
+        migrations: The SQL script that leads to each format, by its number.
+        backups: A folder for rolling copies, from which ``restore`` can mend the file.
+        expected: Whether something else shows that there were records, so that an empty or missing file is a loss.
 
-    Examples
-    --------
     >>> import tempfile
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     records = Records(Path(folder) / "records.sqlite", {1: "CREATE TABLE notes (text)"})
@@ -185,12 +178,9 @@ class Restored:
 def restore(path: Path, backups: Path, expected: bool, before: Callable[[], object] = lambda: None) -> Restored | None:
     """Set a damaged file aside, and put its newest sound backup in its place. A sound file is left alone.
 
-    Parameters
-    ----------
-    path, backups, expected
-        As for ``Records``. No process may have the damaged file open.
-    before
-        Called once the damage is certain, before anything is changed.
+    Args:
+        path, backups, expected: As for ``Records``. No process may have the damaged file open.
+        before: Called once the damage is certain, before anything is changed.
     """
     copies = Backups(path, backups)
     with FileLock(f"{path}.lock").acquire(timeout=_WAIT_SECONDS), open(f"{path}.open.lock", "a") as in_use:

@@ -37,21 +37,14 @@ def compile_routes(
     A strategy that needs none of the run's constants is translated once, however many routes it has. Otherwise all
     routes are translated together, from their Python.
 
-    Parameters
-    ----------
-    strategies
-        One for each route.
-    routes
-        The symbol and timeframe of each, in the order in which Jesse is given them.
-    exchange
-        The name by which strategies know the run's exchange.
-    data_routes
-        Other symbols and timeframes. A program that reads candles beyond these fails there, as it does in Jesse.
-    account
-        The wallet's settings, which may then set a period or a loop's length.
+    Args:
+        strategies: One for each route.
+        routes: The symbol and timeframe of each, in the order in which Jesse is given them.
+        exchange: The name by which strategies know the run's exchange.
+        data_routes: Other symbols and timeframes. A program that reads candles beyond these fails there, as it does in
+            Jesse.
+        account: The wallet's settings, which may then set a period or a loop's length.
 
-    Examples
-    --------
     >>> from jesse_bridge.strategies import strategy_from_rules
     >>> rising = strategy_from_rules({"long": {"entry": "close > open", "exit": "close < open"}}, "Rising")
     >>> len(compile_routes([rising] * 2, [("BTC-USDT", "1h"), ("ETH-USDT", "1h")], "Binance Spot").programs)
@@ -80,12 +73,9 @@ def _serves(alone: Compilation, market: tuple[str, str], routing: Routing) -> bo
 def compile_strategy(strategy: Strategy, timeframe: str | None = None) -> Compilation:
     """Return a program that holds for any symbol and account.
 
-    Parameters
-    ----------
-    strategy
-        Rules or Python.
-    timeframe
-        The route's. If given, the program is for that alone, and reads no candles that only others would.
+    Args:
+        strategy: Rules or Python.
+        timeframe: The route's. If given, the program is for that alone, and reads no candles that only others would.
     """
     if strategy.rules is not None:
         return _parsed(json.dumps(strategy.rules))
@@ -104,12 +94,9 @@ def compile_source(source: str, timeframe: str | None = None) -> Compilation:
 def blockers_of(strategy: Strategy, timeframe: str = "1h", account: Account | None = None) -> tuple[Blocker, ...]:
     """Return what keeps a strategy off the compiled engine, in a run of one route or, if it looks at others, of two.
 
-    Parameters
-    ----------
-    strategy
-        Rules or Python.
-    timeframe, account
-        Of the run that is supposed.
+    Args:
+        strategy: Rules or Python.
+        timeframe, account: Of the run that is supposed.
     """
 
     def supposing(*symbols: str) -> Compilation:

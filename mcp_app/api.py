@@ -49,10 +49,9 @@ class Workspace(ToolMethods):
     def trades(self, result_id: str, period: Period | None = None) -> pl.DataFrame:
         """Return one row for each trade of a backtest, a search's winner or a walk-forward's joined tests.
 
-        Parameters
-        ----------
-        result_id : the ``result_id`` of ``backtest``, ``optimize`` or ``walk_forward``.
-        period : for ``optimize``, "training" or "testing". The default is testing.
+        Args:
+            result_id: The ``result_id`` of ``backtest``, ``optimize`` or ``walk_forward``.
+            period: For ``optimize``, "training" or "testing". The default is testing.
         """
         trades = self._track_record(result_id, period).trades
         columns = {name: getattr(trades, name) for name in ("qty", "entry_price", "exit_price", "fee", "pnl")}
@@ -74,10 +73,9 @@ class Workspace(ToolMethods):
     def sql(self, query: str, end_date: str | None = None) -> pl.DataFrame:
         """Run one SELECT as ``candles_query`` does, with room for many more rows.
 
-        Parameters
-        ----------
-        query : DuckDB SQL over the views ``candles``, ``gaps``, ``funding``, ``results`` and ``trades``.
-        end_date : the last day that the query can see. Later days stay unseen evidence for ``verdict``.
+        Args:
+            query: DuckDB SQL over the views ``candles``, ``gaps``, ``funding``, ``results`` and ``trades``.
+            end_date: The last day that the query can see. Later days stay unseen evidence for ``verdict``.
         """
         self._dispatcher.check_permission("candles_query")
         views = self._app.sql_views
@@ -96,9 +94,9 @@ class Workspace(ToolMethods):
 def open_workspace(path: str | os.PathLike[str] | None = None) -> Workspace:
     """Open a workspace, with no server. Close it, or use ``with``, to stop its workers.
 
-    Parameters
-    ----------
-    path : any folder or Jesse project. The default is the server's: ``JESSE_PROJECT_PATH``, or the user's data folder.
+    Args:
+        path: Any folder or Jesse project. The default is the server's: ``JESSE_PROJECT_PATH``, or the user's data
+            folder.
 
     >>> import tempfile
     >>> with tempfile.TemporaryDirectory() as folder, open_workspace(folder) as lab:

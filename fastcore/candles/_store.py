@@ -119,12 +119,9 @@ class CandleStore:
     def delete(self, exchange: str | None, symbol: str, cutoff_ms: int | None = None) -> list[Key]:
         """Set aside one market's candles of every timeframe and its funding, and return those series.
 
-        Parameters
-        ----------
-        exchange, symbol
-            The exchange may be left out if only one has the symbol.
-        cutoff_ms
-            Later rows stay, so that nobody can put others in their place.
+        Args:
+            exchange, symbol: The exchange may be left out if only one has the symbol.
+            cutoff_ms: Later rows stay, so that nobody can put others in their place.
         """
         with self._writing():
             view = self.view(cutoff_ms)

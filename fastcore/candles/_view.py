@@ -132,12 +132,11 @@ class CandleView:
     def funding(self, exchange: str, symbol: str, start_ms: int | None = None, end_ms: int | None = None) -> Floats:
         """Return the funding events that had been paid by the cut-off, as rows of time and rate.
 
-        Parameters
-        ----------
-        exchange, symbol
-            The contract, by the exchange's label as a series has it. With no funding stored, there are no rows.
-        start_ms, end_ms
-            Both included. Two events on the early side come too: they show the last rate paid, and its interval.
+        Args:
+            exchange, symbol: The contract, by the exchange's label as a series has it. With no funding stored, there
+                are no rows.
+            start_ms, end_ms: Both included. Two events on the early side come too: they show the last rate paid, and
+                its interval.
         """
         events = np.concatenate([np.empty((0, 2)), *map(self._parts.rows, self._funding_parts(exchange, symbol))])
         end = min(ms for ms in (end_ms, self.cutoff_ms, np.inf) if ms is not None)

@@ -26,15 +26,10 @@ class FundingGap:
 class Funding:
     """The payments of one contract.
 
-    Parameters
-    ----------
-    times
-        When each was paid, in ms, rising.
-    rates
-        Fractions of a position's value. Longs pay a positive rate and shorts earn it.
+    Args:
+        times: When each was paid, in ms, rising.
+        rates: Fractions of a position's value. Longs pay a positive rate and shorts earn it.
 
-    Examples
-    --------
     >>> hour = 3_600_000
     >>> Funding(hour * np.array([0, 4, 8, 20, 24]), np.full(5, 0.0001)).gaps[0].missing
     2

@@ -20,14 +20,11 @@ from fastcore.market import CLOSE, OPEN, TIME, Account, Market
 class Costs:
     """What is charged beyond Jesse's fee. ``Costs()`` charges nothing, but still doubts bars and ends at ruin.
 
-    Parameters
-    ----------
-    slippage_bps
-        By symbol: basis points of the value of each market or stop fill.
-    maker_fee
-        The fraction that a resting limit order pays in place of the account's fee. Negative is a rebate.
-    funding
-        By symbol. A position pays quantity × price × rate at each event after it opens, up to and at its close.
+    Args:
+        slippage_bps: By symbol: basis points of the value of each market or stop fill.
+        maker_fee: The fraction that a resting limit order pays in place of the account's fee. Negative is a rebate.
+        funding: By symbol. A position pays quantity × price × rate at each event after it opens, up to and at its
+            close.
     """
 
     slippage_bps: Mapping[str, float] = field(default_factory=dict)
@@ -63,19 +60,12 @@ class Net:
 class Repricer:
     """Charges costs to runs on the same markets. It changes no fill's size or time. Threads may share it.
 
-    Parameters
-    ----------
-    costs
-        What to charge.
-    markets
-        The traded markets, in the order of the routes.
-    account
-        The account that the runs used.
-    equity_times
-        When their equity is sampled, in ms, the start first.
+    Args:
+        costs: What to charge.
+        markets: The traded markets, in the order of the routes.
+        account: The account that the runs used.
+        equity_times: When their equity is sampled, in ms, the start first.
 
-    Examples
-    --------
     >>> rows = np.array([[0, 100, 100, 100, 100, 1], [60_000, 100, 110, 110, 100, 1]], float)
     >>> fills = np.zeros(2, FILL)
     >>> fills[["time", "qty", "price", "held", "pnl"]] = [(60_000, 1, 100, 1, 0), (120_000, -1, 110, 0, 10)]

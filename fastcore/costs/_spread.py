@@ -18,13 +18,9 @@ def edge_spread(candles: ArrayLike) -> float:
     against each other, and their covariance gives the squared spread. Volatility swamps that in long bars, so use
     minutes.
 
-    Parameters
-    ----------
-    candles
-        Rows in Jesse's order, oldest first. A missing price is NaN.
+    Args:
+        candles: Rows in Jesse's order, oldest first. A missing price is NaN.
 
-    Examples
-    --------
     >>> trades = 100 + 0.5 * np.random.default_rng(0).choice([-1, 1], (20_000, 5))  # bid 99.5, ask 100.5
     >>> none = np.zeros(len(trades))
     >>> rows = np.column_stack([none, trades[:, 0], trades[:, -1], trades.max(1), trades.min(1), none])

@@ -34,20 +34,13 @@ Lowering = Callable[[Mapping[str, Any]], Sequence[Program]]
 class Scorer:
     """Scores candidates on one market.
 
-    Parameters
-    ----------
-    grammar, market
-        What candidates are made of, and the training market that it was fitted to.
-    objective
-        A name from ``fastcore.metrics.OBJECTIVES``.
-    costs
-        If given, every figure is net of them.
-    lower
-        Turns rules into the program of each route. By default all routes run the rules as they are.
-    cores
-        How many to use. No answer depends on it.
-    progress
-        Gets a stage while the conditions are worked out, and can cancel.
+    Args:
+        grammar, market: What candidates are made of, and the training market that it was fitted to.
+        objective: A name from ``fastcore.metrics.OBJECTIVES``.
+        costs: If given, every figure is net of them.
+        lower: Turns rules into the program of each route. By default all routes run the rules as they are.
+        cores: How many to use. No answer depends on it.
+        progress: Gets a stage while the conditions are worked out, and can cancel.
     """
 
     def __init__(

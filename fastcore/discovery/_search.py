@@ -62,27 +62,17 @@ def discover(
 ) -> Discovery:
     """Search the scorer's grammar on its market. If it is cancelled, it returns what it has.
 
-    Parameters
-    ----------
-    scorer
-        Holds the grammar, the training market, the objective and the costs.
-    max_candidates
-        How many distinct strategies to simulate.
-    finalists
-        The most to return. Each made money in three of four parts of the period, and no two have similar returns.
-    sides
-        ``long``, ``short``, or ``both``, which allows either or the two as mirror images.
-    max_conditions
-        In an entry. A base is changed by one condition whatever this is.
-    fewest_trades
-        That a finalist makes.
-    seed
-        With the same one, the answer is the same on any number of cores, unless the deadline cuts it short.
-    deadline
-        A Unix time at which to stop.
+    Args:
+        scorer: Holds the grammar, the training market, the objective and the costs.
+        max_candidates: How many distinct strategies to simulate.
+        finalists: The most to return. Each made money in three of four parts of the period, and no two have similar
+            returns.
+        sides: ``long``, ``short``, or ``both``, which allows either or the two as mirror images.
+        max_conditions: In an entry. A base is changed by one condition whatever this is.
+        fewest_trades: That a finalist makes.
+        seed: With the same one, the answer is the same on any number of cores, unless the deadline cuts it short.
+        deadline: A Unix time at which to stop.
 
-    Examples
-    --------
     >>> from fastcore.discovery import Grammar, Vocabulary
     >>> from fastcore.engine import prepare_market
     >>> from fastcore.indicators import indicator_columns

@@ -45,16 +45,12 @@ class _Measure:
 class Vocabulary:
     """What conditions may read.
 
-    Parameters
-    ----------
-    indicators
-        Names of Jesse's indicators. Returns, breakouts, volume and the clock need none, and are always there.
-    longest
-        The most bars that anything looks back.
-    higher
-        A higher timeframe, and how many of the route's bars make one of its.
-    leaders
-        Other symbols, whose returns may lead.
+    Args:
+        indicators: Names of Jesse's indicators. Returns, breakouts, volume and the clock need none, and are always
+            there.
+        longest: The most bars that anything looks back.
+        higher: A higher timeframe, and how many of the route's bars make one of its.
+        leaders: Other symbols, whose returns may lead.
     """
 
     indicators: Sequence[str] = DEFAULT_INDICATORS

@@ -55,24 +55,15 @@ def prepare_routes(
 
     The error ``not_compilable`` means that Jesse's results on them could not be matched.
 
-    Parameters
-    ----------
-    markets
-        One for each symbol that is traded or read, in the order in which Jesse is given them.
-    routes
-        The symbol and timeframe of each strategy, in the order in which they run. At most ``MAX_ROUTES``.
-    account
-        The wallet's settings.
-    data_routes
-        Other symbols and timeframes. They can change Jesse's results even if they are never read.
-    columns
-        Computes indicators.
-    equity_route
-        On spot, Jesse's equity counts the waiting purchases of one route, which it takes from a set. Unless this says
-        which, a run of several routes is declined if a purchase is waiting when equity is sampled.
+    Args:
+        markets: One for each symbol that is traded or read, in the order in which Jesse is given them.
+        routes: The symbol and timeframe of each strategy, in the order in which they run. At most ``MAX_ROUTES``.
+        account: The wallet's settings.
+        data_routes: Other symbols and timeframes. They can change Jesse's results even if they are never read.
+        columns: Computes indicators.
+        equity_route: On spot, Jesse's equity counts the waiting purchases of one route, which it takes from a set.
+            Unless this says which, a run of several routes is declined if a purchase is waiting when equity is sampled.
 
-    Examples
-    --------
     >>> from fastcore.synthetic import synthetic_minutes
     >>> markets = [Market(symbol, synthetic_minutes("2024-01-01", 2)) for symbol in ("A-USD", "B-USD")]
     >>> prepare_routes(markets, [("A-USD", "1h"), ("B-USD", "4h")]).routes

@@ -32,13 +32,10 @@ _NO_OBJECTIVES = np.empty(0, np.int64)
 class Simulator:
     """Runs strategies as Jesse would. Making one compiles nothing to machine code, and threads may share it.
 
-    Parameters
-    ----------
-    program
-        The strategy of every route, or one for each route. Routes share the parameters that have the same name.
+    Args:
+        program: The strategy of every route, or one for each route. Routes share the parameters that have the same
+            name.
 
-    Examples
-    --------
     >>> from fastcore.engine import prepare_market
     >>> from fastcore.market import Market
     >>> from fastcore.rules import parse_rules
@@ -95,22 +92,14 @@ class Simulator:
     ) -> Batch:
         """Run each set of parameters. A failed trial spoils no other.
 
-        Parameters
-        ----------
-        market
-            What to run them on.
-        parameters
-            Dicts, which may be partial, or one column for each name.
-        objectives
-            Names from ``fastcore.metrics.OBJECTIVES``.
-        returns
-            Whether to keep each trial's daily returns.
-        cores
-            How many to use; all by default. The answer does not depend on it.
-        progress
-            Advanced by one for each trial. Cancelling it stops the runs where they stand.
-        costs
-            If given, the objectives, the drawdown and the returns are net of them.
+        Args:
+            market: What to run them on.
+            parameters: Dicts, which may be partial, or one column for each name.
+            objectives: Names from ``fastcore.metrics.OBJECTIVES``.
+            returns: Whether to keep each trial's daily returns.
+            cores: How many to use; all by default. The answer does not depend on it.
+            progress: Advanced by one for each trial. Cancelling it stops the runs where they stand.
+            costs: If given, the objectives, the drawdown and the returns are net of them.
         """
         codes = _codes(objectives)
         count, sets_between = _as_sets(parameters)

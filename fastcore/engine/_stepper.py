@@ -73,15 +73,10 @@ class Stepper:
 
     Nothing after the last step taken has any effect, so the market may reach into the future.
 
-    Parameters
-    ----------
-    simulator, market, parameters
-        As for ``Simulator.run``, with one route.
-    saved
-        To go on with new candles: what ``save`` returned on a shorter market that began at the same time.
+    Args:
+        simulator, market, parameters: As for ``Simulator.run``, with one route.
+        saved: To go on with new candles: what ``save`` returned on a shorter market that began at the same time.
 
-    Examples
-    --------
     >>> from fastcore.engine import prepare_market
     >>> from fastcore.market import Market
     >>> from fastcore.rules import parse_rules

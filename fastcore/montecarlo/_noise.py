@@ -20,17 +20,11 @@ class NoiseSource:
 
     The noise does not accumulate, and the warm-up has none. A candle's open moves with the close before it.
 
-    Parameters
-    ----------
-    markets
-        The markets of one run.
-    close_sigma
-        The fraction of price by which a candle's close, high and low move together.
-    high_sigma, low_sigma
-        The fractions by which its high and its low then move alone.
+    Args:
+        markets: The markets of one run.
+        close_sigma: The fraction of price by which a candle's close, high and low move together.
+        high_sigma, low_sigma: The fractions by which its high and its low then move alone.
 
-    Examples
-    --------
     >>> from fastcore.synthetic import synthetic_minutes
     >>> (path,) = NoiseSource([Market("SYN-USD", synthetic_minutes("2024-01-01", 1))], 0.001).draw(seed=0, index=0)
     >>> path.build().candles.shape

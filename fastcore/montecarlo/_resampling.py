@@ -56,23 +56,15 @@ class Resampler:
     piece is one row. A listing, a long halt or an early end divides the period into eras, and moves stay in their own,
     where the same symbols trade. Methods may be called from many threads.
 
-    Parameters
-    ----------
-    markets
-        The markets of one run.
-    bar_minutes
-        The shortest timeframe that is traded.
+    Args:
+        markets: The markets of one run.
+        bar_minutes: The shortest timeframe that is traded.
 
-    Attributes
-    ----------
-    bars, eras
-        How many of each the period has.
-    by_bars
-        Whether the engine can take a path as ``source`` and ``scale``, with no need to build it: pieces are bars, and
-        the rows are either one to a bar, or gapless from a bar's start.
+    Attributes:
+        bars, eras: How many of each the period has.
+        by_bars: Whether the engine can take a path as ``source`` and ``scale``, with no need to build it: pieces are
+            bars, and the rows are either one to a bar, or gapless from a bar's start.
 
-    Examples
-    --------
     >>> from fastcore.synthetic import synthetic_minutes
     >>> resampler = Resampler([Market("SYN-USD", synthetic_minutes("2024-01-01", 4))], 60)
     >>> (path,) = resampler.bootstrap(block_size=24, seed=0, index=0)

@@ -78,11 +78,10 @@ class Axis:
 class Space:
     """The parameter sets that a search may try.
 
-    Parameters
-    ----------
-    declarations : Jesse's hyperparameter declarations; ``type`` may be text.
-    fixed : values that are held, not searched.
-    constraints : conditions on the parameters. A set that breaks one is not in the space.
+    Args:
+        declarations: Jesse's hyperparameter declarations; ``type`` may be text.
+        fixed: Values that are held, not searched.
+        constraints: Conditions on the parameters. A set that breaks one is not in the space.
 
     >>> periods = [{"name": name, "type": "int", "min": 1, "max": 4} for name in ("fast", "slow")]
     >>> Space(periods, constraints=["slow >= 2 * fast"]).size

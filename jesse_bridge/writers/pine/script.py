@@ -58,19 +58,12 @@ def write_pine(
 ) -> PineScript:
     """Return a strategy's script. A construct with no Pine form raises ``invalid_strategy``.
 
-    Parameters
-    ----------
-    program, title, account
-        The strategy, its name on the chart, and the settings that it was tested with.
-    parameters
-        The inputs' defaults, where they are not the program's.
-    with_webhook
-        Whether fills send a JSON message.
-    symbols
-        Those among which ``rank`` places the chart's.
+    Args:
+        program, title, account: The strategy, its name on the chart, and the settings that it was tested with.
+        parameters: The inputs' defaults, where they are not the program's.
+        with_webhook: Whether fills send a JSON message.
+        symbols: Those among which ``rank`` places the chart's.
 
-    Examples
-    --------
     >>> from fastcore.rules import parse_rules
     >>> program = parse_rules({"long": {"entry": "crossed_above(sma(9), sma(21))", "exit": "sma(9) < sma(21)"}})
     >>> "ta.crossover(smaSeries, smaSeries2)" in write_pine(program, "Cross", Account()).code
