@@ -1,6 +1,7 @@
 """Whole runs: one with its trades, or many with their objectives."""
 
 from collections.abc import Callable, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -129,14 +130,9 @@ class Simulator:
 
         The other arguments are those of ``run_batch``.
         """
-        codes, values = _codes(objectives), self._compiled.complete(parameters)
-
-        def work(start: int, stop: int) -> list[Chunk]:
-            sessions = (Session(self._compiled, make_market(index), progress) for index in range(start, stop))
-            return [self._chunk(session, [values], codes, returns, costs) for session in sessions]
-
+        work = self._one_by_one(make_market, self._compiled.complete(parameters), objectives, returns, costs, progress)
         groups = spread_chunks(work, count, _MARKETS_AT_ONCE, cores, progress)
-        return join_chunks([chunk for group in groups for chunk in group], objectives, returns)
+        return join_chunks(list(chain(*groups)), objectives, returns)
 
     def run_resamplings(
         self,
@@ -164,22 +160,34 @@ class Simulator:
             chunk = self._chunk(stack, [values] * (stop - start), codes, returns, costs)
             return None if any(error.code == "not_compilable" for error in chunk.errors.values()) else chunk
 
-        def work(start: int, stop: int) -> list[Chunk]:
+        def in_stacks(start: int, stop: int) -> list[Chunk]:
             stack, chunks = Stack(self._compiled, market, size, progress), []
             for first in range(start, stop, size):
-                indices = range(first, min(first + size, stop))
-                sessions = (Session(self._compiled, one(index), progress) for index in indices)
-                chunk = stacked(stack, first, indices.stop)
-                chunks += (
-                    [chunk] if chunk else [self._chunk(each, [values], codes, returns, costs) for each in sessions]
-                )
+                end = min(first + size, stop)
+                chunks += [chunk] if (chunk := stacked(stack, first, end)) else one_by_one(first, end)
             return chunks
 
+        one_by_one = self._one_by_one(one, values, objectives, returns, costs, progress)
         size = stack_size(self._compiled, market, values)
-        if size == 1 or not count or not stacked(Stack(self._compiled, market, size, progress), 0, 1):
-            return self.run_markets(one, count, parameters, objectives, returns, cores, progress, costs)
-        groups = spread_chunks(work, count, size * _STACKS_AT_ONCE, cores, progress)
-        return join_chunks([chunk for group in groups for chunk in group], objectives, returns)
+        stacks = size > 1 and count and stacked(Stack(self._compiled, market, size, progress), 0, 1)
+        work, at_once = (in_stacks, size * _STACKS_AT_ONCE) if stacks else (one_by_one, _MARKETS_AT_ONCE)
+        return join_chunks(list(chain(*spread_chunks(work, count, at_once, cores, progress))), objectives, returns)
+
+    def _one_by_one(
+        self,
+        make_market: Callable[[int], PreparedMarket],
+        values: Values,
+        objectives: Sequence[str],
+        returns: bool,
+        costs: Costs | None,
+        progress: Progress | None,
+    ) -> Callable[[int, int], list[Chunk]]:
+        """Return the work of running the markets from ``start`` to before ``stop``, each in a session of its own."""
+        codes = _codes(objectives)
+        return lambda start, stop: [
+            self._chunk(Session(self._compiled, make_market(index), progress), [values], codes, returns, costs)
+            for index in range(start, stop)
+        ]
 
     def _run_recording(
         self, session: Session, values: Sequence[Values], objectives: Ints, trade_room: int = 0
