@@ -24,13 +24,9 @@ _LAST = ("seed", "cpu_cores", "wait_seconds", "detail")
 
 
 def input_schema(model: type[BaseModel]) -> Schema:
-    schema = _argument(model)
+    schema = _object(model, bounded=True)
     properties, required = schema["properties"], schema.get("required", ())
     order = sorted(properties, key=lambda name: (name not in ("strategy", *required), name in _LAST))
-    for argument in properties.values():
-        for member in argument.get("properties", {}).values():  # to save room: they are still checked
-            for word in _BOUNDS.values():
-                member.pop(word, None)
     return schema | {"properties": {name: properties[name] for name in order}, "additionalProperties": False}
 
 
@@ -59,18 +55,23 @@ def _argument(annotation: Any, metadata: Iterable[Any] = ()) -> Schema:
     if origin is dict and members[1] is not Any:
         return {"type": "object", "additionalProperties": _argument(members[1])}
     if isinstance(origin, type) and issubclass(origin, BaseModel):
-        fields = origin.model_fields
-        required = [name for name, field in fields.items() if field.is_required()]
-        schema = {"type": "object", "properties": {name: _field(field) for name, field in fields.items()}}
-        return schema | ({"required": required} if required else {})
+        return _object(origin, bounded=False)  # to save room: its bounds are still checked
     bounds = {word: getattr(one, name) for one in metadata for name, word in _BOUNDS.items() if hasattr(one, name)}
     return {"type": _TYPES[origin]} | (bounds if bounds.get("maximum", _SANITY_LIMIT) < _SANITY_LIMIT else {})
 
 
-def _field(field: FieldInfo) -> Schema:
+def _object(model: type[BaseModel], bounded: bool) -> Schema:
+    fields = model.model_fields
+    required = [name for name, field in fields.items() if field.is_required()]
+    schema = {"type": "object", "properties": {name: _field(field, bounded) for name, field in fields.items()}}
+    return schema | ({"required": required} if required else {})
+
+
+def _field(field: FieldInfo, bounded: bool) -> Schema:
     has_default = not field.is_required() and isinstance(field.default, str | int | float)
     notes = {"description": field.description, "default": field.default if has_default else None}
-    return _argument(field.annotation, field.metadata) | {key: note for key, note in notes.items() if note is not None}
+    schema = _argument(field.annotation, field.metadata if bounded else ())
+    return schema | {key: note for key, note in notes.items() if note is not None}
 
 
 def _answer(annotation: Any, name: str) -> Schema:
