@@ -1,5 +1,7 @@
 """Turns rows into larger bars, and bars into the minute-stamped rows that Jesse accepts."""
 
+from typing import TypeVar
+
 import numpy as np
 from numba import njit
 from numpy.typing import ArrayLike
@@ -13,9 +15,10 @@ from fastcore.times import DAY_MS, MINUTE_MS
 _NEXT_SESSION_MS = 15 * 60 * MINUTE_MS
 _WEEK_MS = 7 * DAY_MS
 _SATURDAY_MS = 2 * DAY_MS  # the epoch was a Thursday
+_Times = TypeVar("_Times", int, Floats)
 
 
-def session_dates(times: Floats) -> Floats:
+def session_dates(times: _Times) -> _Times:
     """Return 00:00 UTC of the day that each daily bar stands for, at whatever hour its source stamps it.
 
     >>> session_dates(np.array([14.5 * 3_600_000])).tolist()

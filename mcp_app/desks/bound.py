@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 
+from fastcore.candles import session_dates
 from fastcore.engine import RestingOrder
 from fastcore.fills import MARKET
 from fastcore.market import TIME
@@ -28,7 +29,6 @@ from mcp_app.desks.state import DeskState
 
 STRATEGY_FAULTS = ("strategy_error", "invalid_strategy", "invalid_argument", "limit_exceeded")
 _TRADES_SHOWN = 20
-_NEXT_SESSION_MS = 15 * 60 * MINUTE_MS  # as in load_markets: a daily bar stamped this late is the next day's
 
 
 class BoundStrategy(ABC):
@@ -156,7 +156,7 @@ class BoundStrategy(ABC):
             return 0, 0
         opened = int(closed.item(-1, TIME)) - tape.disguise.shift
         is_session = step == DAY_MS and tape.series is not None and tape.series.closes
-        until = ((opened - _NEXT_SESSION_MS) // step + 1 if is_session else -(-opened // step)) * step + step
+        until = (session_dates(opened) if is_session else -(-opened // step) * step) + step
         return until, max(until, opened + step)
 
     def _running(self, names: Sequence[str] | None = None) -> list[str]:

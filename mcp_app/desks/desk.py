@@ -83,11 +83,11 @@ class Desk(DeskState):
                 self.book.remember(request_id, request, plain(answer))
             return answer, True
 
-    def recorded_step(self) -> int:
-        """The step at which the records stand, before a visit moves a live desk on."""
+    def recorded(self) -> tuple[int, int]:
+        """The step at which the records stand, and their number of events, before a visit moves a live desk on."""
         with self._lock:
             self.book.catch_up()
-            return self.account.step
+            return self.account.step, self.book.count
 
     def step(self, note: str | None = None, goal: int = 0) -> Event:
         """Move to the next bar and return the event. ``goal`` is a time to which this call is sure to go on."""

@@ -93,7 +93,7 @@ class Instance(ABC):
     def _load(self, end: int, cutoff: int | None) -> LoadedMarkets | None:
         view, series = self.setup.facilities.store.view(cutoff), self.span.series
         cached = view.series(series.exchange, series.symbol) if series else []
-        visible = [one for one in cached if series and _key(one) == _key(series)]
+        visible = [one for one in cached if series and one.key == series.key]
         if not visible or end <= self.span.start:
             return None
         try:
@@ -239,7 +239,3 @@ def muted(program: Program, until: int) -> Program:
         name: (guard, *block) for name, block in program.hooks.items() if name in ("should_long", "should_short")
     }
     return replace(program, hooks={**program.hooks, **entries})
-
-
-def _key(series: Series) -> tuple[str, str, str]:
-    return series.exchange, series.symbol, series.timeframe

@@ -54,8 +54,9 @@ class LiveFeed(Feed):
         expected = min(pages.now_ms() - MINUTE_MS, self.end - MINUTE_MS)
         due = {symbol: since for symbol in self.symbols if (since := self._wanted_from(symbol)) <= expected}
         if due and not (self._polling and self._polling.is_alive()):
-            self._polling = threading.Thread(target=self._poll, args=(due,), name="poll", daemon=True)
-            self._polling.start()
+            poll = threading.Thread(target=self._poll, args=(due,), name="poll", daemon=True)
+            poll.start()
+            self._polling = poll  # only once it can be joined: ``close`` may come from any thread
         if self._polling:
             self._polling.join(_WAIT_SECONDS if self._start and self._newest else _FIRST_WAIT_SECONDS)
             if not self._polling.is_alive():
@@ -124,8 +125,8 @@ class LiveFeed(Feed):
 
     def close(self) -> None:
         self._stop.cancel()
-        if self._polling:
-            self._polling.join(_WAIT_SECONDS)
+        if poll := self._polling:
+            poll.join(_WAIT_SECONDS)
 
     def _wanted_from(self, symbol: str) -> int:
         """A first poll goes back over the warm-up unless the cache has it, and over any hole in it."""

@@ -94,8 +94,7 @@ def _replay(desk: Desk, move: _Move, args: StepArguments, progress: Progress) ->
 
 def _wait(desk: Desk, move: _Move, args: StepArguments, progress: Progress) -> None:
     """Poll a live market. The steps that the desk takes to catch up count as this call's."""
-    deadline, first_step = time.monotonic() + args.wait_seconds, desk.recorded_step()
-    seen = desk.book.count
+    deadline, (first_step, seen) = time.monotonic() + args.wait_seconds, desk.recorded()
     if desk.account.start:
         with desk.visit(progress):
             if desk.account.step == first_step:

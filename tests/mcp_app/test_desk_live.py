@@ -1,13 +1,18 @@
 """The live clock, against the loopback exchange."""
 
+import threading
 from types import SimpleNamespace
 
 import pytest
 
+from fastcore.errors import CodedError
+from fastcore.progress import Progress
 from fastcore.synthetic import synthetic_minutes
 from fastcore.times import MINUTE_MS, date_ms, iso_time
 from mcp_app.desks import live
 from mcp_app.research.demo_market import RULES
+from mcp_app.tools.desks import facilities_of
+from mcp_app.workspace.settings import DeskSettings
 from tests.support.clients import configure
 from tests.support.desks import desk_client, exported, write_strategy
 from tests.support.downloads import hurried  # noqa: F401
@@ -46,6 +51,20 @@ def test_it_trades_at_the_newest_price_and_steps_when_a_bar_closes(workspace, ex
         assert step["equity"] == pytest.approx(bought["cash"] + 0.01 * BTC[1444, 2])
         assert desk.ok("next_step", request_id="a") == step
         assert desk.ok("candles_query", sql="SELECT max(time) FROM candles")["rows"] == [["2024-01-02T00:00:00Z"]]
+
+
+def test_a_feed_closes_while_a_poll_is_starting(app, exchange, monkeypatch):
+    exchange.at(1442)
+    feed, start = live.LiveFeed(facilities_of(app), DeskSettings(**DESK), {}), threading.Thread.start
+
+    def closed_first(thread):
+        if thread.name == "poll":
+            feed.close()
+        start(thread)
+
+    monkeypatch.setattr(threading.Thread, "start", closed_first)
+    with pytest.raises(CodedError, match="cannot open"):
+        feed.refresh(Progress())
 
 
 def test_in_an_outage_prices_are_stale_and_afterwards_it_catches_up(workspace, exchange):
