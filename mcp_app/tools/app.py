@@ -73,7 +73,7 @@ class App:
             time.sleep(0.01)
             text = self._config_text()
         if self._loaded is None or self._loaded[0] != text:
-            settings = load_settings(self.workspace, self.config_file)
+            settings = load_settings(self.workspace, self.config_file, text)
             self._loaded = text, settings.model_copy(update={"desks": settings.desks | self._own_desks})
         return self._loaded[1]
 

@@ -179,7 +179,9 @@ def desk_folder(state_dir: Path, name: str) -> Path:
     return state_dir / "desks" / quote(name, safe="").replace(".", "%2E")
 
 
-def read_config(file: Path) -> dict[str, Any]:
+def read_config(file: Path, text: bytes = b"") -> dict[str, Any]:
+    """``text`` is the file's content, if it has been read already."""
+
     def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         values: dict[str, Any] = {}
         for key, value in pairs:
@@ -189,7 +191,7 @@ def read_config(file: Path) -> dict[str, Any]:
         return values
 
     try:
-        text = file.read_bytes()
+        text = text or file.read_bytes()
         values = json.loads(text, object_pairs_hook=without_repeats) if text.strip() else {}
     except (FileNotFoundError, NotADirectoryError):
         return {}
@@ -207,8 +209,8 @@ def write_config(file: Path, values: dict[str, Any]) -> None:
     write_whole(file.resolve(), f"{json.dumps(values, indent=2, ensure_ascii=False)}\n".encode())
 
 
-def load_settings(workspace: Path, file: Path) -> Settings:
-    values = read_config(file)
+def load_settings(workspace: Path, file: Path, text: bytes) -> Settings:
+    values = read_config(file, text)
     if unknown := sorted(set(values) - set(Settings.model_fields)):
         raise InvalidInput(f"{file}: '{unknown[0]}' is no setting.{did_you_mean(unknown[0], Settings.model_fields)}")
     jesse = values.get("jesse") or {}
