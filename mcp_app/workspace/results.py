@@ -7,7 +7,7 @@ import time
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from fastcore.errors import InvalidInput, NotFound, did_you_mean
 from fastcore.records import Records
@@ -19,12 +19,8 @@ from mcp_app.workspace.settings import Cutoff
 D = TypeVar("D", bound=Data)
 
 EVIDENCE = ("verdict", "pairs_scan")  # kinds that later work allows for, and that are never removed
-_HEADLINE = ("net_profit_percentage", "sharpe_ratio", "max_drawdown", "win_rate", "profit_factor", "total_trades")
-
-
-def headline(metrics: Data | Mapping[str, Any]) -> dict[str, Any]:
-    """The few metrics that stand for a run where the whole set would not fit."""
-    return {name: dict(metrics).get(name) for name in _HEADLINE}
+_MAIN_METRICS = ("metrics", "testing_metrics", "out_of_sample_metrics")  # a run's, or a search's out of sample
+_STRICT_SUMMARY = "replace(replace(summary, 'NaN', 'null'), 'Infinity', '9e999')"  # older SQLite reads neither word
 
 
 @dataclass(frozen=True)
@@ -54,8 +50,7 @@ class SavedResult:
 
     @property
     def main_metrics(self) -> Mapping[str, Any] | None:
-        """A run's metrics, or a search's out of sample."""
-        return next(filter(None, map(self.summary.get, ("metrics", "testing_metrics", "out_of_sample_metrics"))), None)
+        return next(filter(None, map(self.summary.get, _MAIN_METRICS)), None)
 
     def describe(self) -> dict[str, Any]:
         subject = self.subject
@@ -70,6 +65,16 @@ class SavedResult:
             "start_date": iso_date(subject.start_ms),
             "end_date": iso_date(subject.end_ms - 1),
         }
+
+
+class IndexEntry(NamedTuple):
+    """Enough of a result to filter and sort it by."""
+
+    id: str
+    kind: str
+    symbol: str
+    trades: int | None = None
+    figure: float | None = None
 
 
 class Results:
@@ -114,14 +119,28 @@ class Results:
     def cached(self, cache_key: str) -> list[SavedResult]:
         return self._select("cache_key = ?", [cache_key])
 
-    def newest(
-        self, strategy: str | None = None, kind: str | None = None, offset: int = 0, limit: int = -1
-    ) -> list[SavedResult]:
-        return self._select(_FILTER, [strategy, strategy, kind, kind], offset, limit)
+    def newest(self, strategy: str | None = None, kind: str | None = None, limit: int = -1) -> list[SavedResult]:
+        return self._select(_FILTER, [strategy, strategy, kind, kind], limit)
+
+    def index(
+        self, strategy: str | None = None, kind: str | None = None, metric: str | None = None, limit: int = -1
+    ) -> list[IndexEntry]:
+        """``newest``, without decoding them. Given one of the main metrics, entries have it and their trades."""
+        columns = "id, kind, symbol"
+        for name in ("total_trades", metric) if metric else ():
+            paths = (f"json_extract({_STRICT_SUMMARY}, '$.{part}.{name}')" for part in _MAIN_METRICS)
+            columns += f", coalesce({', '.join(paths)})"
+        sql = f"SELECT {columns} FROM results WHERE end_ms <= ? AND {_LISTED} AND {_FILTER} ORDER BY rowid DESC LIMIT ?"
+        rows = self._records.read(sql, [self._visible_until(), strategy, strategy, kind, kind, limit])
+        return [IndexEntry(*row) for row in rows]
+
+    def of_entries(self, entries: Sequence[IndexEntry]) -> list[SavedResult]:
+        """In the same order, less any that were deleted meanwhile."""
+        return [result for entry in entries for result in self._select("id = ?", [entry.id])]
 
     def evidence(self, kind: str, limit: int = -1) -> list[SavedResult]:
         """Every result of a kind that later verdicts allow for, newest first. Deleting one only hides it elsewhere."""
-        return self._select("kind = ?", [kind], 0, limit, with_deleted=True)
+        return self._select("kind = ?", [kind], limit, with_deleted=True)
 
     def count(self, strategy: str | None = None, kind: str | None = None) -> int:
         sql = f"SELECT count(*) FROM results WHERE end_ms <= ? AND {_LISTED} AND {_FILTER}"
@@ -182,11 +201,11 @@ class Results:
         return 2**62 if cutoff is None else cutoff
 
     def _select(
-        self, condition: str, values: list[Any], offset: int = 0, limit: int = -1, with_deleted: bool = False
+        self, condition: str, values: list[Any], limit: int = -1, with_deleted: bool = False
     ) -> list[SavedResult]:
         condition = condition if with_deleted else f"{condition} AND {_LISTED}"
-        sql = f"SELECT * FROM results WHERE end_ms <= ? AND {condition} ORDER BY rowid DESC LIMIT ? OFFSET ?"
-        return [_result(row) for row in self._records.read(sql, [self._visible_until(), *values, limit, offset])]
+        sql = f"SELECT * FROM results WHERE end_ms <= ? AND {condition} ORDER BY rowid DESC LIMIT ?"
+        return [_result(row) for row in self._records.read(sql, [self._visible_until(), *values, limit])]
 
 
 _LISTED = "id NOT IN deleted_results"

@@ -1,6 +1,7 @@
 """Brief answers, the state of the research, and setting up a client."""
 
 import json
+import math
 import shlex
 import tomllib
 
@@ -9,9 +10,11 @@ from typer.testing import CliRunner
 
 from mcp_app.__main__ import build_cli
 from mcp_app.cli.config import CLIENTS
+from mcp_app.research.models import Headline
 from mcp_app.tools.briefs import BRIEFS
 from mcp_app.tools.inventory import inventory
 from mcp_app.workspace.encoding import to_json
+from mcp_app.workspace.results import Subject
 from tests.support.clients import configure
 
 MARKET = {"strategy": "DemoTrend", "timeframe": "1h"}
@@ -74,6 +77,18 @@ def test_status_tells_a_returning_agent_what_was_tried_what_is_best_and_what_was
     assert demo_client.ok("status")["research"]["verdicts"] == {judged: 1}
     configure(workspace, permissions=["backtest"])
     assert demo_client.ok("status")["research"] is None
+
+
+def test_results_sort_by_figures_that_json_lacks_and_by_a_searchs_testing(app, client):
+    def saved(sortino, part="metrics"):
+        metrics = dict.fromkeys(Headline.model_fields, 20) | {"sortino_ratio": sortino}
+        return app.results.save("backtest", Subject("A", "X", "A-USD", "1h", 0, 1), {part: metrics, "note": "NaN"})
+
+    best, undefined, worst = saved(math.inf), saved(math.nan), saved(-1.5)
+    tested, joined = saved(2.0, "testing_metrics"), saved(0.0, "out_of_sample_metrics")
+    rows = client.ok("results_list", sort="sortino")["results"]
+    assert [row["result_id"] for row in rows] == [best, tested, joined, worst, undefined]
+    assert client.ok("results_list", offset=3, limit=1)["results"][0]["result_id"] == undefined
 
 
 COMMAND_IN = {

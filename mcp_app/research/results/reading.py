@@ -1,13 +1,14 @@
 """``results_list`` and ``result_get``."""
 
 import math
+from collections.abc import Iterable
 
 from fastcore.candles import symbol_key
 from mcp_app.research.models import Headline
 from mcp_app.research.results.models import GetArguments, ListArguments, Listing, ResultList, ResultPart
 from mcp_app.research.track_records import KINDS, NO_NET
 from mcp_app.workspace.encoding import PAGE_BYTES, page_of
-from mcp_app.workspace.results import Results, SavedResult
+from mcp_app.workspace.results import IndexEntry, Results, SavedResult
 
 _DEFAULT_PAGE_BYTES = 8000
 _MOST_ROWS = 200
@@ -16,24 +17,19 @@ _METRIC_OF |= {name: f"{name}_ratio" for name in ("sharpe", "sortino", "calmar",
 
 
 def list_results(args: ListArguments, results: Results) -> ResultList:
-    verdicts, limit = results.verdicts(), min(args.limit, _MOST_ROWS)
-    if args.symbol or args.verdict or args.sort != "newest":
-        found = [one for one in results.newest(args.strategy, args.kind) if _is_wanted(args, one, verdicts)]
-        if args.sort != "newest":
-            found = best_first(found, args.sort)
-        total, found = len(found), found[args.offset : args.offset + limit]
-    else:
-        total, found = (
-            results.count(args.strategy, args.kind),
-            results.newest(args.strategy, args.kind, args.offset, limit),
-        )
-    shown, _ = page_of([listing(one, verdicts) for one in found], 0, limit)
-    stop = args.offset + len(shown)
+    verdicts, metric = results.verdicts(), None if args.sort == "newest" else _METRIC_OF.get(args.sort, args.sort)
+    found = best_first(
+        one for one in results.index(args.strategy, args.kind, metric) if _is_wanted(args, one, verdicts)
+    )
+    wanted = results.of_entries(found[args.offset : args.offset + min(args.limit, _MOST_ROWS)])
+    shown, _ = page_of([listing(one, verdicts) for one in wanted], 0, len(wanted))
+    stop, total = args.offset + len(shown), len(found)
     return ResultList(results=shown, total=total, offset=args.offset, next_offset=stop if stop < total else None)
 
 
-def best_first(found: list[SavedResult], objective: str) -> list[SavedResult]:
-    return sorted(found, key=lambda one: -_figure(one, _METRIC_OF.get(objective, objective)))
+def best_first(entries: Iterable[IndexEntry]) -> list[IndexEntry]:
+    """Those with no figure come last, in the order given."""
+    return sorted(entries, key=lambda one: math.inf if one.figure is None else -one.figure)
 
 
 def listing(result: SavedResult, verdicts: dict[str, str]) -> Listing:
@@ -62,12 +58,6 @@ def get_result(args: GetArguments, results: Results) -> ResultPart:
     return ResultPart(result_id=result.id, section=args.section, items=items, **page)
 
 
-def _is_wanted(args: ListArguments, result: SavedResult, verdicts: dict[str, str]) -> bool:
-    symbols = map(symbol_key, result.subject.symbol.split(","))
-    return args.verdict in (None, verdicts.get(result.id)) and (not args.symbol or symbol_key(args.symbol) in symbols)
-
-
-def _figure(result: SavedResult, metric: str) -> float:
-    """A result with no such figure comes last."""
-    value = (result.main_metrics or {}).get(metric)
-    return -math.inf if value is None or math.isnan(value) else value
+def _is_wanted(args: ListArguments, entry: IndexEntry, verdicts: dict[str, str]) -> bool:
+    symbols = map(symbol_key, entry.symbol.split(","))
+    return args.verdict in (None, verdicts.get(entry.id)) and (not args.symbol or symbol_key(args.symbol) in symbols)
