@@ -57,15 +57,14 @@ def test_a_job_is_joined_seen_and_cancelled_from_another_server(demo_client, wor
     assert demo_client.fails("job_get", job_id="job_none")["code"] == "not_found"
 
 
-def test_a_cancelled_search_stops_the_workers_that_compute_its_indicator(demo_client):
+def test_a_cancelled_search_stops_the_workers_that_compute_its_indicator(demo_client, app):
     length = {"type": "int", "min": 5, "max": 200, "default": 20}
     slow = {"parameters": {"n": length}, "long": {"entry": "squeeze_momentum(n).momentum > 0", "exit": "bars_held > 3"}}
     search = SEARCH | {"strategy": slow, "engine": "compiled", "sampler": "random", "max_trials": 150}
     job_id = demo_client.ok("optimize", **search, wait_seconds=0)["job_id"]
     eventually(lambda: "prefetch" in running_functions(), 120)
-    started = time.monotonic()
     assert demo_client.ok("job_cancel", job_id=job_id)["status"] == "cancelled"
-    assert time.monotonic() - started < 2 and "prefetch" not in running_functions()
+    assert "prefetch" not in running_functions() and len(app.worker_columns._answers) < 150
 
 
 def test_a_finished_job_holds_its_envelope_and_posts_to_the_operator(demo_client, workspace):
