@@ -13,6 +13,7 @@ from mcp_app.reports.picture import png_of
 from mcp_app.reports.source import Archive, Body, Source
 from mcp_app.research.demo_market import EXCHANGE
 from mcp_app.workspace.disk import write_whole
+from mcp_app.workspace.models import Result
 from mcp_app.workspace.results import SavedResult
 from mcp_app.workspace.warnings import ranked
 
@@ -87,7 +88,7 @@ def document_of(archive: Archive, result: SavedResult) -> Document:
 def _own_warnings(source: Source) -> list[str]:
     """Those about paging an answer do not concern a report, nor those that ask for a verdict that it has."""
     stale = ["result_get pages", *["call verdict"] * bool(source.verdict)]
-    return ranked(one for one in source.summary.get("warnings", ()) if not any(words in one for words in stale))
+    return ranked(one for one in Result.of(source.summary).warnings if not any(words in one for words in stale))
 
 
 def _verdict_doubts(source: Source) -> list[str]:

@@ -23,7 +23,7 @@ from fastcore.times import DAY_MS
 from mcp_app.reports import formats
 from mcp_app.reports.document import Chart
 
-INK, MUTED, RULE, WASH = "#17202c", "#5b6676", "#e2e6ec", "#f4f6f9"
+INK, MUTED, RULE = "#17202c", "#5b6676", "#e2e6ec"
 BLUE, GREY, GREEN, RED, AMBER = "#1f5fd0", "#98a2b1", "#0f7b5f", "#c2362f", "#9a6200"
 TONES = {"good": GREEN, "bad": RED, "unsure": AMBER, "plain": INK}
 ORANGE = "#e07b00"

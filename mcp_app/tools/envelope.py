@@ -4,11 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from mcp_app.research.results.models import ResultPart
 from mcp_app.workspace.encoding import MAX_BYTES, plain, shrink
 from mcp_app.workspace.failures import error_fields
 from mcp_app.workspace.models import Data
-from mcp_app.workspace.warnings import ranked
 
 _WHY_UNDEFINED = {
     "omega_ratio": "no losing day",
@@ -29,7 +27,7 @@ class Answer:
 
 def success(result: Data | Mapping[str, Any], max_bytes: int = MAX_BYTES) -> Answer:
     """Wrap a tool's data. Its ``images`` travel beside the envelope."""
-    given = result.given() if isinstance(result, Data) else result
+    given = result.answered() if isinstance(result, Data) else result
     places = {"result_id": -1, "warnings": 1, "execution_time_ms": 2}
     data = {name: given[name] for name in sorted(given, key=lambda name: places.get(name, 0))}
     images = data.pop("images", ())
@@ -39,13 +37,9 @@ def success(result: Data | Mapping[str, Any], max_bytes: int = MAX_BYTES) -> Ans
         data[key] = plain(data[key], names, key)
         for name in names:
             undefined.setdefault(name, []).append(key)
-    # A saved result keeps all its warnings, in their order: it is where the folded ones can be read.
-    warnings = list(dict.fromkeys(data.get("warnings") or ()))
-    warnings = warnings if isinstance(result, ResultPart) else ranked(warnings)
+    warnings = data.get("warnings", [])
     if unexplained := {name: keys for name, keys in undefined.items() if not any(name in one for one in warnings)}:
-        warnings.append(_undefined_warning(unexplained))
-    if warnings:
-        data["warnings"] = warnings
+        data["warnings"] = [*warnings, _undefined_warning(unexplained)]
     if cut := shrink(data, max_bytes - 500):
         note = f"Shortened to fit the size limit: {', '.join(cut)[:200]}. Page with offset and limit, or result_get."
         data["warnings"] = [*data.get("warnings", ()), note]

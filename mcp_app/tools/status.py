@@ -44,7 +44,7 @@ def describe(app: App) -> Status:
     }
     warnings += attempt(lambda: _setup_warnings(app, report["isolation"])) or []
     next_step = _next_step(report["cached"], report["research"])
-    return Status(**report, next_step=next_step, warnings=list(dict.fromkeys(warnings)))
+    return Status(**report, next_step=next_step, warnings=warnings)
 
 
 def _damage(app: App) -> list[str]:

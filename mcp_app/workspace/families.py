@@ -44,8 +44,6 @@ class Families:
         )
         return frozenset(row["node"] for row in rows)
 
-    def of(self, *strategies: Strategy) -> frozenset[str]:
-        return self.members(node for strategy in strategies for node in nodes_of(strategy))
-
-    def names(self, *strategies: Strategy) -> list[str]:
-        return sorted(node.removeprefix("name:") for node in self.of(*strategies) if node.startswith("name:"))
+    def names(self, nodes: Iterable[str]) -> list[str]:
+        """Return the strategies' names in the families of ``nodes``."""
+        return sorted(node.removeprefix("name:") for node in self.members(nodes) if node.startswith("name:"))

@@ -4,10 +4,11 @@ import json
 from types import UnionType
 from typing import Annotated, Any, Self, Union, get_args, get_origin
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, field_validator, model_validator
 
 from fastcore.errors import did_you_mean
 from fastcore.times import date_ms, iso_date, timeframe_name
+from mcp_app.workspace.warnings import ranked
 
 Date = Annotated[str, AfterValidator(lambda day: iso_date(date_ms(day)))]
 Timeframe = Annotated[str, AfterValidator(timeframe_name)]
@@ -29,6 +30,10 @@ class Data(BaseModel):
     def given(self) -> dict[str, Any]:
         return {name: value for name, value in self if name in self.model_fields_set}
 
+    def answered(self) -> dict[str, Any]:
+        """The fields as a client is shown them."""
+        return self.given()
+
     def replace(self, **changes: Any) -> Self:
         return type(self)(**self.given() | changes)
 
@@ -38,6 +43,14 @@ class Result(Data):
 
     warnings: list[str] = []
     execution_time_ms: float | None = None  # of tools that can become jobs
+
+    @field_validator("warnings")
+    @classmethod
+    def _each_once(cls, warnings: list[str]) -> list[str]:
+        return list(dict.fromkeys(warnings))
+
+    def answered(self) -> dict[str, Any]:
+        return self.given() | ({"warnings": ranked(self.warnings)} if self.warnings else {})
 
 
 class Arguments(BaseModel):

@@ -20,7 +20,7 @@ _ROUTINE = ("Null where undefined", "Shortened to fit")
 def ranked(warnings: Iterable[str]) -> list[str]:
     """Warnings that differ only in symbols, dates and numbers are alike. More than three alike become one."""
     groups: dict[str, list[str]] = {}
-    for warning in dict.fromkeys(warnings):
+    for warning in warnings:
         groups.setdefault(_PARTICULARS.sub("", warning), []).append(warning)
     return [
         warning

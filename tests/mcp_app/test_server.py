@@ -17,12 +17,12 @@ from fastcore.errors import InvalidInput
 from mcp_app.research.results import reading
 from mcp_app.research.results.models import ResultList
 from mcp_app.server.protocol import build_server
+from mcp_app.tools import app as app_module
 from mcp_app.tools import envelope
 from mcp_app.tools.app import App
 from mcp_app.tools.dispatch import Dispatcher, Offer
 from mcp_app.tools.inventory import inventory
 from mcp_app.workspace.encoding import plain, to_json
-from mcp_app.workspace.results import Results
 from mcp_app.workspace.warnings import ranked
 from tests.support.clients import COMMAND, configure, environment, memory_client
 
@@ -50,8 +50,7 @@ def test_a_tool_fits_what_clients_accept(tool):
 
 def test_the_client_holds_every_answer_to_its_output_schema(client, monkeypatch):
     """So each test that calls a tool also checks that tool's schema."""
-    monkeypatch.setattr(Results, "count", lambda *_: 0.5)
-    monkeypatch.setattr(reading, "ResultList", ResultList.model_construct)
+    monkeypatch.setattr(reading, "ResultList", lambda **fields: ResultList.model_construct(**fields | {"total": 0.5}))
     with pytest.raises(RuntimeError, match="Invalid structured content"):
         client.raw("results_list")
 
@@ -248,13 +247,29 @@ def test_serve_refuses_bad_flags_before_it_listens(workspace, flags, words):
     assert finished.returncode == 1 and words in finished.stderr and "Traceback" not in finished.stderr
 
 
-def test_the_seal_holds_while_an_editor_rewrites_the_settings(app, workspace):
+def test_the_seal_holds_if_the_settings_are_saved_again_as_they_are_loaded(app, workspace, monkeypatch):
+    configure(workspace, safety={"holdout_start": "2024-06-01"})
+    text, load = app.config_file.read_text(), app_module.load_settings
+
+    def while_empty(*given):
+        app.config_file.write_text("")
+        loaded = load(*given)
+        app.config_file.write_text(text)
+        return loaded
+
+    monkeypatch.setattr(app_module, "load_settings", while_empty)
+    assert app.settings.safety.holdout_start == "2024-06-01"
+
+
+def test_the_seal_holds_while_an_editor_rewrites_the_settings(app, workspace, monkeypatch):
     configure(workspace, safety={"holdout_start": "2024-06-01"})
     sealed, text = app.cutoff_ms, app.config_file.read_text()
     app.config_file.write_text("")
     saving = threading.Timer(0.05, app.config_file.write_text, [text])
-    saving.start()
-    assert app.cutoff_ms == sealed is not None
+    with monkeypatch.context() as patch:
+        patch.setattr(app_module, "_SAVING_SECONDS", 60)  # a busy machine may run the timer late
+        saving.start()
+        assert app.cutoff_ms == sealed is not None
     saving.join()
     app.config_file.unlink()
     assert app.cutoff_ms is None

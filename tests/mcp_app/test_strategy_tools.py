@@ -150,7 +150,7 @@ def test_a_long_file_is_read_whole_in_pieces(client, app):
 def test_a_parent_joins_the_family(client, app):
     client.ok("strategy_write", name="Crossover", code=CROSSOVER)
     client.ok("strategy_write", name="Variation", rules=RULES, parent="Crossover")
-    assert app.families.names(app.strategies.read("Variation")) == ["Crossover", "Variation"]
+    assert app.families.names(["name:Variation"]) == ["Crossover", "Variation"]
     assert client.fails("strategy_write", name="Orphan", rules=RULES, parent="Nobody")["code"] == "strategy_not_found"
 
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from fastcore.candles import CandleView
 from fastcore.checks import Floats
 from fastcore.errors import InvalidInput
-from fastcore.metrics import daily_returns
+from fastcore.metrics import daily_returns, drawdowns
 from fastcore.times import DAY_MS, iso_date, timeframe_minutes
 from mcp_app.research.analysis.advice import advice_on
 from mcp_app.research.analysis.given import given_record
@@ -108,7 +108,7 @@ def _risk(equity: Floats, profits: Floats) -> Risk:
         return risk
     returns = 100 * daily_returns(equity)
     bound = float(np.percentile(returns, 5))
-    peaks = np.flatnonzero(equity >= np.maximum.accumulate(equity))
+    peaks = np.flatnonzero(drawdowns(equity) == 0)
     recoveries = [int(days) for days in np.diff(peaks) if days > 1]
     return risk.replace(
         var_95=bound,

@@ -37,7 +37,7 @@ class Risk(Data):
     cvar_95: float | None
     max_consecutive_losses: int | None
     recovery_time_avg: float | None
-    longest_recovery: float = math.nan
+    longest_recovery: int | float = math.nan
     days_since_peak: int = 0
     units: str
 

@@ -9,7 +9,7 @@ import numpy as np
 from fastcore.costs import FILL, Net
 from fastcore.errors import CodedError, InvalidInput
 from fastcore.market import CLOSE, OPEN, TIME
-from fastcore.metrics import Trades, compute_metrics, intrabar_drawdown, period_metrics
+from fastcore.metrics import Trades, compute_metrics, intrabar_drawdown, max_drawdown, period_metrics
 from fastcore.progress import Progress
 from fastcore.rules import parse_constraints, parse_rules
 from fastcore.times import DAY_MS, date_ms, iso_date
@@ -235,5 +235,5 @@ def _buy_and_hold(run: Run, split_ms: int) -> BuyAndHold:
         total_return=100 * (value[-1] - 1),
         in_sample_return=100 * (at_split - 1),
         out_of_sample_return=100 * (value[-1] / at_split - 1),
-        max_drawdown=100 * float(np.min(value / np.maximum.accumulate(value)) - 1),
+        max_drawdown=max_drawdown(value),
     )

@@ -85,10 +85,9 @@ class Notebook:
             "notes": notes,
             "iterations": self.iterations.of_strategy(name),
         }
-        family = self.ledger.families.members(nodes)
         return JournalResult(
             strategy=name,
-            family=sorted(node.removeprefix("name:") for node in family if node.startswith("name:"))[:50],
+            family=self.ledger.families.names(nodes)[:50],
             trial_count=by_market.total(),
             trials_by_market=by_market,
             totals={part: len(items) for part, items in parts.items()} | {"runs": self.results.count(name)},

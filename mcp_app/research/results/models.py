@@ -66,6 +66,10 @@ class ResultPart(Result, extra="allow"):
     items: list[Any] = []
     next_offset: int | None = None
 
+    def answered(self) -> dict[str, Any]:
+        """With every warning, in its order: this is where the folded ones can be read."""
+        return self.given()
+
 
 class DeleteArguments(Arguments):
     kind: Literal["strategy", "result", "candles"] = Field(description="What `name` names")

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from mcp_app.research.arguments import StrategyText, Symbol
 from mcp_app.research.journal.models import LoopArguments
+from mcp_app.research.results.models import ResultPart
 from mcp_app.tools.call import Call
 from mcp_app.tools.envelope import success
 from mcp_app.tools.registry import prompt
@@ -78,7 +79,7 @@ def analyze_performance(call: Call, args: PerformanceArguments) -> str:
     given = args.backtest_result.strip()
     if re.fullmatch(r"\w{1,64}", given):
         result = call.app.results.get(given)
-        given = to_json(success({**result.summary, **result.describe()}, 12_000).envelope["data"])
+        given = to_json(success(ResultPart(**result.summary | result.describe()), 12_000).envelope["data"])
         first_step = "Call analyze_results and verdict with its result_id."
     else:
         first_step = "Call analyze_results with its result_id if it has one, or else with its metrics and trades."
