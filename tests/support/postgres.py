@@ -13,8 +13,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import psycopg2
-import pytest
 from psycopg2 import sql
+
+from tests.support.real_data import lacking
 
 _CANDLE_TABLE = """
 CREATE SCHEMA IF NOT EXISTS {schema};
@@ -90,7 +91,7 @@ def _binaries():
     installed = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"), key=lambda path: float(path.parts[-3]))
     initdb = installed[-1] if installed else shutil.which("initdb")
     if not initdb:
-        pytest.skip("PostgreSQL is not installed: initdb is neither in /usr/lib/postgresql nor on PATH")
+        lacking("PostgreSQL, with initdb in /usr/lib/postgresql or on PATH")
     return Path(initdb).resolve().parent
 
 
