@@ -13,7 +13,7 @@ from benchmarks.lab import open_lab
 from jesse_bridge.execution.pool import LocalPool
 from tests.support.planted import COSTS, EDGES, LEADER, SYMBOL, store_planted
 
-FIRST_SEED = 2000  # lower ones are for trying a change out, so that it is never tuned on those that are reported
+FIRST_SEED = 3000  # lower ones are for trying a change out, so that it is never tuned on those that are reported
 CALL = {"symbol": SYMBOL, "timeframe": "1h", "data_routes": [{"symbol": LEADER, "timeframe": "1h"}]}
 CALL |= {"training_start": "2020-01-02", "training_end": "2022-12-31"}
 CALL |= {"testing_start": "2023-01-01", "testing_end": "2023-12-31"}

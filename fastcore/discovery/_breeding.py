@@ -26,7 +26,8 @@ class Breeder:
 
     def __init__(self, grammar: Grammar, sides: str, max_conditions: int, seed: int) -> None:
         self._grammar, self._most, self._random = grammar, max_conditions, random.Random(seed)
-        self._sides = ("both", "long", "short") if sides == "both" else (sides,)
+        self.mirrors = sides == "both"  # whether a candidate may trade a condition's mirror image too
+        self._sides = ("both", "long", "short") if self.mirrors else (sides,)
         self._places = range(len(grammar.conditions))
         self._alike: dict[str, list[int]] = {}  # conditions that differ only in their numbers
         self._on_topic: dict[str, list[int]] = {}

@@ -143,7 +143,7 @@ class Grammar:
         opening = f"{'Sells short' if candidate.side == 'short' else 'Buys'} when {' and '.join(words)}"
         signals = {"": "", "ends": "when the first condition ends", "mirror": "on the first condition's mirror image"}
         ways = [signals[candidate.exit.signal]]
-        for name, value, _, _ in self.exit_numbers(candidate.exit):
+        for name, value, *_ in self.exit_numbers(candidate.exit):
             distance = f"{value:.2%}" if self.bar_range else f"{value:g} ATR"
             ways.append(f"after {value} bars" if name == "hold_bars" else f"at a {name} of {distance}")
         mirrored = ", and sells short on the mirror image" * (candidate.side == "both")

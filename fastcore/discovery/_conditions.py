@@ -14,6 +14,7 @@ class Number(NamedTuple):
     value: float
     low: float
     high: float
+    fitted: bool = True  # false of what needs no data to suggest it: the last bar, or the centre of a scale
 
     @property
     def declaration(self) -> dict[str, Any]:
@@ -49,12 +50,12 @@ class Condition:
     def near(self) -> Iterator["Condition"]:
         """Yield it with one of its numbers moved a little."""
         for at, number in enumerate(self.numbers):
-            for value in number.near():
+            for value in number.near() if number.fitted else ():
                 yield replace(self, numbers=(*self.numbers[:at], number._replace(value=value), *self.numbers[at + 1 :]))
 
 
 def period(name: str, bars: int, longest: int, shortest: int = 2) -> Number:
-    return Number(name, bars, min(max(bars // 3, shortest), bars), max(min(3 * bars, longest), bars))
+    return Number(name, bars, min(max(bars // 3, shortest), bars), max(min(3 * bars, longest), bars), bars > 1)
 
 
 def rounded(value: float) -> float:

@@ -57,6 +57,7 @@ class Scorer:
         self.progress.stage("Working out the conditions", len(grammar.conditions))
         self.signals = Signals(grammar, market, self.progress)
         self._runner = _Runner(market._afresh(self.signals), objective, costs, _held_returns(market))
+        self.years = len(self._runner.held) / market.account.annualization
         self._market, self._lower, self._cores = market, lower, cores
         self._chunk = min(max(_BARS_A_CHUNK // (len(market.bars) * len(market.routes)), 2), 128)
         self._simulators: dict[tuple[Any, ...], Simulator] = {}

@@ -11,15 +11,16 @@ from typing import Any
 import numpy as np
 
 from fastcore.checks import Floats
+from fastcore.discovery._base import Base
 from fastcore.discovery._breeding import Breeder
 from fastcore.discovery._candidates import Candidate
 from fastcore.discovery._scoring import NOT_RUN, PARTS, SCORE, Scorer
 from fastcore.errors import Cancelled
 
-# What one more condition must add to t², which is about what the best of a thousand useless ones adds by chance.
-_CONDITION_PRICE = 12
+# What each choice must add to t², which is about what the best of its useless alternatives adds by chance.
+_CONDITION_PRICE, _EXIT_PRICE, _NUMBER_PRICE, _ONE_SIDE_PRICE = 7, 3, 3, 5
 _SIMPLEST_SHARE = 0.3  # of the budget, at most
-_REFINED_AT = (0.3, 0.6, 0.85)  # shares of the budget, at which the leaders' numbers leave the vocabulary's ladders
+_ROUNDS_END = (0.6, 0.85, 1.0)  # shares of the budget. A round refines the leaders' numbers, then breeds
 _LEADERS = 6
 _PARENTS_EACH = 40  # for each number of conditions
 _MOST_CORRELATED, _MOST_CORRELATED_WITH_BASE = 0.6, 0.9
@@ -119,28 +120,37 @@ class _Search:
         """Return why it stopped."""
         self._scorer.progress.stage(f"Searching {budget:,} strategies", budget)
         size, base = min(max(budget // 20, 50), 2000), self._scorer.grammar.base
-        simplest = self._breeder.changes(base) if base else self._breeder.simplest(self._scorer.signals.promise)
-        if base:
-            self._try([next(simplest)], math.inf)
-            self._fewest = min(self._fewest, max(int(self.scores["trades"][0]) // 2, 1))
-        simple_budget = budget if self.has_base else int(budget * _SIMPLEST_SHARE)
-        refine_at = list(_REFINED_AT)
-        while (left := budget - len(self.candidates)) > 0:
-            if self.candidates and time.time() >= self._deadline:
-                return "max_seconds"
-            generation = self._distinct(simplest, min(size, max(simple_budget - len(self.candidates), 0)))
-            if not (generation or self.has_base) and refine_at and len(self.candidates) >= refine_at[0] * budget:
-                del refine_at[0]
-                leaders = islice(self._at_most(1, self._topics, self._parents), _LEADERS)
-                near = self._scorer.refinements([self.candidates[place] for place in leaders])
-                generation = self._distinct(iter(near), left)
-            if not (generation or self.has_base):
-                parents = [self.candidates[place] for place in self._parents]
-                generation = self._distinct(self._breeder.offspring(parents, 40 * size), min(size, left))
-            if not generation:
-                return "exhausted"
+        for generation in self._around(base, budget, size) if base else self._from_scratch(budget, size):
             self._try(generation, self._deadline if self.candidates else math.inf)
-        return "max_candidates"
+            if len(self.candidates) >= budget:
+                return "max_candidates"
+            if time.time() >= self._deadline:
+                return "max_seconds"
+        return "exhausted"
+
+    def _around(self, base: Base, budget: int, size: int) -> Iterator[list[Candidate]]:
+        changes = self._breeder.changes(base)
+        yield [next(changes)]
+        self._fewest = min(self._fewest, max(int(self.scores["trades"][0]) // 2, 1))
+        yield from self._up_to(budget, size, lambda: changes)
+
+    def _from_scratch(self, budget: int, size: int) -> Iterator[list[Candidate]]:
+        simplest = self._breeder.simplest(self._scorer.signals.promise)
+        yield from self._up_to(_SIMPLEST_SHARE * budget, size, lambda: simplest)
+        for share in _ROUNDS_END:
+            leaders = islice(self._at_most(1, self._topics, self._parents), _LEADERS)
+            near = iter(self._scorer.refinements([self.candidates[place] for place in leaders]))
+            if refined := self._distinct(near, budget - len(self.candidates)):
+                yield refined
+            yield from self._up_to(share * budget, size, lambda: self._offspring(40 * size))
+
+    def _offspring(self, attempts: int) -> Iterator[Candidate]:
+        return self._breeder.offspring([self.candidates[place] for place in self._parents], attempts)
+
+    def _up_to(self, total: float, size: int, propose: Callable[[], Iterator[Candidate]]) -> Iterator[list[Candidate]]:
+        """Yield generations until ``total`` have been tried in all, or nothing new is proposed."""
+        while generation := self._distinct(propose(), min(size, math.ceil(total) - len(self.candidates))):
+            yield generation
 
     def _distinct(self, proposals: Iterator[Candidate], count: int) -> list[Candidate]:
         fresh: list[Candidate] = []
@@ -168,15 +178,30 @@ class _Search:
         self._scorer.progress.advance(len(generation))
 
     def _fitness(self, generation: list[Candidate], scores: np.ndarray) -> Floats:
-        extras = np.array([len(one.conditions) - 1 + max(sum(map(bool, one.exit)) - 1, 0) / 2 for one in generation])
-        if base := self._scorer.grammar.base:  # a swap is no larger than the base, but it too was chosen from many
-            extras = np.array([max(one.conditions, default=-1) >= len(base.conditions) for one in generation])
+        """The objective, times the share of its t statistic that is left as evidence once its choices are paid for."""
         with np.errstate(all="ignore"):
             evidence = scores["evidence"] * np.sqrt(np.clip(scores["trades"] / self._fewest, 0, 1))
-            squared = evidence * np.abs(evidence) - _CONDITION_PRICE * extras
+            squared = evidence * np.abs(evidence) - np.array([self._price(one) for one in generation])
             left = np.sign(squared) * np.sqrt(np.abs(squared))
-            shrunk = np.nan_to_num(scores["objective"], posinf=1e6) * left / evidence
+            share = np.clip(left / (scores["sharpe"] * math.sqrt(self._scorer.years)), 0, 1)
+            shrunk = np.nan_to_num(scores["objective"], posinf=1e6) * share
         return np.nan_to_num(np.where(left > 0, shrunk, left), nan=-np.inf, neginf=-np.inf)
+
+    def _price(self, candidate: Candidate) -> float:
+        grammar, leaving = self._scorer.grammar, candidate.exit
+        own = len(grammar.base.conditions) if grammar.base else 0  # a base's conditions were not chosen here
+        chosen = [grammar.conditions[place] for place in candidate.conditions if place >= own]
+        numbers = sum(number.fitted for condition in chosen for number in condition.numbers)
+        if grammar.base:
+            return _CONDITION_PRICE * len(chosen) + _NUMBER_PRICE * numbers
+        numbers += (leaving.bars > 1) + sum(map(bool, leaving[2:]))
+        has_other_side = self._breeder.mirrors and any(one.mirror not in (None, one.rule) for one in chosen)
+        return (
+            _CONDITION_PRICE * (len(chosen) - 1)
+            + _EXIT_PRICE * (sum(map(bool, leaving)) - 1)
+            + _NUMBER_PRICE * max(numbers - 1, 0)
+            + _ONE_SIDE_PRICE * (has_other_side and candidate.side != "both")
+        )
 
     def _ranked(self, places: Iterable[int]) -> list[int]:
         among = np.fromiter(places, np.int64)

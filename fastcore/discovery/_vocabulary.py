@@ -20,6 +20,7 @@ DEFAULT_INDICATORS = ("sma", "ema", "rsi", "cci", "willr", "mfi", "zscore", "bol
 _LEVEL_PERIODS = (5, 10, 20, 50, 100, 200)
 _RATIO_PERIODS = (4, 7, 14, 28, 56)
 _RETURN_PERIODS = (1, 2, 3, 6, 12, 18, 24, 36, 48, 60, 72, 96, 144, 192)
+_MOMENTUM_PERIODS = sorted({round(4 * 1.03**step) for step in range(133)})
 _TAILS = (0.5, 0.7, 0.8, 0.86, 0.91, 0.95, 0.98)  # quantiles of the distance from a series' centre
 _QUANTILES = (0.1, 0.3, 0.5, 0.7, 0.9)  # of a series that has no centre
 _RELATIONS = {
@@ -78,7 +79,7 @@ class Vocabulary:
 
     def conditions(self, market: PreparedMarket, columns: Callable[..., Mapping[str, Floats]]) -> list[Condition]:
         """Return every condition. ``columns`` computes indicators, like ``indicator_columns``."""
-        found = [*self._breakouts(), *_clock(market), *self._ranks(len(market.routes))]
+        found = [*self._momentum(), *self._breakouts(), *_clock(market), *self._ranks(len(market.routes))]
         measures = list(self._plain_measures(any(len(one.funding) for one in market.markets)))
         for name in dict.fromkeys(self.indicators):
             for output, nature in natures(name, columns).items():
@@ -159,6 +160,13 @@ class Vocabulary:
         if has_funding:
             yield _Measure(Condition("funding", "funding_rate", "funding_rate", "the funding rate"), 0)
 
+    def _momentum(self) -> Iterator[Condition]:
+        """Lengths a tenth apart disagree on one bar in seven, so this ladder is much finer than the others."""
+        for bars in self._periods(_MOMENTUM_PERIODS):
+            rule, number = "close[{momentum_bars}]", period("momentum_bars", bars, self.longest)
+            earlier = Condition("momentum", rule, rule, "that of {momentum_bars} bars ago", (number,))
+            yield from _compared(_CLOSE, earlier, _STATES)
+
     def _breakouts(self) -> Iterator[Condition]:
         up, down = "close > highest(high, {breakout_bars})[1]", "close < lowest(low, {breakout_bars})[1]"
         for bars in self._periods(_LEVEL_PERIODS):
@@ -218,7 +226,8 @@ def _thresholds(measure: _Measure, market: PreparedMarket) -> Iterator[Condition
         levels = total / 2 + np.concatenate((-distances[::-1], [0], distances))
     distinct = sorted(set(map(rounded, levels)))
     for place, level in enumerate(distinct):
-        number = Number(f"{term.topic}_level", level, distinct[max(place - 2, 0)], distinct[: place + 3][-1])
+        low, high = distinct[max(place - 2, 0)], distinct[: place + 3][-1]
+        number = Number(f"{term.topic}_level", level, low, high, fitted=2 * level != total)
         field = f"{{{number.name}}}"
         mirror = field if total is None else f"{total:g} - {field}" if total else f"-{field}"
         relations = tuple(_RELATIONS) if measure.crosses and place % 4 == 3 else _STATES

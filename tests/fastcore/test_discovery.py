@@ -114,9 +114,16 @@ def test_a_planted_edge_comes_first_as_one_condition(edge, words):
     assert words in found.finalists[0].description and " and " not in found.finalists[0].rules["long"]["entry"]
 
 
-def test_a_length_between_the_vocabularys_own_is_found():
+def test_the_length_of_a_trend_is_found():
     found = discover(scorer_of(market_of("trend", 300, sharpe=10, setting=0.27), Vocabulary([], 60)), 1000)
-    assert found.finalists[0].rules["parameters"]["move_bars"]["default"] == 41
+    assert found.finalists[0].description.startswith("Buys when the close is above that of 41 bars ago, and sells")
+
+
+def test_a_threshold_between_the_vocabularys_own_is_found():
+    scorer = scorer_of(market_of("reversal", 300, sharpe=15, setting=0.6), Vocabulary([], 10))
+    ladder = {number.value for condition in scorer.grammar.conditions for number in condition.numbers}
+    level = discover(scorer, 1000).finalists[0].rules["parameters"]["move_level"]["default"]
+    assert level == pytest.approx(-2.1 * 0.006, rel=0.03) and level not in ladder
 
 
 def test_a_cancelled_or_late_search_returns_what_it_has(scorer):
