@@ -112,7 +112,7 @@ def drifting(random, days, size):
 
 def search(lab, random, sharpe):
     """The demo's strategy: 1,000 trials on 70% of three hourly years, tested on the rest."""
-    minutes = synthetic_minutes(day(0), 1105, seed=lab.seed + 1_000_000 * (1 + sharpe), trend=TRENDS[sharpe])
+    minutes = synthetic_minutes(day(0), 1105, seed=lab.seed + 10_000_000 * sharpe, trend=TRENDS[sharpe])
     lab.store({"A-USD": aggregate(minutes, 60)}, "1h")
     run = {"strategy": RULES, "symbol": "A-USD", "timeframe": "1h", **FREE}
     periods = dates(10, 776, "training") | dates(776, 1105, "testing")
@@ -237,6 +237,13 @@ def rising_market(lab, random, entry):
     return [lab.judge(lab("backtest", strategy={"long": {"entry": entry, "exit": "bars_held >= 20"}}, **run, **FREE))]
 
 
+def rising_search(lab, random, sharpe):
+    """Both sides are searched, so the market's rise is only a part of what the winner shows."""
+    run = market(lab, random.normal(0.02 * sharpe / 365**0.5, 0.02, 1180)) | {"strategy": CHANNEL, **FREE}
+    periods = dates(85, 850, "training") | dates(850, 1180, "testing")
+    return [lab.judge(lab("optimize", **run, **periods, sampler="random", max_trials=300, top=1))]
+
+
 def bounce(lab, random, half_spread, **costs):
     prices = np.cumsum(random.normal(0, 5e-4, 1441)) + half_spread * random.choice([-1, 1], 1441)
     run = market(lab, np.expm1(np.diff(prices)), "1h") | dates(4, 60)
@@ -311,6 +318,7 @@ NO_EDGE = {
     "year_reworded": ("The same, with the rules reworded", partial(best_year, then=reworded)),
     "rising": ("Stays long in a rising market", partial(rising_market, entry="rsi(14) > 20")),
     "rising_trend": ("Buys the trend in a rising market", partial(rising_market, entry="close > sma(30)")),
+    "rising_search": ("Searches a long and short trend rule in a rising market", partial(rising_search, sharpe=1)),
     "bounce": ("Trades a 2 bp bid-ask bounce at no fee", partial(bounce, half_spread=2e-4)),
     "bounce_free": ("Trades a 5 bp bounce at no slippage", partial(bounce, half_spread=5e-4, costs=FREE["costs"])),
     "new_symbols": ("Any of five ideas, each on a new symbol", partial(ideas, new_symbols=True)),

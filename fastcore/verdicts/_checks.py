@@ -9,6 +9,7 @@ from fastcore.verdicts._selection import SIGNIFICANCE, Attempts, chance_of_best,
 
 FEWEST_TRADES = 30
 _LONGEST_WAIT = 20 * 365
+_NEARLY_ALL = 0.9  # of its Sharpe ratio: if so much is its own, the market is not what it earns
 
 
 @dataclass(frozen=True)
@@ -156,12 +157,14 @@ def beyond_the_market(evidence: Evidence, required: bool) -> Check:
     p_value = chance_of_best(rest.p_value, tries)
     meaning = (
         f"Less what a steady holding of its markets would have earned, its Sharpe is {rest.sharpe:.2f}, from "
-        f"{evidence.tested.sharpe:.2f}. Luck gives that with probability {p_value:.2g}; passing takes {SIGNIFICANCE:g}."
+        f"{evidence.tested.sharpe:.2f}. Luck gives that with probability {p_value:.2g}. Passing takes {SIGNIFICANCE:g},"
+        f" or {_NEARLY_ALL:.0%} of a significant Sharpe."
     )
-    remedy = ""  # unless the market made the difference, `significance` has said it
+    remedy, passed = "", p_value <= SIGNIFICANCE  # unless the market made the difference, `significance` has said it
     if chance_of_best(evidence.tested.p_value, tries) <= SIGNIFICANCE:
         remedy = f"The market's own drift may be what it earns: compare it with buy_and_hold. {_wait(rest, tries)}"
-    return Check("beyond_the_market", p_value, p_value <= SIGNIFICANCE, meaning, required, remedy)
+        passed |= rest.sharpe >= _NEARLY_ALL * evidence.tested.sharpe
+    return Check("beyond_the_market", p_value, passed, meaning, required, remedy)
 
 
 def decay(evidence: Evidence, required: bool) -> Check:

@@ -60,12 +60,12 @@ def hurdle(tries: float) -> float:
 def finalist_tries(place: int, finalists: int) -> float:
     """Return the tries that one finalist answers for, when they were ranked on other days than those that test them.
 
-    The 5% is shared out by 1 / place², so the shares still add up to it and the likeliest finalist has most.
+    The 5% is shared out by 1 / place³, so the shares still add up to it and the likeliest finalist has most.
 
     >>> [round(finalist_tries(place, 3), 1) for place in (1, 2, 3)]
-    [1.4, 5.4, 12.2]
+    [1.2, 9.3, 31.4]
     """
-    return place**2 * sum(other**-2.0 for other in range(1, finalists + 1))
+    return place**3 * sum(other**-3.0 for other in range(1, finalists + 1))
 
 
 def window_tries(days: int, among: int) -> float:

@@ -215,6 +215,12 @@ def test_the_finalists_shares_add_up_to_one_test(count):
     assert sum(1 / finalist_tries(place, count) for place in range(1, count + 1)) == approx(1)
 
 
+@pytest.mark.parametrize(("own", "rest", "passed"), [(1.7, 1.6, True), (1.7, 1.4, False), (1.6, 1.55, False)])
+def test_a_market_that_explains_almost_nothing_does_not_undo_a_significant_result(own, rest, passed):
+    evidence = Evidence(period(own, 365), None, period(own, 365), beyond_market=period(rest, 365))
+    assert {check.name: check.passed for check in decide(evidence).checks}["beyond_the_market"] is passed
+
+
 def test_the_return_beyond_the_market_is_a_regressions_intercept():
     random = np.random.default_rng(7)
     markets = random.normal(0.002, 0.02, (800, 2))

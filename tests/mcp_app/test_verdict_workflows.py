@@ -130,7 +130,7 @@ def test_finalists_share_one_test_on_their_unseen_dates(lab, edge):
 
     ideas, verdicts = discovered(0.5, 0.4, 0.3)
     first = verdicts[0]
-    assert [one.effective_trials for one in verdicts] == [1.4, 5.4, 12.2]
+    assert [one.effective_trials for one in verdicts] == [1.2, 9.3, 31.4]
     assert (first.verdict, first.trials_counted, first.periods.in_sample) == ("supported", 100_003, None)
     lab("strategy_write", name="Found", rules=ideas[0])
     run = edge | FREE | {"strategy": "Found"}
