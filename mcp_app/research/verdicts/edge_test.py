@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastcore.checks import Floats
+from fastcore.costs import Costs
 from fastcore.engine import PreparedMarket, Simulator
 from fastcore.errors import CodedError
 from fastcore.montecarlo import Resampler
@@ -62,6 +63,7 @@ class SearchPlan:
     sampler: str
     max_trials: int
     seed: int
+    costs: Costs | None
 
     def winner(self, evaluate: Evaluate, batch_size: int = 10_000) -> Winner:
         options: dict[str, Any] = {"sampler": self.sampler, "max_trials": self.max_trials, "seed": self.seed}
@@ -71,7 +73,7 @@ class SearchPlan:
         def evaluate(trials: list[dict[str, Any]]) -> Scores:
             if progress:
                 progress.check()
-            batch = simulator.run_batch(market, trials, tuple({self.objective, "sharpe"}), cores=1)
+            batch = simulator.run_batch(market, trials, tuple({self.objective, "sharpe"}), cores=1, costs=self.costs)
             unused, trades = np.full(len(trials), np.nan), np.where(batch.failed, -1, batch.trades)
             return Scores(batch.values[self.objective], batch.values["sharpe"], unused, trades)
 
@@ -104,7 +106,8 @@ def p_value_of(real: Winner, permuted: Sequence[Winner]) -> float:
 def edge_test(args: EdgeArguments, planner: Planner, searcher: Searcher) -> EdgeResult:
     run = planner.plan(args, args.start_date, args.end_date)
     space = searcher.space(run, args.constraints)
-    plan = SearchPlan(space, ranking_of(run, args), args.objective, args.sampler, args.max_trials, args.seed)
+    rank = ranking_of(run, args)
+    plan = SearchPlan(space, rank, args.objective, args.sampler, args.max_trials, args.seed, run.ranking_costs)
     evaluator = searcher.engines.choose(run, args.engine, args.cpu_cores)
     test = _Test(args, run, plan, resampler_of(run), evaluator, searcher)
     return searcher.conclude(run, run.subject, *test.summarise(*evaluator.attempt(test.search_everywhere)))
