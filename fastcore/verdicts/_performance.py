@@ -13,10 +13,9 @@ from fastcore.market import CLOSE, OPEN, TIME, Market
 from fastcore.metrics import daily_returns
 from fastcore.statistics import block_length, moments
 from fastcore.statistics._bootstrap import mean_errors
-from fastcore.times import DAY_MS
+from fastcore.times import DAY_MS, MINUTE_MS
 
 FEWEST_DAYS = 30
-_LATE_SAMPLE_MS = 3_600_000  # Jesse samples a day just after its end
 _DAYS_A_MARKET = 20  # with fewer, a beta for each market would fit noise
 # Each last share of the days that is tested for decay, and how much likelier than a steady edge a dead one must be.
 _DECAY_ODDS = {0.5: 30.0, 0.3: 12.0, 0.2: 30.0}
@@ -90,12 +89,13 @@ def _memory(centred: Floats) -> float:
 
 
 def days_of(times: Floats) -> Ints:
-    """Return the day, counted from 1970, that each step between a run's equity samples covers.
+    """Return the day, counted from 1970, on which each step between a run's equity samples begins.
 
     >>> days_of(np.array([0, 86_460_000, 172_800_000])).tolist()
     [0, 1]
     """
-    return ((times[1:] - _LATE_SAMPLE_MS) // DAY_MS).astype(np.int64)
+    # A run on daily candles begins in the last minute of a day, and first trades on the next.
+    return ((times[:-1] + MINUTE_MS) // DAY_MS).astype(np.int64)
 
 
 def holding_returns(markets: Sequence[Market], times: Floats) -> Floats:

@@ -149,7 +149,10 @@ def test_edge_test_tells_a_planted_edge_from_noise_and_counts_only_real_trials(a
     assert demo_client.ok("verdict", result_id=planted["result_id"])["parameters"] == planted["best_parameters"]
 
 
-@pytest.mark.parametrize("search", [{"max_trials": 2}, {"hyperparameters": {"fast": 5, "slow": 20}}])
+@pytest.mark.parametrize(
+    "search",
+    [{"max_trials": 2}, {"max_trials": 2, "costs": {"slippage_bps": 5}}, {"hyperparameters": {"fast": 5, "slow": 20}}],
+)
 def test_edge_test_gives_the_same_on_both_engines_and_any_cores(demo_client, search):
     run = TREND | search | {"start_date": "2024-02-01", "end_date": "2024-02-10", "num_permutations": 4, "seed": 3}
     answers = [demo_client.ok("edge_test", **run, **how) for how in ({"cpu_cores": 1}, {}, {"engine": "jesse"})]
@@ -157,6 +160,14 @@ def test_edge_test_gives_the_same_on_both_engines_and_any_cores(demo_client, sea
     tables = [demo_client.ok("result_get", result_id=one["result_id"], section="permutations") for one in answers]
     fitness = np.array([[row["fitness"] for row in table["items"]] for table in tables])
     assert fitness == approx(np.tile(fitness[0], (3, 1))) and len(set(fitness[0])) == 4
+
+
+@pytest.mark.parametrize("timeframe", ["30m", "1h", "4h", "12h"])
+def test_no_training_day_counts_as_out_of_sample(demo_client, timeframe):
+    run = TREND | {"timeframe": timeframe, "warm_up_candles": 60, "start_date": "2024-02-01", "end_date": "2024-02-20"}
+    result_id = demo_client.ok("backtest", **run, split_date="2024-02-15")["result_id"]
+    periods = demo_client.ok("verdict", result_id=result_id)["periods"]
+    assert (periods["in_sample"]["days"], periods["out_of_sample"]["days"]) == (14, 6)
 
 
 def test_edge_test_repeats_an_adaptive_search_too(demo_client):
