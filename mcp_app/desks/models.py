@@ -172,6 +172,8 @@ class CostsPaid(Data):
 
 
 class DeskStatus(Summary):
+    main_fields = ("time", "cash", "equity", "positions", "prices")
+
     timeframe: str
     fee: float
     last_step_profit: float
@@ -255,6 +257,8 @@ class NoteResult(Result):
 
 
 class StepResult(Summary):
+    main_fields = ("time", "finished", "equity")
+
     advanced: bool
     last_step_profit: float
     bars_moved: int = 0

@@ -7,7 +7,7 @@ from typing import Any
 from mcp_app.research.arguments import DateArguments, LongArguments, RunArguments, SearchArguments
 from mcp_app.tools.inventory import inventory
 from mcp_app.tools.registry import DESK, TOOLSETS, Entry, Tool
-from mcp_app.tools.schemas import input_schema
+from mcp_app.tools.schemas import answered_fields, input_schema
 from mcp_app.workspace.models import Arguments
 
 _GROUPS: dict[str, type[Arguments]] = {
@@ -54,7 +54,7 @@ def _described(entry: Entry, note: str = "") -> Iterator[str]:
     yield f"Takes {', '.join(taken)}.\n" * bool(taken)
     yield _listed({**entry.schema, "properties": own})
     if isinstance(entry, Tool):
-        fields = entry.output_schema["properties"]["data"]["properties"]
+        fields = answered_fields(entry.result)
         yield f"Answers `{', '.join(name for name in fields if name != 'warnings')}`.\n"
 
 

@@ -32,12 +32,15 @@ def input_schema(model: type[BaseModel]) -> Schema:
 
 def output_schema(result: type[Result]) -> Schema:
     """The envelope around a result's fields. None is required, since a job's ticket or a brief may stand there."""
-    fields = {name: _answer(field.annotation, name) for name, field in result.model_fields.items()}
-    for name in ("images", "execution_time_ms"):
-        fields.pop(name, None)
+    names = result.main_fields or answered_fields(result)
+    fields = {name: _answer(result.model_fields[name].annotation, name) for name in names}
     error = {"type": ["object", "null"], "required": ["code", "message"]}
     properties = {"ok": {"type": "boolean"}, "data": {"type": ["object", "null"], "properties": fields}, "error": error}
     return {"type": "object", "properties": properties, "required": list(properties)}
+
+
+def answered_fields(result: type[Result]) -> list[str]:
+    return [name for name in result.model_fields if name not in ("images", "execution_time_ms")]
 
 
 def _argument(annotation: Any, metadata: Iterable[Any] = ()) -> Schema:

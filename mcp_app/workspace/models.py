@@ -2,7 +2,7 @@
 
 import json
 from types import UnionType
-from typing import Annotated, Any, Self, Union, get_args, get_origin
+from typing import Annotated, Any, ClassVar, Self, Union, get_args, get_origin
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, field_validator, model_validator
 
@@ -40,6 +40,9 @@ class Data(BaseModel):
 
 class Result(Data):
     """What a tool answers."""
+
+    # All that its schema names, if not every field. Python's MCP client pays a third of a ms a name on each call.
+    main_fields: ClassVar[tuple[str, ...]] = ()
 
     warnings: list[str] = []
     execution_time_ms: float | None = None  # of tools that can become jobs
