@@ -1,6 +1,7 @@
 """``jesse-mcp serve``."""
 
 import contextlib
+import gc
 import os
 import signal
 import sys
@@ -34,6 +35,7 @@ def serve(
     desk: Annotated[str | None, typer.Option(help="Offer this desk's tools and no others.")] = None,
 ) -> None:
     """Run the MCP server."""
+    gc.disable()  # starting makes many objects and no garbage
     import anyio
 
     from mcp_app.server.protocol import build_server
@@ -72,6 +74,8 @@ def serve(
     signal.signal(signal.SIGTERM, stop)
     signal.signal(signal.SIGINT, stop)
     server = build_server(dispatcher, warm_up)
+    gc.freeze()
+    gc.enable()
     if transport is Transport.http:
         from mcp_app.server.http import check_address, serve_http
 
