@@ -9,7 +9,17 @@ __all__ = ["Cancelled", "CodedError", "InvalidInput", "LimitExceeded", "NotFound
 
 
 class CodedError(Exception):
-    """A failure whose message names the cause and the next step. ``detail`` holds plain JSON values."""
+    """A failure whose message names the cause and the next step.
+
+    Args:
+        code: Stable, so that callers can branch on it.
+        message: For a person or a model.
+        detail: Plain JSON values.
+
+    >>> error = CodedError("timeout", "It took over 5 s. Use a shorter range.", limit=5)
+    >>> error.code, error.detail
+    ('timeout', {'limit': 5})
+    """
 
     def __init__(self, code: str, message: str, **detail: Any) -> None:
         super().__init__(message)
@@ -51,6 +61,10 @@ class Cancelled(CodedError):
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """Return a sentence naming a choice that ``word`` misspells or shortens, with a leading space, or nothing.
+
+    Args:
+        word: What was given.
+        choices: What would have been right.
 
     >>> did_you_mean("sharp", ["sharpe", "calmar"]), did_you_mean("momentum", ["mean_reversion", "monday"])
     (" Did you mean 'sharpe'?", '')

@@ -20,6 +20,9 @@ class Market:
 
     Minute data of a round-the-clock market is dense, and both arrays hold whole bars. Coarser data and markets that
     close are mostly sparse: a coarse bar becomes one row, stamped at its last minute.
+
+    >>> Market("A-USD", np.array([[0, 100, 104, 105, 99, 10.0]])).candles[0, CLOSE].item()
+    104.0
     """
 
     symbol: str
@@ -46,7 +49,11 @@ class Market:
 
 @dataclass(frozen=True)
 class Account:
-    """The settings of a run that Jesse calls its config."""
+    """The settings of a run that Jesse calls its config.
+
+    >>> Account(exchange_type="spot").fee
+    0.001
+    """
 
     starting_balance: float = 10_000.0
     fee: float = 0.001

@@ -40,6 +40,7 @@ class Progress:
             self.stage_started = time.monotonic()
 
     def advance(self, steps: float = 1) -> None:
+        """Count steps of this stage as done, and ``check``."""
         with self._lock:
             self.done += steps
         self.check()
@@ -65,6 +66,7 @@ class Progress:
         return (1 - share) * (elapsed + guessed * self._expected_seconds) / (share + guessed)
 
     def cancel(self) -> None:
+        """Ask the work to stop. Any thread may."""
         self._cancelled.set()
         self.cancel_flag[0] = 1
 

@@ -15,10 +15,11 @@ from typing import Any
 
 from filelock import FileLock
 
-from fastcore._backups import QUICK_BYTES, Backups, fault_of, is_damage, taken_ms
+from fastcore._backups import QUICK_BYTES, Backups, fault_of, taken_ms
+from fastcore._backups import is_damage as is_damage
 from fastcore.errors import CodedError
 
-__all__ = ["Records", "Restored", "is_damage", "needs_repair", "restore"]
+__all__ = ["Records"]
 
 FORMAT_VERSION = 2
 _WAIT_SECONDS = 60
@@ -137,6 +138,7 @@ class Records:
             self._writer.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def close(self) -> None:
+        """Bring the backups up to date if that is quick, and close every connection."""
         if self._backups:
             self._backups.close(self._exclusive)
         with self._exclusive():

@@ -15,10 +15,14 @@ _MINUTES_A_DAY = 1440
 def synthetic_minutes(
     start_date: str, days: int, *, seed: int = 0, price: float = 100.0, volatility: float = 0.6, trend: float = 0.0
 ) -> Floats:
-    """Return gapless minutes in Jesse's column order: a random walk with an annual ``volatility``.
+    """Return gapless minutes in Jesse's column order: a random walk.
 
-    ``trend`` plants an edge: a drift that wanders with a half-life of two days, and whose typical size over a day is
-    that share of a day's volatility. At 0 there is nothing to predict.
+    Args:
+        start_date, days: The first day, as YYYY-MM-DD, and how many.
+        seed: The same one gives the same market.
+        price, volatility: Where it begins, and its annual deviation as a fraction.
+        trend: Plants an edge: a drift that wanders with a half-life of two days, and whose typical size over a day is
+            this share of a day's volatility. At 0 there is nothing to predict.
 
     >>> synthetic_minutes("2024-01-01", days=2).shape
     (2880, 6)
@@ -34,7 +38,12 @@ def synthetic_minutes(
 def synthetic_pair(
     start_date: str, days: int, *, seed: int = 0, log_beta: float = 1.2, half_life_minutes: float = 720
 ) -> tuple[Floats, Floats]:
-    """Return two cointegrated markets: the first's log price is ``log_beta`` times the second's plus a spread.
+    """Return two cointegrated markets.
+
+    Args:
+        start_date, days, seed: As for ``synthetic_minutes``.
+        log_beta: The first's log price is this times the second's, plus a spread.
+        half_life_minutes: Of that spread.
 
     >>> [len(rows) for rows in synthetic_pair("2024-01-01", days=1)]
     [1440, 1440]

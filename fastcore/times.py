@@ -30,7 +30,10 @@ _UNIT_MINUTES = {"m": 1, "min": 1, "h": 60, "d": 1440, "w": 10080, "wk": 10080, 
 
 
 def timeframe_name(timeframe: str | int) -> str:
-    """Return Jesse's spelling of a timeframe given as text (``1d``, ``60m``, ``4H``) or as minutes.
+    """Return Jesse's spelling of a timeframe.
+
+    Args:
+        timeframe: As text (``1d``, ``60m``, ``4H``), or as minutes.
 
     >>> timeframe_name("60m"), timeframe_name(1440)
     ('1h', '1D')
@@ -47,6 +50,9 @@ def timeframe_name(timeframe: str | int) -> str:
 def timeframe_minutes(timeframe: str) -> int:
     """Return the length of a bar.
 
+    Args:
+        timeframe: In any spelling that ``timeframe_name`` takes.
+
     >>> timeframe_minutes("4h")
     240
     """
@@ -54,7 +60,10 @@ def timeframe_minutes(timeframe: str) -> int:
 
 
 def date_ms(day: str) -> int:
-    """Return the start of a ``YYYY-MM-DD`` day in UTC. Add ``DAY_MS`` for the end of a range that includes it.
+    """Return the start of a day in UTC. Add ``DAY_MS`` for the end of a range that includes it.
+
+    Args:
+        day: As ``YYYY-MM-DD``.
 
     >>> date_ms("1970-01-02")
     86400000
@@ -67,7 +76,10 @@ def date_ms(day: str) -> int:
 
 
 def iso_date(ms: float) -> str:
-    """Return the UTC day of a time in ms.
+    """Return a time's day in UTC.
+
+    Args:
+        ms: Since 1970.
 
     >>> iso_date(86_400_000)
     '1970-01-02'
@@ -76,7 +88,10 @@ def iso_date(ms: float) -> str:
 
 
 def iso_time(ms: float) -> str:
-    """Return a time in ms as UTC text, to the second.
+    """Return a time as UTC text, to the second.
+
+    Args:
+        ms: Since 1970.
 
     >>> iso_time(90_000)
     '1970-01-01T00:01:30Z'

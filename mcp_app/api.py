@@ -30,6 +30,14 @@ class Workspace(ToolMethods):
 
     Each tool is a method that takes the tool's arguments by name, waits for the end and returns its typed result, in
     which an undefined number is NaN. A failure raises ``CodedError``, whose ``code`` is the envelope's.
+
+    Args:
+        path: As for ``open_workspace``.
+
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder, Workspace(folder) as lab:
+    ...     lab.journal_note(text="Keep June unseen.").note_id
+    1
     """
 
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:

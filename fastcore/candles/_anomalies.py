@@ -42,6 +42,13 @@ def repair_stale_closes(rows: Floats) -> tuple[Floats, NDArray[np.bool_]]:
 
     Returns:
         The rows, and a mark on each repaired one. A last bar whose close cannot be known yet is left out.
+
+    >>> prices = 100 + np.sin(np.arange(41.0))
+    >>> now, later = prices[:-1], prices[1:]
+    >>> high, low, days = np.maximum(now, later), np.minimum(now, later), np.arange(40) * 86_400_000
+    >>> rows, _ = repair_stale_closes(np.column_stack([days, now, now, high, low, np.ones(40)]))
+    >>> np.array_equal(rows[:, CLOSE], later[:-1])
+    True
     """
     stale = _stale_closes(rows)
     if not stale.any():

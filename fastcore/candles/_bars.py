@@ -60,6 +60,10 @@ def _aggregate_nb(rows: Floats, step: int) -> Floats:
 def aggregate(rows: ArrayLike, minutes: int) -> Floats:
     """Join ascending rows into bars aligned to the Unix epoch, as Jesse's are. A bar with no rows is absent.
 
+    Args:
+        rows: Candles in Jesse's order.
+        minutes: The length of the new bars.
+
     >>> aggregate([[0, 10, 11, 12, 9, 1], [60_000, 11, 13, 14, 10, 2]], 5).tolist()
     [[0.0, 10.0, 13.0, 14.0, 9.0, 3.0]]
     """

@@ -57,12 +57,30 @@ def load_markets(
     traded: Sequence[str] | None = None,
     needed: Mapping[str, int] | None = None,
 ) -> LoadedMarkets:
-    """Load the markets of one run, with ``warm_up_candles`` bars of every timeframe before it.
+    """Load the markets of one run.
 
-    ``traded`` holds the timeframe on which each series is traded; by default the first of ``timeframes``. Where
-    history is short, the start moves until each timeframe has its ``needed`` bars, by default the whole warm-up, and
-    the warm-up is what exists by then. Holes of a round-the-clock market are filled with flat bars; a market that
-    closes is never filled. Answers are cached and shared, so do not write into their arrays.
+    Holes of a round-the-clock market are filled with flat bars; a market that closes is never filled. Answers are
+    cached and shared, so do not write into their arrays.
+
+    Args:
+        view, series: The cache, and one of its series for each symbol.
+        timeframes: All that the run trades or reads.
+        start_ms, end_ms: A half-open range.
+        warm_up_candles: How many bars of every timeframe come before it.
+        traded: The timeframe of each series; by default the first of ``timeframes``.
+        needed: Where history is short, the start moves until each timeframe has this many bars, and the warm-up is what
+            exists by then. By default, the whole warm-up.
+
+    >>> from fastcore.candles import CandleStore
+    >>> from fastcore.records import Records
+    >>> from fastcore.synthetic import synthetic_minutes
+    >>> import pathlib, tempfile
+    >>> folder = pathlib.Path((kept := tempfile.TemporaryDirectory()).name)
+    >>> store = CandleStore(folder, Records(folder / "records.sqlite"))
+    >>> _ = store.add("Synthetic", "A-USD", "1m", synthetic_minutes("1970-01-01", 3))
+    >>> [market] = load_markets(store.view(), store.view().series(), ["1h"], DAY_MS, 3 * DAY_MS, 10).markets
+    >>> len(market.warmup), len(market.candles)
+    (600, 2880)
     """
     return Loader.of(view, series, timeframes, start_ms, end_ms, warm_up_candles, traded, needed).remembered()
 

@@ -33,7 +33,10 @@ _MAX_NAME = 64
 
 
 def normalise_symbol(symbol: str) -> str:
-    """Return ``BTC-USDT`` for ``btcusdt``, ``BTC/USDT`` or ``BTC/USDT:USDT``. Tickers (``CL=F``) keep their form.
+    """Return a symbol as the cache spells it.
+
+    Args:
+        symbol: A pair, such as ``btcusdt``, ``BTC/USDT`` or ``BTC/USDT:USDT``. A ticker (``CL=F``) keeps its form.
 
     >>> normalise_symbol("btcusdt")
     'BTC-USDT'
@@ -46,6 +49,9 @@ def normalise_symbol(symbol: str) -> str:
 
 def symbol_key(symbol: str) -> str:
     """Return what all spellings of a symbol share.
+
+    Args:
+        symbol: In any spelling that ``normalise_symbol`` takes.
 
     >>> symbol_key("BTC/USDT") == symbol_key("btcusdt")
     True
@@ -65,7 +71,11 @@ def exchange_key(exchange: str) -> str:
 
 
 def resolve_exchange(exchange: str, exchange_type: str = "futures") -> str:
-    """Return Jesse's name for an exchange: ``Binance`` is its spot or perpetual market. Other labels pass through.
+    """Return Jesse's name for an exchange.
+
+    Args:
+        exchange: A brand, such as ``Binance``, or one of its markets. Other labels pass through.
+        exchange_type: Which market a brand means: ``futures`` or ``spot``.
 
     >>> resolve_exchange("binance", "spot")
     'Binance Spot'

@@ -143,7 +143,11 @@ def _columns(timeframe: str) -> dict[str, int]:
 
 
 def candle_frame(exchange: str, symbol: str, timeframe: str, rows: Floats) -> pl.DataFrame:
-    """Return rows in Jesse's order, or funding events, as the columns of a cache file.
+    """Return rows as the columns of a cache file.
+
+    Args:
+        exchange, symbol, timeframe: The series' labels.
+        rows: Candles in Jesse's order, or funding events.
 
     >>> rows = np.array([[0, 100, 104, 105, 99, 10.0]])
     >>> candle_frame("Binance Spot", "BTC-USDT", "1m", rows)["close"].item()

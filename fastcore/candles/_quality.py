@@ -49,7 +49,10 @@ def _faults_nb(rows: Floats) -> NDArray[np.uint8]:
 
 
 def impossible_rows(rows: Floats) -> NDArray[np.bool_]:
-    """Mark the rows, in Jesse's order, that cannot be candles.
+    """Mark the rows that cannot be candles.
+
+    Args:
+        rows: In Jesse's order.
 
     >>> impossible_rows(np.array([[0, 100, 104, 105, 99, 1.0], [60_000, 100, 104, 98, 99, 1.0]])).tolist()
     [False, True]
@@ -59,6 +62,9 @@ def impossible_rows(rows: Floats) -> NDArray[np.bool_]:
 
 def describe_fault(row: Floats) -> str:
     """Say why one row cannot be a candle.
+
+    Args:
+        row: Time, open, close, high, low and volume.
 
     >>> "high" in describe_fault(np.array([0, 100, 104, 98, 99, 10.0]))
     True
@@ -73,6 +79,9 @@ def describe_row(row: Floats) -> str:
 
 def rows_differ(left: Floats, right: Floats) -> NDArray[np.bool_]:
     """Mark the pairs of rows whose prices or volumes differ by more than a 4-byte float's rounding.
+
+    Args:
+        left, right: As many rows each, in Jesse's order.
 
     >>> rows = np.array([[0, 100, 104, 105, 99, 10.0]])
     >>> rows_differ(rows, rows * (1 + 1e-9)).tolist(), rows_differ(rows, rows * 1.01).tolist()
@@ -96,7 +105,11 @@ def _gaps_nb(times: Ints, step: int) -> Ints:
 
 
 def find_gaps(times: ArrayLike, step_ms: int) -> Ints:
-    """Return the half-open ``(start, end)`` ranges in which ascending bar times, in ms, skip a bar or more.
+    """Return the half-open ``(start, end)`` ranges in which a bar or more is skipped.
+
+    Args:
+        times: When the bars open, in ms, ascending.
+        step_ms: The length of a bar.
 
     >>> find_gaps([0, 60_000, 240_000], 60_000).tolist()
     [[120000, 240000]]

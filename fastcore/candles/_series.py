@@ -25,6 +25,10 @@ def noun(timeframe: str) -> str:
 def closed_by(cutoff_ms: int | None, timeframe: str) -> float:
     """Return the latest opening time of a bar that has closed by the cut-off.
 
+    Args:
+        cutoff_ms: With None, every bar has.
+        timeframe: Jesse's spelling, or ``FUNDING``.
+
     >>> closed_by(7_200_000, "1h")
     3600000
     """

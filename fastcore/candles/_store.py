@@ -37,6 +37,9 @@ class Batch:
     """Rows in Jesse's order, in any time order. ``closes=None`` leaves it to the gaps to show if the market closes.
 
     With the timeframe ``FUNDING``, each row is an event's time and rate.
+
+    >>> Batch("X", "A-USD", "1m", [[0, 100, 104, 105, 99, 10]]).closes is None
+    True
     """
 
     exchange: str
@@ -62,7 +65,21 @@ class Added:
 
 
 class CandleStore:
-    """Any number of processes may share a store. A write is whole or absent, whenever its process dies."""
+    """Any number of processes may share a store. A write is whole or absent, whenever its process dies.
+
+    Args:
+        folder: For the Parquet files.
+        records: Holds their manifest.
+        memory_bytes: The most that is kept in memory of what was read.
+
+    >>> import pathlib, tempfile
+    >>> folder = pathlib.Path((kept := tempfile.TemporaryDirectory()).name)
+    >>> store = CandleStore(folder, Records(folder / "records.sqlite"))
+    >>> store.add("Binance Spot", "btcusdt", "1m", [[0, 100, 104, 105, 99, 10]]).added
+    1
+    >>> [(series.symbol, series.count) for series in store.view().series()]
+    [('BTC-USDT', 1)]
+    """
 
     def __init__(self, folder: Path, records: Records, memory_bytes: int = 512 << 20) -> None:
         self._parts = Parts(folder, records, memory_bytes)
@@ -81,6 +98,7 @@ class CandleStore:
         on_conflict: OnConflict = "error",
         cutoff_ms: int | None = None,
     ) -> Added:
+        """``add_all`` for the fields of one ``Batch``."""
         return self.add_all([Batch(exchange, symbol, timeframe, rows, closes)], on_conflict, cutoff_ms)[0]
 
     def add_all(

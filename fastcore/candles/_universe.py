@@ -33,6 +33,22 @@ def load_universe(
 
     The run spans the dates on which any of them trades. One with nothing to trade in the range is left out, with a
     warning, and a bar in which nothing traded stays absent.
+
+    Args:
+        view, series, timeframes, start_ms, end_ms, warm_up_candles, traded, needed: As for ``load_markets``.
+        optional: The symbols that may list late, halt or end early.
+
+    >>> from fastcore.candles import CandleStore
+    >>> from fastcore.records import Records
+    >>> from fastcore.synthetic import synthetic_minutes
+    >>> import pathlib, tempfile
+    >>> folder = pathlib.Path((kept := tempfile.TemporaryDirectory()).name)
+    >>> store = CandleStore(folder, Records(folder / "records.sqlite"))
+    >>> _ = store.add("Synthetic", "A-USD", "1m", synthetic_minutes("1970-01-01", 3))
+    >>> _ = store.add("Synthetic", "B-USD", "1m", synthetic_minutes("1970-01-03", 1))
+    >>> view, days = store.view(), 86_400_000
+    >>> load_universe(view, view.series(), ["1h"], 0, 3 * days, 0, ["1h", "1h"], None, {"B-USD"}).first_bars
+    {'B-USD': 172800000}
     """
     loader = _UniverseLoader.of(view, series, timeframes, start_ms, end_ms, warm_up_candles, traded, needed)
     return replace(loader, optional=frozenset(optional)).remembered()

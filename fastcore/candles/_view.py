@@ -28,7 +28,21 @@ T = TypeVar("T")
 
 
 class CandleView:
-    """Shows only bars that had closed by the cut-off. Later bars affect no answer and no error."""
+    """Shows only bars that had closed by the cut-off. Later bars affect no answer and no error.
+
+    Args:
+        parts, cutoff_ms: Given by ``CandleStore.view``, which makes one.
+
+    >>> from fastcore.candles import CandleStore
+    >>> from fastcore.records import Records
+    >>> import pathlib, tempfile
+    >>> folder = pathlib.Path((kept := tempfile.TemporaryDirectory()).name)
+    >>> store = CandleStore(folder, Records(folder / "records.sqlite"))
+    >>> _ = store.add("X", "A-USD", "1m", [[0, 100, 104, 105, 99, 10], [60_000, 104, 103, 105, 99, 10]])
+    >>> view = store.view(cutoff_ms=60_000)
+    >>> view.read(view.find("X", "A-USD"))[:, 2].tolist()
+    [104.0]
+    """
 
     def __init__(self, parts: Parts, cutoff_ms: int | None) -> None:
         self._parts = parts

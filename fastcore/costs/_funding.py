@@ -15,7 +15,11 @@ USUAL_INTERVAL_MS = DAY_MS // 3
 
 @dataclass(frozen=True)
 class FundingGap:
-    """Events are missing strictly between two times, in ms."""
+    """Events are missing strictly between two times, in ms.
+
+    >>> Funding(3_600_000 * np.array([0, 8, 24]), np.zeros(3)).gaps
+    [FundingGap(after=28800000, before=86400000, missing=1)]
+    """
 
     after: int
     before: int

@@ -25,6 +25,9 @@ class Costs:
         maker_fee: The fraction that a resting limit order pays in place of the account's fee. Negative is a rebate.
         funding: By symbol. A position pays quantity × price × rate at each event after it opens, up to and at its
             close.
+
+    >>> Costs(slippage_bps={"BTC-USDT": 2.0}, maker_fee=0.0002).funding
+    {}
     """
 
     slippage_bps: Mapping[str, float] = field(default_factory=dict)

@@ -33,7 +33,10 @@ def prepare_market(
 ) -> "PreparedMarket":
     """Prepare one market for strategies that trade it on ``timeframe``: ``prepare_routes`` with one route.
 
-    ``data_timeframes`` are those of its data routes.
+    Args:
+        market, timeframe: The candles, and the bars that are traded.
+        account, columns: As for ``prepare_routes``.
+        data_timeframes: Those of its data routes.
 
     >>> from fastcore.synthetic import synthetic_minutes
     >>> len(prepare_market(Market("SYN-USD", synthetic_minutes("2024-01-01", 2)), "1h").bars)

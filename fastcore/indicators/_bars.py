@@ -33,7 +33,13 @@ def shifted(values: Floats, lag: int) -> Floats:
 class Bars:
     """Closed candles in Jesse's column order, which keep the series that indicators share.
 
-    Make one for each market and do not change its rows. Rows in Fortran order are read without a copy.
+    Make one for each market and do not change its rows.
+
+    Args:
+        rows: The candles. In Fortran order, they are read without a copy.
+
+    >>> Bars([[0, 100, 104, 106, 98, 10]]).source("hl2").tolist()
+    [102.0]
     """
 
     def __init__(self, rows: ArrayLike) -> None:
@@ -63,7 +69,17 @@ class Bars:
 
 
 class FormingBars:
-    """A higher timeframe as a strategy sees it: at step ``i``, ``closed[:index[i]]`` and then ``newest[i]``."""
+    """A higher timeframe as a strategy sees it: at step ``i``, ``closed[:index[i]]`` and then ``newest[i]``.
+
+    Args:
+        closed: The higher timeframe's whole bars.
+        newest: For each step, the bar that is forming.
+        index: For each step, how many whole bars come before that one.
+
+    >>> rows = [[0, 100, 104, 106, 98, 10], [60_000, 104, 107, 108, 103, 5]]
+    >>> FormingBars.from_bars(rows, group=[0, 0]).newest.source("high").tolist()
+    [106.0, 108.0]
+    """
 
     def __init__(self, closed: ArrayLike, newest: ArrayLike, index: ArrayLike) -> None:
         self.closed = Bars(closed)

@@ -26,8 +26,11 @@ def intrabar_drawdown(
     """Return the deepest fall of equity from a peak, in percent, negative. The opening equity counts as a peak.
 
     With one traded symbol, each row is walked as Jesse walks it: a rising one visits its low first, a falling one its
-    high. With several, equity is marked at each row's close, because their extremes need not coincide. For a part of
-    a run, pass all its trades and the bounds. The answer is NaN if the account was ruined before ``start_ms``.
+    high. With several, equity is marked at each row's close, because their extremes need not coincide.
+
+    Args:
+        trades, markets, account: Of the whole run.
+        start_ms, end_ms: The bounds of a part of it. The answer is NaN if the account was ruined before that part.
 
     >>> market = Market("SYN-USD", np.array([[0, 100, 100, 100, 100, 1.0], [60_000, 100, 110, 110, 80, 1.0]]))
     >>> trade = Trades(*np.array([[1, 10, 100, 110, 60_000, 120_000, 0, 100.0]]).T)

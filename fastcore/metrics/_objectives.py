@@ -29,7 +29,14 @@ ROUNDING_NOISE = 1e-13
 
 @njit(cache=True, nogil=True, error_model="numpy")
 def max_drawdown_nb(equity: Floats) -> float:
-    """Return the deepest fall from a peak in percent, negative. The first balance counts as a peak."""
+    """``max_drawdown`` of one curve, for kernels.
+
+    Args:
+        equity: Balances, as floats.
+
+    >>> max_drawdown_nb(np.array([100.0, 120.0, 90.0]))
+    -25.0
+    """
     peak, worst = -np.inf, 1.0
     for balance in equity:
         peak = max(peak, balance)
@@ -96,7 +103,15 @@ def _ratio_nb(code: int, equity: Floats, days: float, annualization: float) -> f
 
 @njit(cache=True, nogil=True, error_model="numpy")
 def objective_nb(code: int, equity: Floats, pnl: Floats, days: float, annualization: float) -> float:
-    """``objective`` for kernels, with no checks. ``code`` is a position in ``OBJECTIVES``."""
+    """``objective`` for kernels, with no checks.
+
+    Args:
+        code: A position in ``OBJECTIVES``.
+        equity, pnl, days, annualization: As for ``objective``, in floats.
+
+    >>> objective_nb(OBJECTIVES.index("win_rate"), np.array([100.0, 120.0]), np.array([30.0, -10.0]), 1.0, 365.0)
+    0.5
+    """
     if len(pnl) == 0:
         return np.nan
     if code <= _SERENITY:
@@ -120,11 +135,17 @@ def objective_nb(code: int, equity: Floats, pnl: Floats, days: float, annualizat
 
 
 def objective(name: str, equity: ArrayLike, pnl: ArrayLike, days: float, annualization: int = 365) -> float:
-    """Return one objective from daily balances (the starting one first), net trade profits and the days elapsed.
+    """Return one objective.
 
     Values and units are those of Jesse's metrics, except that serenity is finite. The answer is NaN with no trades,
     and for the five ratios also when the returns are all equal or the account was ruined. Sortino and the profit
     factor are infinite when nothing was lost.
+
+    Args:
+        name: One of ``OBJECTIVES``.
+        equity: Daily balances, the starting one first.
+        pnl: Each trade's net profit.
+        days, annualization: The days elapsed, and the trading days in a year.
 
     >>> objective("profit_factor", [100, 130, 120], pnl=[30, -10], days=2)
     3.0

@@ -35,9 +35,13 @@ def compute_metrics(
 ) -> dict[str, Any]:
     """Return Jesse's 47 metrics, ``total_trades`` and ``profit_factor``. The keys are the same with no trades.
 
-    ``equity`` holds the daily balances, the starting one first, sampled at ``equity_times`` (ms). ``open_trades`` and
-    ``open_pl`` describe the positions that the end of the run closed. An undefined value is NaN or, where Jesse
-    gives that, infinite.
+    An undefined value is NaN or, where Jesse gives that, infinite.
+
+    Args:
+        trades: The run's closed trades.
+        equity, equity_times: The daily balances, the starting one first, and when they were sampled, in ms.
+        annualization: Trading days in a year.
+        open_trades, open_pl: The number and the profit of the positions that the end of the run closed.
 
     >>> trade = Trades(*np.array([[1, 1, 100, 110, 0, 1.5 * 86_400_000, 0, 10.0]]).T)
     >>> equity, times = [1000, 1004, 1010], 86_400_000.0 * np.arange(3)
@@ -68,10 +72,14 @@ def compute_metrics(
 def cut_period(
     trades: Trades, equity: ArrayLike, equity_times: ArrayLike, start_ms: float | None, end_ms: float | None
 ) -> tuple[Trades, Floats, Floats]:
-    """Return the trades, balances and sample times of a part of a run. None stands for the run's own start or end.
+    """Return the trades, balances and sample times of a part of a run.
 
     Each bound moves to the nearest daily sample, and a trade belongs to the period in which it closed. Periods
     that share a bound therefore share no trade and no day's return, and lose none.
+
+    Args:
+        trades, equity, equity_times: Of the whole run, as for ``compute_metrics``.
+        start_ms, end_ms: The part's bounds. None stands for the run's own.
 
     >>> trade = Trades(*np.array([[1, 1, 100, 110, 0, 1.5 * 86_400_000, 0, 10.0]]).T)
     >>> equity, times = [1000, 1004, 1010], 86_400_000.0 * np.arange(3)
@@ -100,6 +108,10 @@ def period_metrics(
     Net profit is the change in marked-to-market equity, so a position held across a bound credits each period with
     what it made there. Statistics of single trades count the whole trade where it closed.
 
+    Args:
+        trades, equity, equity_times, start_ms, end_ms: As for ``cut_period``.
+        annualization: Trading days in a year.
+
     >>> trade = Trades(*np.array([[1, 1, 100, 110, 0, 1.5 * 86_400_000, 0, 10.0]]).T)
     >>> equity, times = [1000, 1004, 1010], 86_400_000.0 * np.arange(3)
     >>> period_metrics(trade, equity, times, times[1], None)["net_profit"]
@@ -113,6 +125,9 @@ def period_metrics(
 
 def daily_returns(equity: ArrayLike) -> Floats:
     """Return each balance's change as a fraction of the one before. Ruin is -1, and every later return is 0.
+
+    Args:
+        equity: Balances, the starting one first.
 
     >>> daily_returns([100, 150, 0, 50]).tolist()
     [0.5, -1.0, 0.0]

@@ -62,7 +62,12 @@ def add_noise(
     index: int = 0,
     out: Floats | None = None,
 ) -> Market:
-    """Return path ``index`` of one market's ``NoiseSource``. ``out``, an array like the candles, takes its rows.
+    """Return path ``index`` of one market's ``NoiseSource``.
+
+    Args:
+        market, close_sigma, high_sigma, low_sigma: As for ``NoiseSource``.
+        seed, index: Together they fix the path.
+        out: An array like the candles, which takes the rows.
 
     >>> from fastcore.synthetic import synthetic_minutes
     >>> market = Market("SYN-USD", synthetic_minutes("2024-01-01", 1))

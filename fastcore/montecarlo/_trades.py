@@ -50,9 +50,13 @@ class TradeScenarios:
 def trade_returns(trades: Trades, starting_balance: float, bar_minutes: int = 1, origin_ms: float = 0) -> Floats:
     """Return each trade's net profit as a fraction of the balance before it closed.
 
-    Compounded in order, these give the run's own balances. Trades in different symbols that open on the same bar
-    and close on the same bar, such as a pair's legs, are one trade; bars are counted from ``origin_ms``. A trade
-    that ruins the account returns -1 and is the last.
+    Compounded in order, these give the run's own balances. Trades in different symbols that open on the same bar and
+    close on the same bar, such as a pair's legs, are one trade. A trade that ruins the account returns -1 and is the
+    last.
+
+    Args:
+        trades, starting_balance: Of the run.
+        bar_minutes, origin_ms: The length of a bar, and the time from which bars are counted.
 
     >>> trade = Trades(*np.array([[1, 1, 100, 110, 0, 60_000, 0, 10.0]]).T)
     >>> trade_returns(trade, starting_balance=1000).round(6).tolist()
@@ -77,11 +81,16 @@ def simulate_trades(
     cores: int | None = None,
     progress: Progress | None = None,
 ) -> TradeScenarios:
-    """Compound ``count`` rearrangements of the trade ``returns`` (fractions) of a run that lasted ``years``.
+    """Compound rearrangements of a run's trades. Sharpe is annualised by the trades that the run made in a year.
 
-    ``shuffle`` reorders them, which changes neither total return nor Sharpe. ``bootstrap`` draws them with
-    replacement. ``block`` draws runs of ``block_size`` neighbours (by default the cube root of their number, at least
-    2), which keeps streaks. Sharpe is annualised by the trades that the run made in a year.
+    Args:
+        returns, years: Each trade's return as a fraction, and how long the run lasted.
+        count: How many scenarios.
+        method: ``shuffle`` reorders them, which changes neither total return nor Sharpe. ``bootstrap`` draws them with
+            replacement. ``block`` draws runs of neighbours, which keeps streaks.
+        block_size: Trades in such a run; by default the cube root of their number, at least 2.
+        seed, cores: The same seed gives the same answer on any number of cores.
+        progress: Advanced by one for each scenario.
 
     >>> found = simulate_trades([0.1, -0.1, 0.1, -0.1], years=1, count=200)
     >>> round(float(found.scenarios["max_drawdown"].min()), 1)  # both losses in a row

@@ -40,6 +40,10 @@ class Stability:
 def johansen(log_y: ArrayLike, log_x: ArrayLike, lags: int = 1) -> Johansen:
     """Run Johansen's trace test with a constant. Unlike Engle-Granger, it treats both symbols alike.
 
+    Args:
+        log_y, log_x: As for ``engle_granger``.
+        lags: How many earlier differences the model has.
+
     >>> from fastcore.synthetic import synthetic_pair
     >>> y, x = (np.log(rows[59::60, 2]) for rows in synthetic_pair("2024-01-01", 90))
     >>> johansen(y, x).is_cointegrated
@@ -62,6 +66,9 @@ def johansen(log_y: ArrayLike, log_x: ArrayLike, lags: int = 1) -> Johansen:
 def hedge_stability(log_y: ArrayLike, log_x: ArrayLike) -> Stability:
     """Fit the hedge on the earlier bars and judge it on the later ones.
 
+    Args:
+        log_y, log_x: As for ``engle_granger``.
+
     >>> from fastcore.synthetic import synthetic_pair
     >>> y, x = (np.log(rows[59::60, 2]) for rows in synthetic_pair("2024-01-01", 90))
     >>> hedge_stability(y, x).holds
@@ -79,7 +86,11 @@ def hedge_stability(log_y: ArrayLike, log_x: ArrayLike) -> Stability:
 
 
 def return_correlation(times: ArrayLike, log_y: ArrayLike, log_x: ArrayLike, span: float = np.inf) -> float:
-    """Return the correlation of log returns over the last ``span`` of ``times``; NaN if it is undefined.
+    """Return the correlation of log returns; NaN if it is undefined.
+
+    Args:
+        times, log_y, log_x: The bars' rising times, and both log prices on them.
+        span: Only this last stretch counts, in the unit of ``times``.
 
     >>> logs = np.array([0, 1, 3, 2, 5.0])
     >>> round(return_correlation(range(5), logs, -logs), 6)

@@ -60,9 +60,12 @@ class Scan:
 
 
 def scan_pairs(log_prices: ArrayLike, cores: int | None = None, progress: Progress | None = None) -> Scan:
-    """Test each row of ``log_prices`` against every later row. ``progress`` advances by one a pair.
+    """Test each symbol against every later one, on all the bars that both have.
 
-    NaN marks a bar that was not observed. Each pair uses all the bars that both of its symbols have.
+    Args:
+        log_prices: One row a symbol. NaN marks a bar that was not observed.
+        cores: How many to use; all by default.
+        progress: Advanced by one for each pair.
 
     >>> walks = np.random.default_rng(0).normal(0, 0.01, (30, 2000)).cumsum(axis=1)
     >>> len(scan_pairs(walks).p_value)
@@ -104,7 +107,10 @@ def _reason(answer: Floats) -> str:
 
 
 def engle_granger(log_y: ArrayLike, log_x: ArrayLike) -> Cointegration:
-    """Test one pair of log prices, never returns. A pair that cannot be tested is refused with the reason.
+    """Test one pair. One that cannot be tested is refused with the reason.
+
+    Args:
+        log_y, log_x: Log prices on the same bars, never returns. The first is regressed on the second.
 
     >>> from fastcore.synthetic import synthetic_pair
     >>> y, x = (np.log(rows[59::60, 2]) for rows in synthetic_pair("2024-01-01", 90))
@@ -121,6 +127,9 @@ def engle_granger(log_y: ArrayLike, log_x: ArrayLike) -> Cointegration:
 
 def unit_root_p_value(values: ArrayLike) -> float:
     """Return the Dickey-Fuller p-value of one series about its mean: small if it reverts, NaN if it has no noise.
+
+    Args:
+        values: At least ``MIN_BARS`` of them, in time order.
 
     >>> noise = np.random.default_rng(0).normal(size=500)
     >>> unit_root_p_value(noise) < 0.01 < unit_root_p_value(noise.cumsum())

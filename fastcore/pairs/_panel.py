@@ -10,10 +10,13 @@ from fastcore.errors import InvalidInput
 
 
 def align_log_prices(series: Sequence[tuple[ArrayLike, ArrayLike]]) -> tuple[Floats, Floats]:
-    """Turn each symbol's (rising times, prices) into the union of the times and one row of log prices a symbol.
+    """Return the union of the symbols' times, and one row of log prices a symbol.
 
-    A bar that a symbol lacks, or whose price is not positive, is NaN. Nothing is filled: a stale price would look
-    like a spread that reverts.
+    A bar that a symbol lacks, or whose price is not positive, is NaN. Nothing is filled: a stale price would look like
+    a spread that reverts.
+
+    Args:
+        series: Each symbol's rising times, and its prices.
 
     >>> align_log_prices([([0, 1], [1, 1]), ([1, 2], [1, 1])])[1].tolist()
     [[0.0, 0.0, nan], [nan, 0.0, 0.0]]

@@ -54,7 +54,11 @@ def _rolling_nb(y: Floats, x: Floats, lookback: int) -> Floats:
 
 
 def rolling_hedge(log_y: ArrayLike, log_x: ArrayLike, lookback: int) -> RollingHedge:
-    """Fit y on x over the ``lookback`` bars before each bar, and score that bar against the fit.
+    """Fit y on x over the bars before each bar, and score that bar against the fit.
+
+    Args:
+        log_y, log_x: As for ``engle_granger``.
+        lookback: The bars in each fit, at least 3.
 
     >>> from fastcore.synthetic import synthetic_pair
     >>> y, x = (np.log(rows[59::60, 2]) for rows in synthetic_pair("2024-01-01", 90))

@@ -31,8 +31,10 @@ def mackinnon_p_values(statistics: ArrayLike, series: Literal[1, 2] = 2) -> Floa
 def q_values(p_values: ArrayLike, method: Literal["bh", "by"] = "bh") -> Floats:
     """Return the lowest false discovery rate at which each test is a discovery.
 
-    ``bh`` is Benjamini-Hochberg (1995), for independent or positively dependent tests. ``by`` is
-    Benjamini-Yekutieli (2001), which holds under any dependence and finds fewer.
+    Args:
+        p_values: One for each test.
+        method: ``bh`` is Benjamini-Hochberg (1995), for independent or positively dependent tests. ``by`` is
+            Benjamini-Yekutieli (2001), which holds under any dependence and finds fewer.
 
     >>> q_values([0.01, 0.04]).tolist()
     [0.02, 0.04]

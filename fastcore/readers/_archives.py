@@ -36,6 +36,9 @@ _DAMAGED = (
 def is_data_name(name: str) -> bool:
     """Whether a file met in a folder or an archive is worth opening.
 
+    Args:
+        name: Its name, or its path inside the archive.
+
     >>> is_data_name("2024/BTC.csv"), is_data_name("~$prices.xlsx")
     (True, False)
     """

@@ -57,9 +57,14 @@ def read_candles(
     progress: Progress | None = None,
     base: Path | None = None,
 ) -> Imported:
-    """Read files of any supported format, whatever their names. Messages name them relative to ``base``.
+    """Read files of any supported format, whatever their names.
 
     A faulty row, or two different candles for one time, raises ``InvalidInput`` unless the options say what to do.
+
+    Args:
+        paths, options: The files, and what they do not say themselves.
+        progress: Follows the reading, and can cancel it.
+        base: The folder from which messages name the files.
 
     >>> import tempfile
     >>> with tempfile.TemporaryDirectory() as folder:

@@ -9,7 +9,11 @@ from fastcore.candles import OnConflict
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """What the files do not say, or what to do with their faults. Whatever is left out is detected."""
+    """What the files do not say, or what to do with their faults. Whatever is left out is detected.
+
+    >>> ReadOptions(symbol="AAPL", timezone="America/New_York").on_bad_rows
+    'error'
+    """
 
     symbol: str | None = None  # names the candles, or picks one of several symbols
     timeframe: str | None = None

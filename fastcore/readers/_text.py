@@ -36,6 +36,9 @@ _MAX_COLUMNS = 5000
 def as_utf8(data: bytes) -> bytes:
     r"""Return the text in ``data`` as UTF-8, with Unix or Windows line ends and no byte-order mark.
 
+    Args:
+        data: Text in any common encoding.
+
     >>> as_utf8("date,close\r".encode("utf-16"))
     b'date,close\n'
     """

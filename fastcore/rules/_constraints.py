@@ -59,7 +59,11 @@ class Constraints:
 
 
 def parse_constraints(texts: Sequence[str], parameters: Iterable[Parameter]) -> Constraints:
-    """Read conditions on ``parameters``, written in the rule language. A mistake raises as in ``parse_rules``.
+    """Read conditions on parameters. A mistake raises as in ``parse_rules``.
+
+    Args:
+        texts: The conditions, in the rule language.
+        parameters: Those that they may name.
 
     >>> periods = [Parameter("fast", "int", 10, 5, 60), Parameter("slow", "int", 40, 20, 200)]
     >>> constraints = parse_constraints(["slow >= 2 * fast"], periods)

@@ -32,7 +32,8 @@ _POSITION: dict[str, Expr] = {"entry_price": _CLOSE, "bars_held": Const(0)}
 def rule_warnings(rules: Mapping[str, Any] | str) -> list[str]:
     """Name levels written as distances or on the wrong side, breakouts that cannot happen, and broken constraints.
 
-    ``rules`` is as for ``parse_rules``, and invalid ones raise as they do there.
+    Args:
+        rules: As for ``parse_rules``. Invalid ones raise as they do there.
 
     >>> rule_warnings({"long": {"entry": "close > sma(50)", "stop_loss": "0.02"}})[0][:64]
     'long.stop_loss is a price level, but this looks like a distance '

@@ -61,10 +61,13 @@ class _Side:
 def parse_rules(rules: Mapping[str, Any] | str, max_positions: int | None = None) -> Program:
     """Return the program that JSON rules describe.
 
-    A mistake raises ``CodedError("invalid_strategy")`` whose detail has the ``place``, such as ``long.entry``,
-    and within an expression the ``column``. ``rules`` is a JSON object, or its text. With ``max_positions`` the
-    rules trade many symbols: an entry without ``qty`` takes an equal share of the account, and any entry shrinks to
-    what the wallet can pay for.
+    A mistake raises ``CodedError("invalid_strategy")`` whose detail has the ``place``, such as ``long.entry``, and
+    within an expression the ``column``.
+
+    Args:
+        rules: A JSON object, or its text.
+        max_positions: Given if the rules trade many symbols. An entry without ``qty`` then takes an equal share of the
+            account, and any entry shrinks to what the wallet can pay for.
 
     >>> sorted(parse_rules({"long": {"entry": "close > sma(50)", "exit": "close < sma(50)"}}).hooks)
     ['go_long', 'should_cancel_entry', 'should_long', 'update_position']
@@ -96,7 +99,12 @@ def _lowered(text: str, max_positions: int | None) -> Program:
 
 
 def parse_expression(text: str, rules: Mapping[str, Any] | None = None, kind: Kind | None = None) -> Expr:
-    """Return the tree of one expression, which may use the names of ``rules``, and must be of ``kind`` if given.
+    """Return the tree of one expression.
+
+    Args:
+        text: In the rule language.
+        rules: Those whose parameters and indicators it may name.
+        kind: What it must be, if that matters: a ``number``, a ``condition`` or ``text``.
 
     >>> stage(parse_expression("close > sma(50)"))
     'market'

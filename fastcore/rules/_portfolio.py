@@ -37,6 +37,9 @@ class Allotment:
 
     ``max_positions`` limits how many routes may be open or have an entry waiting. A symbol that lists late is left
     alone before ``first_bar``. One whose candles stop early is closed on ``last_bar``, while there is still a price.
+
+    >>> Allotment(max_positions=5).first_bar is None
+    True
     """
 
     max_positions: int
@@ -45,7 +48,10 @@ class Allotment:
 
 
 def share_wallet(program: Program, allotment: Allotment) -> Program:
-    """Return ``program`` kept within ``allotment``, and skipping the entries that the wallet cannot pay for.
+    """Return a program kept within its part of a portfolio, and skipping the entries that the wallet cannot pay for.
+
+    Args:
+        program, allotment: One route's strategy, and its part.
 
     >>> from fastcore.rules import parse_rules
     >>> "filters" in share_wallet(parse_rules({"long": {"entry": "close > open"}}), Allotment(5)).hooks

@@ -27,6 +27,7 @@ class Scores:
 
     @classmethod
     def joined(cls, parts: Sequence["Scores"]) -> "Scores":
+        """Return the batches' scores, one after another."""
         return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
 
 
@@ -36,6 +37,11 @@ def fitness(scores: Scores, objective: str, optimal_trades: int = 200, starting_
     Above 0: ``min(1, log(trades) / log(optimal_trades)) * (value + 0.5) / (excellent + 0.5)``. From -1 to 0: a
     negative value. From -3 to -1: five trades or fewer. NaN, which never wins: a failure, no trades or no value.
     An infinite value (no loss at all) counts as excellent, and expectancy as percent of the starting balance.
+
+    Args:
+        scores, objective: The trials' scores, and the name of the objective among them.
+        optimal_trades: Fewer trades than this lower the fitness.
+        starting_balance: What expectancy is measured against.
 
     >>> sharpes = np.array([2.25])
     >>> fitness(Scores(sharpes, sharpes, sharpes, trades=np.array([200])), "sharpe").tolist()

@@ -23,7 +23,13 @@ def walk_forward_folds(
     step_days: int | None = None,
     anchored: bool = False,
 ) -> list[Fold]:
-    """Return every whole fold in a range. The step defaults to the testing length; ``anchored`` training grows.
+    """Return every whole fold in a range.
+
+    Args:
+        start_ms, end_ms: The half-open range.
+        training_days, testing_days: The length of each part of a fold.
+        step_days: From one fold to the next; by default ``testing_days``.
+        anchored: Whether training always begins at ``start_ms``, and so grows.
 
     >>> [fold.testing_start // DAY_MS for fold in walk_forward_folds(0, 100 * DAY_MS, 60, 20)]
     [60, 80]

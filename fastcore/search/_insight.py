@@ -14,6 +14,9 @@ def importance(searched: Searched) -> dict[str, float] | None:
     It is the correlation ratio over up to ten slices of the axis, less what chance would explain (epsilon squared).
     Interactions are not counted, so the shares need not sum to 1.
 
+    Args:
+        searched: What ``search`` returned.
+
     >>> from fastcore.search import Scores, Space, search
     >>> space = Space([{"name": "n", "type": "int", "min": 1, "max": 40}])
     >>> def evaluate(trials):
@@ -44,6 +47,9 @@ def stability(searched: Searched) -> dict[str, float] | None:
     """Describe the trials within 15% of each range from the winner, or return None if there are under three.
 
     A winner whose neighbours do far worse sits on a spike, which is more likely luck than a plateau is.
+
+    Args:
+        searched: What ``search`` returned.
 
     >>> from fastcore.search import Scores, Space, search
     >>> space = Space([{"name": "n", "type": "int", "min": 1, "max": 40}])

@@ -32,11 +32,15 @@ class Searched:
         return np.argsort(-self.fitness, kind="stable")[: np.count_nonzero(~np.isnan(self.fitness))]
 
     def parameters(self, trial: int) -> dict[str, Any]:
+        """Return one trial's full set of values, by its position."""
         return self.space.parameters(self.points[trial : trial + 1])[0]
 
 
 def planned_trials(space: Space, sampler: str, max_trials: int) -> int:
     """Return how many distinct trials a search can make at most.
+
+    Args:
+        space, sampler, max_trials: As for ``search``.
 
     >>> planned_trials(Space([{"name": "n", "type": "int", "min": 1, "max": 40}]), "random", 100)
     40
@@ -55,10 +59,14 @@ def search(
     batch_size: int = 10_000,
     progress: Progress | None = None,
 ) -> Searched:
-    """Propose parameter sets by ``tpe``, ``random`` or ``grid``, and have ``evaluate`` score them in batches.
+    """Propose parameter sets, and have them scored in batches. No set is evaluated twice.
 
-    ``rank`` turns scores into fitness. No set is evaluated twice. ``evaluate`` advances ``progress`` for the
-    trials that it runs, and the search does so for repeats.
+    Args:
+        space, sampler, max_trials: Where to look; by ``tpe``, ``random`` or ``grid``; and how many sets to propose.
+        evaluate, rank: The one scores a batch, and the other turns scores into fitness.
+        seed: The same one gives the same proposals.
+        batch_size: The most sets in a batch. TPE chooses its own.
+        progress: Advanced here for repeats. ``evaluate`` advances it for the trials that it runs.
 
     >>> space = Space([{"name": "n", "type": "int", "min": 1, "max": 40}])
     >>> def evaluate(trials):

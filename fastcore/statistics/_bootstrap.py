@@ -34,6 +34,9 @@ class BlockLength:
 def block_length(values: ArrayLike) -> BlockLength:
     """Estimate the best block lengths, at least 1 (Politis and White, 2004, with the correction of 2009).
 
+    Args:
+        values: A series, in time order.
+
     >>> noise = np.random.default_rng(0).normal(size=2000)
     >>> block_length(np.convolve(noise, np.ones(10))).stationary > 5 > block_length(noise).stationary
     True
@@ -68,7 +71,11 @@ def chosen_block(panel: Floats, block_size: float | None) -> float:
 
 
 def stationary_indices(periods: int, count: int, block_size: float, seed: int = 0) -> Ints:
-    """Return ``count`` rows of positions: the resamples that ``bootstrap_means`` averages for the same seed.
+    """Return a row of positions for each resample that ``bootstrap_means`` averages.
+
+    Args:
+        periods: The length of the series.
+        count, block_size, seed: As for ``bootstrap_means``.
 
     >>> stationary_indices(periods=100, count=3, block_size=10).shape
     (3, 100)
@@ -90,6 +97,12 @@ def bootstrap_means(
     """Return the mean of each of ``count`` resamples: a vector for a vector, else a row of column means for each.
 
     All columns share the resampled periods. To bootstrap a Sharpe ratio, pass returns and their squares.
+
+    Args:
+        values: A series, or a column for each.
+        count, block_size: How many resamples, and their blocks' mean length, which by default is estimated.
+        seed, cores: The same seed gives the same answer on any number of cores.
+        progress: Advanced by one for each resample.
 
     >>> round(float(bootstrap_means(np.arange(101.0), 2000, block_size=1).mean()))
     50

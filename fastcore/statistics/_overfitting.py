@@ -33,6 +33,10 @@ def effective_trials(returns: ArrayLike, seed: int = 0) -> float:
     The expected best is simulated from normal variables with the columns' own correlations. The answer lies between
     1 and the number of columns that vary.
 
+    Args:
+        returns: A column for each trial.
+        seed: Of the simulation.
+
     >>> noise = np.random.default_rng(0).normal(0, 0.01, (1000, 20))
     >>> round(effective_trials(np.tile(noise[:, :2], 10)))  # ten copies each of two
     2
@@ -68,6 +72,11 @@ def backtest_overfitting(returns: ArrayLike, parts: int = 16, cores: int | None 
     The periods are cut into ``parts``. For every choice of half of them, the trial with the best Sharpe ratio there is
     ranked on the other half. On pure noise one answer falls anywhere from about 0.2 to 0.8, so it decides nothing
     alone. With fewer than two columns that vary, it is NaN.
+
+    Args:
+        returns: A column for each trial.
+        parts: An even number, up to 20.
+        cores: How many to use; all by default.
 
     >>> noise = np.random.default_rng(0).normal(0, 0.01, (1000, 20))
     >>> noise[:, 0] += 0.005  # one trial has a real edge

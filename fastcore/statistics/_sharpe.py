@@ -35,6 +35,9 @@ class DeflatedSharpe:
 def moments(returns: ArrayLike) -> Moments:
     """Measure returns. Fewer than two, or equal ones, give NaN.
 
+    Args:
+        returns: One for each period, as fractions.
+
     >>> round(moments([0.01, 0.02, 0.03]).sharpe, 6)
     2.0
     """
@@ -49,7 +52,11 @@ def moments(returns: ArrayLike) -> Moments:
 def probabilistic_sharpe(
     sharpe: float, periods: int, skew: float = 0.0, kurtosis: float = 3.0, benchmark: float = 0.0
 ) -> float:
-    """Return the confidence that the true ratio exceeds ``benchmark``: one minus a one-sided p-value.
+    """Return the confidence that the true Sharpe ratio is above a benchmark: one minus a one-sided p-value.
+
+    Args:
+        sharpe, periods, skew, kurtosis: The returns' ``Moments``.
+        benchmark: The ratio to exceed.
 
     >>> round(probabilistic_sharpe(0.1, periods=273), 2)
     0.95
@@ -62,7 +69,11 @@ def probabilistic_sharpe(
 def minimum_track_record(
     sharpe: float, skew: float = 0.0, kurtosis: float = 3.0, benchmark: float = 0.0, confidence: float = 0.95
 ) -> float:
-    """Return the periods after which this ratio would exceed ``benchmark`` with ``confidence``, or infinity.
+    """Return the periods after which a Sharpe ratio would be surely above a benchmark, or infinity.
+
+    Args:
+        sharpe, skew, kurtosis: The returns' ``Moments``.
+        benchmark, confidence: The ratio to exceed, and how sure that must be, as a fraction.
 
     >>> round(minimum_track_record(0.1))
     273
@@ -83,10 +94,13 @@ def deflated_sharpe(
     trials: float,
     trial_variance: float | None = None,
 ) -> DeflatedSharpe:
-    """Judge the best of ``trials`` independent trials against the best that luck would give.
+    """Judge the best of several trials against the best that luck would give.
 
-    ``trial_variance`` is the variance of the trials' Sharpe ratios. By default it is that of trials with no edge,
-    1 / (periods - 1), which is the one to use with ``effective_trials``.
+    Args:
+        sharpe, periods, skew, kurtosis: The best trial's ``Moments``.
+        trials: How many independent ones there were.
+        trial_variance: Of their Sharpe ratios. By default it is that of trials with no edge, 1 / (periods - 1), which
+            is the one to use with ``effective_trials``.
 
     >>> [deflated_sharpe(0.1, 1000, trials=count).probability > 0.95 for count in (1, 1000)]
     [True, False]

@@ -32,10 +32,14 @@ def superior_predictive_ability(
     seed: int = 0,
     progress: Progress | None = None,
 ) -> SuperiorAbility:
-    """Test the null hypothesis that no column's expected return is above zero, with ``count`` resamples.
+    """Test the null hypothesis that no column's expected return is above zero.
 
     Subtract a benchmark's returns first to test against it. Columns that do not vary have no t-value and are left out.
     A p-value is (1 + resamples at least as good) / (1 + resamples).
+
+    Args:
+        returns: A column for each trial.
+        count, block_size, seed, progress: As for ``bootstrap_means``.
 
     >>> noise = np.random.default_rng(0).normal(0, 0.01, (1000, 20))
     >>> noise[:, 7] += 0.005

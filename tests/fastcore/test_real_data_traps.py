@@ -10,7 +10,8 @@ import pytest
 import xlsxwriter
 from numpy.testing import assert_allclose, assert_array_equal
 
-from fastcore.candles import CandleStore, describe_anomalies, find_splits, load_markets, shows_future
+from fastcore.candles import CandleStore, describe_anomalies, find_splits, load_markets
+from fastcore.candles._anomalies import shows_future
 from fastcore.errors import InvalidInput
 from fastcore.readers import ReadOptions, read_candles
 from fastcore.records import Records
