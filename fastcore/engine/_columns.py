@@ -194,13 +194,8 @@ class Columns:
         match expr:
             case Const() | Param():
                 return np.full(len(moments.steps), encode(constant_value(expr, values)))
-            case Apply(name, operands):
-                columns = [np.ascontiguousarray(self._at(operand, moments, values)) for operand in operands]
-                return combine_nb(OPERATIONS.index(name), columns[0], columns[-1])
-            case Choose(test, then, otherwise):
-                tests = self._at(test, moments, values)
-                chosen = (tests != 0) & (tests != NONE)
-                return np.where(chosen, self._at(then, moments, values), self._at(otherwise, moments, values))
+            case Apply() | Choose():
+                return self._formula(expr, moments, values, {})
             case OnSymbol(inner, symbol):
                 return self._on_market(inner, self._market(symbol), moments, values)
             case Signal(key) if self._signals and moments.closing == moments.route_timeframe:
@@ -234,6 +229,20 @@ class Columns:
                     return covariance_nb(closed, newest, moments.bar_index(timeframe), size)
                 return window_nb(FUNCTIONS.index(function), closed[0], newest[0], moments.bar_index(timeframe), size)
         raise not_compilable(f"a series cannot hold a {type(expr).__name__}")
+
+    def _formula(self, expr: Apply | Choose, moments: Moments, values: Values, parts: dict[Node, Floats]) -> Floats:
+        """A part with all the parameters of the whole can serve no other trial, and would crowd the cache."""
+        names, operands = set(parameter_names(expr)), []
+        for one in expr.operands if isinstance(expr, Apply) else (expr.test, expr.then, expr.otherwise):
+            if not (names and isinstance(one, Apply | Choose) and names.issubset(parameter_names(one))):
+                parts[one] = self._at(one, moments, values)
+            elif one not in parts:
+                parts[one] = self._formula(one, moments, values, parts)
+            operands.append(np.ascontiguousarray(parts[one]))
+        if isinstance(expr, Apply):
+            return combine_nb(OPERATIONS.index(expr.operator), operands[0], operands[-1])
+        tests, then, otherwise = operands
+        return np.where((tests != 0) & (tests != NONE), then, otherwise)
 
     def _scan(self, scan: Scan, moments: Moments, values: Values) -> Floats:
         """Return a row for each step, since they are worked out together."""

@@ -32,14 +32,15 @@ from fastcore.tree import (
 )
 
 _AT_CLOSES = ("before", "should_long", "should_short", "update_position", "after")
-_FEWEST_CHECKS = 16  # a shorter strategy is better served by its gates, which need no further columns
+_FEWEST_CHECKS = 12  # a shorter strategy is better served by its gates, which need no further columns
 _SMALLEST_COLUMN = 4  # terms
 
 
 def hoisted(program: Program) -> Program:
     """Return a program that behaves alike. ``Lag(x, 0)`` equals ``x``, and is always read from a column."""
     hooks = {name: block for name, block in program.hooks.items() if name in _AT_CLOSES}
-    if sum(isinstance(node, Fail) for node in walk(Program(hooks))) < _FEWEST_CHECKS:
+    branches = (node for node in walk(Program(hooks)) if isinstance(node, If))
+    if sum(any(isinstance(one, Fail) for one in branch.then) for branch in branches) < _FEWEST_CHECKS:
         return program
     whole_numbers = {one.name for one in program.parameters if one.type == "int" and one.default is not None}
 

@@ -76,11 +76,21 @@ def test_a_liquidated_leg_takes_the_other_with_it(executor, follower_first):
     assert [np.ceil(bar_of(trade["closed_at"])) for trade in first_two] == [opened + 1] * 2
 
 
-def compiled(job):
+def simulator_of(job):
     routes = [(route.symbol, route.timeframe) for route in job.routes]
     strategies = [Strategy(None, route.source, None) for route in job.routes]
-    programs = compile_routes(strategies, routes, job.exchange, (), job.account).programs
-    return Simulator(programs).run(prepare_routes(job.markets, routes, job.account), job.hyperparameters)
+    return Simulator(compile_routes(strategies, routes, job.exchange, (), job.account).programs), routes
+
+
+def compiled(job):
+    simulator, routes = simulator_of(job)
+    return simulator.run(prepare_routes(job.markets, routes, job.account), job.hyperparameters)
+
+
+def test_the_fit_is_read_from_columns_that_trials_share():
+    """Worked out on each bar instead, it takes 550 instructions, and three times as long."""
+    for leg in simulator_of(pair_job())[0]._compiled.for_routes(2):
+        assert len(leg.assembly.code) < 450
 
 
 @pytest.mark.parametrize("follower_first", [False, True])
