@@ -142,8 +142,9 @@ def significance(evidence: Evidence, required: bool) -> list[Check]:
         checks.append(Check("pair_selection", None, True, free, required=False))
     if workspace.factor > 1:
         also = (
-            f"the workspace's other ideas as well ({workspace.elsewhere:,} came to nothing on other markets, and "
-            f"{workspace.supported:,} were supported)"
+            f"the workspace's other ideas as well ({workspace.elsewhere:,} came to nothing on other markets, "
+            f"{workspace.supported:,} were supported, and {workspace.refused_versions:,} other versions of this one "
+            "were judged and were not)"
         )
         checks.append(allowing("false_discoveries", evidence.tries * workspace.factor, also))
     return checks

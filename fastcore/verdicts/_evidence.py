@@ -36,10 +36,12 @@ class OtherFamilies:
     elsewhere: int = 0  # not supported, and tried only on other markets
     earlier: float = 0  # not supported, and begun before this one, on any market
     supported: int = 0
+    refused_versions: int = 0  # of its own idea, judged before it: asking until the answer is yes has a price too
 
     @property
     def factor(self) -> float:
-        return (1 + self.elsewhere / (1 + self.supported)) * (1 + self.earlier / (1 + self.supported))
+        others = (1 + self.elsewhere / (1 + self.supported)) * (1 + self.earlier / (1 + self.supported))
+        return others * (1 + self.refused_versions)
 
 
 @dataclass(frozen=True)

@@ -116,6 +116,18 @@ def test_symbols_that_were_screened_on_earlier_dates_cost_nothing(lab):
     assert lab.judge(later).effective_trials == 1 and lab.judge(same).effective_trials > 25
 
 
+def test_asking_about_one_version_after_another_raises_the_bar_and_more_dates_do_not(lab):
+    run = market(lab, np.random.default_rng(0).normal(0, 0.02, 600)) | {"strategy": CHANNEL, **FREE}
+
+    def further_tries(span, last):
+        verdict = lab.judge(lab("backtest", **run, **dates(85, last), hyperparameters={"n": span}))
+        own = next(check.value for check in verdict.checks if check.name == "significance")
+        return np.log1p(-verdict.p_value) / np.log1p(-own)
+
+    asked = [(10, 500), (10, 600), (30, 600), (50, 600), (50, 600)]
+    assert [further_tries(*one) for one in asked] == approx([1, 1, 2, 3, 3])
+
+
 def test_finalists_share_one_test_on_their_unseen_dates(lab, edge):
     def discovered(*sizes):
         ideas = [FOLLOW | {"qty": f"size_to_qty({size} * balance, close)"} for size in sizes]

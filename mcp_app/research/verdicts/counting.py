@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -23,8 +24,8 @@ from fastcore.verdicts import (
 from mcp_app.research.verdicts.cases import Case
 from mcp_app.research.verdicts.exposure import Exposure, Span, covered
 from mcp_app.research.verdicts.regenerating import Regenerated, Regenerator
-from mcp_app.workspace.ledger import Ledger, TrialContext
-from mcp_app.workspace.results import Results
+from mcp_app.workspace.ledger import Ledger, TrialContext, parameters_key
+from mcp_app.workspace.results import Results, SavedResult, Subject
 
 _RELATED = 0.3  # the correlation from which another family's results could have picked this one's symbols
 
@@ -200,9 +201,24 @@ class TrialCounter:
         earlier = {family_of(context.nodes) for context in strangers if context.id < begun} - discoveries
         # Ideas on its own markets are as many as their trials are worth: twenty rewrites of one are not twenty.
         earlier_nearby = min(len(earlier & nearby), others.independent if others else 0)
+        own = family_of(self.case.run.nodes)
+        refused = [one for one in latest.values() if own.intersection(one.subject.inputs["nodes"])]
         return OtherFamilies(
-            len(everyone - nearby - discoveries), len(earlier - nearby) + earlier_nearby, len(everyone & discoveries)
+            len(everyone - nearby - discoveries),
+            len(earlier - nearby) + earlier_nearby,
+            len(everyone & discoveries),
+            0 if own in discoveries or self.case.finalists else self._other_versions(refused),
         )
+
+    def _other_versions(self, verdicts: list[SavedResult]) -> int:
+        """The same code, parameters and market on more dates is the remedy that a verdict asks for, and is free."""
+
+        def version(subject: Subject, parameters: Mapping[str, Any]) -> tuple[str, ...]:
+            code = subject.inputs["hashes"]["code"]
+            return code, parameters_key(parameters), subject.symbol, subject.timeframe
+
+        judged = {version(one.subject, one.summary["parameters"]) for one in verdicts}
+        return len(judged - {version(self.case.run.subject, self.case.run.job.hyperparameters or {})})
 
 
 def _raw(contexts: Sequence[TrialContext]) -> int:
