@@ -2,6 +2,7 @@
 
 import pytest
 
+from fastcore.errors import CodedError
 from jesse_bridge.execution.backtests import run_backtest
 from jesse_bridge.strategies import Strategy
 from jesse_bridge.strategies.porting import port
@@ -114,3 +115,21 @@ def test_an_old_expression_becomes_todays(old, new, is_safe):
     ported, changes = rewrite(with_methods(f"def after(self): {old}"), lambda name: True)
     assert ported == with_methods(f"def after(self): {new}")
     assert changes and all(change.is_safe for change in changes) == is_safe
+
+
+@pytest.mark.parametrize(
+    "members",
+    [
+        ["def before(self): self.ratio = self.metrics['sharpe_ratio'] if self.metrics else 0"],
+        ["def before(self): self.metrics is None or self.metrics['expectancy']"],
+        ["def before(self): found = self.metrics; found and found['expectancy']"],
+        ["def before(self): self.é = self.read(self.metrics)", "def read(self, metrics): metrics and metrics['fee']"],
+    ],
+)
+def test_metrics_were_none_before_the_first_trade(executor, members):
+    code = with_methods(*members)
+    with pytest.raises(CodedError, match="KeyError"):
+        profits(executor, code)
+    ported, (change,) = rewrite(code, lambda name: True)
+    assert not change.is_safe and profits(executor, ported) == profits(executor, CROSSOVER)
+    assert rewrite(ported, lambda name: True) == (ported, [])

@@ -9,6 +9,7 @@ from jesse_bridge.strategies.catalogue import indicators
 from jesse_bridge.strategies.porting._rewriter import Rewriter, brief, keyword_argument, text_of
 from jesse_bridge.strategies.porting.history import OLD_EXCHANGES, OLD_PARAMETERS, REMOVED_FUNCTIONS
 
+_OWN_POSITION = "store.positions.get_position(self.exchange, self.symbol)"
 _UNDASHED = re.compile(r"""(["'])([A-Z0-9]{2,}?)(USDT|USDC|BUSD|USD|BTC|EUR)\1""")
 
 
@@ -34,7 +35,7 @@ class Calls(Rewriter):
     def _removed_function(
         self, original: cst.Call, call: cst.Call, parameters: str, anywhere: str, in_method: str
     ) -> cst.BaseExpression:
-        given = _bound(call.args, parameters.split())
+        given = bound(call.args, parameters.split())
         if given is None or len(given) != len(parameters.split()):
             return call
         has_self = self.in_subclass and any(
@@ -42,16 +43,17 @@ class Calls(Rewriter):
             for scope in self.scopes
         )
         template = in_method if in_method and has_self else anywhere
-        return self.replaced(original, template.format(*(text_of(given[name].value) for name in parameters.split())))
+        new = template.format(*(text_of(given[name].value) for name in parameters.split()))
+        return self.replaced(original, new.replace(_OWN_POSITION, "self.position") if has_self else new)
 
     def _indicator(self, original: cst.Call, call: cst.Call, name: str) -> cst.Call:
         current = [parameter.name for parameter in indicators()[name].parameters]
-        if _bound(call.args, current) is not None and not _has_matypes(name, call.args):
+        if bound(call.args, current) is not None and not _has_matypes(name, call.args):
             return call
         for form in OLD_PARAMETERS[name]:
             last = [each for each in ("source_type", "sequential") if each in current]
             fates = {re.split("[>=]", each)[0]: each for each in ("candles", *form.split(), *last)}
-            if (given := _bound(call.args, list(fates))) is not None:
+            if (given := bound(call.args, list(fates))) is not None:
                 try:
                     return call.with_changes(args=_rebound(given, fates, current))
                 except ValueError as error:
@@ -60,14 +62,14 @@ class Calls(Rewriter):
         return call
 
 
-def _bound(arguments: Sequence[cst.Arg], parameters: list[str]) -> dict[str, cst.Arg] | None:
+def bound(arguments: Sequence[cst.Arg], parameters: list[str]) -> dict[str, cst.Arg] | None:
     """Match arguments to parameters, unless their number, their names or the types of their literals rule it out."""
     names = [each.keyword.value if each.keyword else "".join(parameters[i : i + 1]) for i, each in enumerate(arguments)]
     given = dict(zip(names, arguments, strict=True))
     if len(given) < len(arguments) or not given.keys() <= set(parameters):
         return None
     for name, argument in given.items():
-        takes_text = name in ("source_type", "direction", "exchange", "symbol", "name")
+        takes_text = name in ("source_type", "direction", "exchange", "symbol", "name", "pattern_type")
         is_flag = text_of(argument.value) in ("True", "False")
         if isinstance(argument.value, cst.SimpleString) and not takes_text:
             return None

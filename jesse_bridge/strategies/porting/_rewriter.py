@@ -17,7 +17,7 @@ class Rewriter(cst.CSTTransformer):
 
     def __init__(self, tree: ast.Module, exists: Callable[[str], bool]) -> None:
         self.changes: set[Change] = set()
-        self.exists = exists
+        self.tree, self.exists = tree, exists
         self.variables = imported_variables(tree, "")
         self.scopes: list[cst.ClassDef | cst.FunctionDef] = []
         self.read_on_self: set[str] = set()

@@ -68,7 +68,14 @@ REMOVED_FUNCTIONS = {
     "jesse.helpers.is_test_driving": ("", "False", ""),
     "jesse.helpers.is_collecting_data": ("", "False", ""),
 }
-SINGLETONS = {"store": "jesse.store", "router": "jesse.routes"}  # that those replacements use, and their modules
+IMPORTS = {  # of the names that replacements use
+    "store": "from jesse.store import store",
+    "router": "from jesse.routes import router",
+    "talib": "import talib",
+    "indicators": "from jesse import indicators",
+    "get_candle_source": "from jesse.helpers import get_candle_source",
+    "slice_candles": "from jesse.helpers import slice_candles",
+}
 
 OLD_EXCHANGES = ("Binance", "Binance Futures", "Testnet Binance Futures", "Bitfinex", "Bybit Perpetual", "Coinbase")
 
@@ -101,14 +108,24 @@ OLD_PARAMETERS = {
 }
 # These kept their names, but not their formulas or defaults, when Jesse gave up Tulip (1.5) and TA-Lib (1.7).
 REWORKED = ("bollinger_bands_width", "dx", "emv", "kama", "kvo", "stc", "vidya")
+# These only wrapped TA-Lib. A port calls it in place of the first kind; the others answered in tuples of their own.
+TA_LIB_WRAPPERS = ("ht_dcperiod", "ht_dcphase", "ht_trendline", "ht_trendmode")
 TA_LIB_FUNCTIONS = {
     "pattern_recognition": "the talib.CDL… function of that pattern",
-    **{
-        name: f"talib.{name.upper()}"
-        for name in ("ht_dcperiod", "ht_dcphase", "ht_phasor", "ht_sine", "ht_trendline", "ht_trendmode", "sarext")
-    },
+    **{name: f"talib.{name.upper()}" for name in (*TA_LIB_WRAPPERS, "ht_phasor", "ht_sine", "sarext")},
+    **{name: f"talib.CDL{name.upper()}" for name in ("doji", "engulfing")},
     "macdext": "talib.MACDEXT, or ta.macd for exponential averages",
 }
+# Where TA-Lib is not installed: its functions that Jesse has too, by how their values differ.
+_ROUNDS = "The last digits can differ from TA-Lib's."
+_STARTS = "It starts differently from TA-Lib's, which matters for a few periods, and NaN at the start is not skipped."
+OF_ONE_SERIES = {
+    **dict.fromkeys(
+        ("SMA", "WMA", "TRIMA", "ROC", "STDDEV", "LINEARREG", "LINEARREG_SLOPE", "LINEARREG_ANGLE"), _ROUNDS
+    ),
+    **dict.fromkeys(("EMA", "DEMA", "TEMA", "KAMA", "RSI"), _STARTS),
+}
+OF_CANDLES = {**dict.fromkeys(("CCI", "WILLR"), _ROUNDS), **dict.fromkeys(("ATR", "NATR", "ADX"), _STARTS)}
 
 _SILENT = (*RENAMED_HOOKS, *EXIT_HOOKS, *ROUTE_EXIT_HOOKS, *MEMBERS, *FIELDS, "dx", "stc", "vidya")
 OLD_WORDS = re.compile(

@@ -1,7 +1,7 @@
 """One pass over a strategy's syntax tree that applies Jesse's history, and a second that mends its imports."""
 
 import ast
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import libcst as cst
@@ -9,15 +9,17 @@ from libcst.metadata import PositionProvider
 
 from jesse_bridge.strategies.porting._calls import Calls
 from jesse_bridge.strategies.porting._hooks import Hooks
+from jesse_bridge.strategies.porting._metrics import Metrics, metrics_testers
 from jesse_bridge.strategies.porting._rewriter import Rewriter, text_of
+from jesse_bridge.strategies.porting._ta_lib import TaLib
 from jesse_bridge.strategies.porting.history import (
     FIELDS,
+    IMPORTS,
     MEMBERS,
     MOVED,
     NUMPY_ALIASES,
     REMOVED_FUNCTIONS,
     REWORKED,
-    SINGLETONS,
     TA_LIB_FUNCTIONS,
     Change,
 )
@@ -26,26 +28,31 @@ from jesse_bridge.strategies.text import parse_code
 _Import = cst.Import | cst.ImportFrom
 
 
-def rewrite(code: str, exists: Callable[[str], bool]) -> tuple[str, list[Change]]:
-    """Return the ported code and the changes. ``exists`` says what can be imported."""
+def rewrite(code: str, exists: Callable[[str], bool], modules: Iterable[str] = ()) -> tuple[str, list[Change]]:
+    """Return the ported code and the changes. ``exists`` says what can be imported, ``modules`` what it may call."""
     tree, wrapper = parse_code(code), cst.MetadataWrapper(cst.parse_module(code))
-    body = _Body(tree, exists)
+    testers = metrics_testers([code, *modules])
+    body = _Body(tree, exists, testers)
     ported = parse_code(wrapper.visit(body).code)
     imports = _Imports(tree, exists, ported)
     wrapper.visit(imports)  # on the original, for its line numbers
     changes = body.changes | imports.changes
     if changes:
         changes |= body.cautions
-    return wrapper.visit(_Body(tree, exists, imports.replacements)).code, sorted(changes)
+    return wrapper.visit(_Body(tree, exists, testers, imports.replacements)).code, sorted(changes)
 
 
-class _Body(Hooks, Calls):
+class _Body(Hooks, Calls, TaLib, Metrics):
     def __init__(
-        self, tree: ast.Module, exists: Callable[[str], bool], imports: dict[cst.CSTNode, list[str]] | None = None
+        self,
+        tree: ast.Module,
+        exists: Callable[[str], bool],
+        testers: set[str],
+        imports: dict[cst.CSTNode, list[str]] | None = None,
     ) -> None:
         super().__init__(tree, exists)
         self.cautions: set[Change] = set()  # worth saying only of a strategy that proves to be old
-        self._imports = imports or {}
+        self._imports, self.testers = imports or {}, testers
 
     def visit_Import(self, node: cst.Import) -> bool:
         return False
@@ -71,6 +78,8 @@ class _Body(Hooks, Calls):
         if text_of(original_node.value) == "self":
             if name in MEMBERS and name not in self.defined and self.in_subclass:
                 return self.replaced(original_node, *MEMBERS[name])
+            if name == "metrics" and name not in self.defined:
+                return self.metrics(original_node, updated_node)
         elif meaning in MOVED or (name in FIELDS and name not in self.defined):
             new = MOVED[meaning].rpartition(".")[2] if meaning in MOVED else FIELDS[name]
             self.note(original_node, f"{name} is now called {new}.")
@@ -82,6 +91,10 @@ class _Body(Hooks, Calls):
     def leave_Call(self, original_node: cst.Call, updated_node: cst.Call) -> cst.BaseExpression:
         meaning = self.meaning(original_node.func)
         name = meaning.removeprefix("jesse.indicators.")
+        if ported := self.from_ta_lib(original_node, updated_node):
+            return ported
+        if name != meaning and (ported := self.to_ta_lib(original_node, updated_node, name)):
+            return ported
         if name != meaning and name in REWORKED:
             caution = f"Unchanged here, but Jesse has reworked {name}(), so its values may differ from the old ones."
             self.cautions.add(Change(self.line_of(original_node), caution, is_safe=False))
@@ -99,9 +112,7 @@ class _Imports(Rewriter):
         self.replacements: dict[cst.CSTNode, list[str]] = {}
         self._used = {node.id for node in ast.walk(ported) if isinstance(node, ast.Name)}
         unported = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)} | set(self.variables)
-        self._needed = [
-            f"from {SINGLETONS[name]} import {name}" for name in SINGLETONS if name in self._used - unported
-        ]
+        self._needed = [line for name, line in IMPORTS.items() if name in self._used - unported]
 
     def visit_Try(self, node: cst.Try) -> bool:
         return False  # the author has allowed for a failing import
@@ -129,10 +140,13 @@ class _Imports(Rewriter):
                 kept.append(alias)
                 if name.startswith("jesse."):
                     self.leave_to_author(node, f"this Jesse has no {name}.")
-        if len(kept) < len(statement.names):
+        is_outermost = self.get_metadata(PositionProvider, node).start.column == 0
+        if is_outermost and self._needed and "jesse" in text_of(node.body[0]):
+            lines, self._needed = [*lines, *self._needed], []
+        if lines or len(kept) < len(statement.names):
             statement.names = kept
             lines = [*[ast.unparse(statement)] * bool(kept), *dict.fromkeys(lines)]
-            self.replacements[node] = lines or ["pass"] * (self.get_metadata(PositionProvider, node).start.column > 0)
+            self.replacements[node] = lines or ["pass"] * (not is_outermost)
         return False
 
 

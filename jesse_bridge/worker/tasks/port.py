@@ -27,7 +27,7 @@ def run(payload: Mapping[str, Any], arrays: Mapping[str, Floats]) -> tuple[dict[
             return False
         return True
 
-    code, changes = rewrite(bundle.code, exists)
+    code, changes = rewrite(bundle.code, exists, bundle.modules.values())
     modules = dict(bundle.modules)
     for path, text in bundle.modules.items():
         with suppress(CodedError):  # loading names a module's syntax error
