@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import cache
 
 from fastcore.errors import CodedError
-from fastcore.indicators import SIGNATURES
+from fastcore.indicators import signature_of
 from fastcore.times import TIMEFRAMES
 from fastcore.tree import (
     Candle,
@@ -73,7 +73,7 @@ def bars_needed(
                 given = dict(arguments)
                 periods = sum(
                     largest(given[key]) if key in given else default
-                    for key, default in SIGNATURES[name].parameters.items()
+                    for key, default in signature_of(name).parameters.items()
                     if type(default) is int and default > 0 and not any(word in key for word in _NOT_PERIODS)
                 )
                 own = max(periods * _PERIODS_NEEDED.get(name, 1), _FIXED_BARS.get(name, 2))

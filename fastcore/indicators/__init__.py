@@ -3,6 +3,8 @@
 from fastcore.indicators._bars import Bars, FormingBars
 from fastcore.indicators._columns import counts_bars, has_kernel, indicator_columns, reads_only_its_window
 from fastcore.indicators._signatures import SIGNATURES, Signature, bind_arguments
+from fastcore.indicators._signatures import signature_of as signature_of
+from fastcore.indicators._ta_lib import is_ta_lib as is_ta_lib
 
 __all__ = [
     "SIGNATURES",

@@ -1,6 +1,7 @@
 """Moving averages. Like all formulas, each takes a view and then Jesse's parameters under Jesse's names."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -96,6 +97,36 @@ def wma(view: View, period: int, source_type: str) -> Floats:
     return view.recent(lambda bars: _rolling.linearly_weighted(bars.source(source_type), period), period, period)
 
 
+def _weighted(view: View, weights: Floats, source_type: str) -> Floats:
+    """NumPy's own average, since the order of its additions decides ties."""
+    period, average = len(weights), partial(np.average, weights=weights / weights.sum(), axis=-1)
+    return view.recent(lambda bars: _rolling.each_window(bars.source(source_type), period, average), period, period)
+
+
+def _triangle(period: int) -> Floats:
+    return np.minimum(np.arange(1.0, period + 1), np.arange(period, 0.0, -1))
+
+
+def trima(view: View, period: int, source_type: str) -> Floats:
+    weights = _triangle(period) / _triangle(period).sum()
+
+    def formula(bars: Bars) -> Floats:
+        line = np.full(len(bars), np.nan)
+        if len(bars) >= period:
+            line[period - 1 :] = np.convolve(bars.source(source_type), weights, "valid")
+        return line
+
+    return view.recent(formula, period, period)
+
+
+def swma(view: View, period: int, source_type: str) -> Floats:
+    return _weighted(view, _triangle(period), source_type)
+
+
+def sinwma(view: View, period: int, source_type: str) -> Floats:
+    return _weighted(view, np.sin(np.arange(1, period + 1) * np.pi / (period + 1)), source_type)
+
+
 def hma(view: View, period: int, source_type: str) -> Floats:
     root = int(period**0.5)
 
@@ -158,12 +189,15 @@ MATYPES: dict[int, Callable[[View, int, str], Floats]] = {
     2: wma,
     3: dema,
     4: tema,
+    5: trima,
     6: kama,
     10: hma,
     11: linearreg,
     12: wilders,
+    13: sinwma,
     23: smma,
     24: vwma,
+    26: swma,
 }
 
 

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from fastcore.checks import Floats
 from fastcore.errors import InvalidInput
-from fastcore.indicators import _averages, _composites, _cycles, _oscillators, _ranges
+from fastcore.indicators import _averages, _composites, _cycles, _oscillators, _ranges, _ta_lib
 from fastcore.indicators._bars import SOURCE_TYPES, Bars, FormingBars, shifted
 from fastcore.indicators._signatures import SIGNATURES, bind_arguments, signature_of
 from fastcore.indicators._views import ClosedView, FormingView, View
@@ -46,7 +46,7 @@ def has_kernel(name: str, arguments: Mapping[str, Any], sequential: bool = False
     (True, False)
     """
     if name not in _FORMULAS:
-        return False
+        return _ta_lib.is_ta_lib(name)
     if sequential and name in _REVISED:
         return False
     if name == "hurst_exponent" and _too_few_spans({**SIGNATURES[name].parameters, **arguments}):
@@ -78,7 +78,7 @@ def counts_bars(name: str, key: str) -> bool:
     (True, False)
     """
     is_choice = key.endswith("type") or key == "method"
-    return type(SIGNATURES[name].parameters[key]) is int and not (is_choice or {key, f"{name}.{key}"} & _FACTORS)
+    return type(signature_of(name).parameters[key]) is int and not (is_choice or {key, f"{name}.{key}"} & _FACTORS)
 
 
 def _too_few_spans(arguments: Mapping[str, Any]) -> bool:
@@ -132,12 +132,12 @@ def indicator_columns(
     >>> indicator_columns("sma", {"period": 2}, rows, window=240)["value"].tolist()
     [nan, 11.0, 14.0]
     """
-    checked = _checked(name, arguments)
+    checked = dict(arguments) if _ta_lib.is_ta_lib(name) else _checked(name, arguments)
     if not has_kernel(name, arguments, back > 0):
         raise InvalidInput(f"There is no kernel for {name} with {dict(arguments)}. Compute it in a Jesse worker.")
     if min(window, back, drop, last) < 0 or (back and not sequential):
         raise InvalidInput("window, back, drop and last cannot be negative, and back needs sequential=True.")
-    signature = SIGNATURES[name]
+    signature = signature_of(name)
     if sequential:
         if signature.sequential is None:
             raise InvalidInput(f"{name} has no sequential form. Use drop to read an earlier value.")
@@ -156,7 +156,7 @@ def indicator_columns(
         view = ClosedView(bars.closed, window, back) if lag else FormingView(bars, window)
     view.sequential = sequential
     with np.errstate(all="ignore"):
-        answer = _FORMULAS[name](view, **checked)
+        answer = _FORMULAS[name](view, **checked) if name in _FORMULAS else _ta_lib.formula(name, view, checked)
     columns = answer if isinstance(answer, tuple) else (answer,)
     if lag:
         earlier = shifted if isinstance(bars, Bars) else FormingView(bars, window).before

@@ -7,6 +7,7 @@ from importlib.resources import files
 from typing import Any
 
 from fastcore.errors import InvalidInput, did_you_mean
+from fastcore.indicators import _ta_lib
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,8 @@ class Signature:
     sequential: bool | None = False  # the default of Jesse's last parameter; None where there is no such parameter
     series: int = 1  # how many candle arrays it takes
     text_outputs: tuple[str, ...] = ()  # outputs that are words, and so have no column
+    whole_outputs: tuple[str, ...] = ()  # those of TA-Lib that are arrays of integers
+    at_least_two: tuple[str, ...] = ()  # the periods for which TA-Lib refuses 1
 
 
 def _signature(facts: dict[str, Any]) -> Signature:
@@ -32,6 +35,13 @@ SIGNATURES: Mapping[str, Signature] = {
 
 
 def signature_of(name: str) -> Signature:
+    """Return the signature of one of Jesse's indicators or, under a name such as ``talib.RSI``, of TA-Lib's.
+
+    >>> signature_of("ema").parameters["period"]
+    5
+    """
+    if _ta_lib.is_ta_lib(name):
+        return Signature(**_ta_lib.facts(name))
     if name not in SIGNATURES:
         raise InvalidInput(f"Jesse has no indicator '{name}'.{did_you_mean(name, SIGNATURES)}")
     return SIGNATURES[name]

@@ -28,9 +28,8 @@ class WindowLoop:
 
     def run(self, closed: Floats, newest: Floats, index: Ints, window: int, settings: Floats, head: int) -> Floats:
         """Step ``i`` sees ``closed[:, :index[i]]`` and then ``newest[:, i]``. One window serves the first ``head``."""
-        if not window and index[head - 1 :].sum() > _MAX_BARS_READ:
-            message = "An indicator would re-read the whole history at every bar. Give it a window, or fewer bars."
-            raise CodedError("not_compilable", message)
+        if not window:
+            limit_reading(int(index[head - 1 :].sum()))
         values = np.empty((self._outputs, len(index)))
         if len(index):
             self._loop(closed, newest, index, window, settings, head, values)
@@ -56,6 +55,12 @@ class WindowLoop:
                         values[part, step - back] = series[-1 - back]
 
         return compile_around(function, loop)
+
+
+def limit_reading(bars: int) -> None:
+    if bars > _MAX_BARS_READ:
+        message = "An indicator would re-read the whole history at every bar. Give it a window, or fewer bars."
+        raise CodedError("not_compilable", message)
 
 
 def compile_around(inner: Callable[..., Any], loop: Callable[..., None]) -> Any:

@@ -13,11 +13,12 @@ from tests.support.indicators import assert_close, growing, growing_higher, jess
 NAMES = sorted(KERNEL_NAMES)
 BARS = ticked_bars(300)
 SOURCES = ["open", "close", "high", "low", "volume", "hl2", "hlc3", "ohlc4"]
-MATYPES = [0, 1, 2, 3, 4, 6, 10, 12, 23, 24]
+MATYPES = [0, 1, 2, 3, 4, 5, 6, 10, 12, 13, 23, 24, 26]
 ON_A_SERIES = "sma ema wma dema tema hma kama rsi macd roc stddev bollinger_bands wilders"
 BIT_EXACT = (
     "adx aroon aroonosc bollinger_bands bollinger_bands_width cci donchian hma ichimoku_cloud kama "
-    "mean_ad median_ad mom obv roc sar sma stddev stoch stochf supertrend trange var vwap vwma willr wma zscore"
+    "mean_ad median_ad mom obv roc sar sinwma sma stddev stoch stochf supertrend swma trange trima var vwap vwma "
+    "willr wma zscore"
 )
 
 

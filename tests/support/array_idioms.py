@@ -282,4 +282,59 @@ PANDAS = {
     """,
 }
 
-ARRAY_IDIOMS = LISTS | ARRAYS | {f"pandas: {name}": body for name, body in PANDAS.items()}
+ROWS = {
+    "Heikin-Ashi candles, in a copy": """
+        candles = self.candles[-long:]
+        smooth = candles.copy()
+        smooth[:, 2] = (candles[:, 1] + candles[:, 2] + candles[:, 3] + candles[:, 4]) / 4
+        for i in range(1, len(smooth)):
+            smooth[i, 1] = (smooth[i - 1, 1] + smooth[i - 1][2]) / 2
+            smooth[i][3] = max(candles[i, 3], smooth[i, 1], smooth[i, 2])
+        smooth[:, 4] = np.minimum(candles[:, 4], np.minimum(smooth[:, 1], smooth[:, 2]))
+        line = ta.ema(smooth, n, sequential=True)
+        return smooth[-1, 2] - smooth[-2][1] + np.max(smooth[-5:, 3]) + smooth[-1, 4] + line[-1]
+    """,
+    "rows filled one by one": """
+        rows = np.zeros((len(c), 3))
+        rows[0] = [o[0], c[0], 1]
+        for i in range(1, rows.shape[0]):
+            rows[i, :2] = (rows[i - 1, 0] + rows[i - 1, 1]) / 2, c[i]
+            rows[i, -1] += v[i]
+        blank = np.zeros_like(self.candles[-5:])
+        blank[1:3, 2] = 7
+        return rows[-1, 0] + rows[-2].sum() + rows.ndim + blank.shape[1] + blank[:, 2].sum()
+    """,
+    "a row is a view": """
+        rows = np.copy(self.candles[-40:])
+        rows[:, 2] = self.candles[-40:, 1:5].mean(axis=1)
+        last, first = rows[-1], rows[0].copy()
+        rows[-1, 1], rows[0, 1], last[3] = 3, 4, 5
+        rows[1] = rows[-1]
+        for row in rows[-3:]:
+            row[5] *= 2
+        return last[1] + first[1] + rows[-1, 3] + rows[1].sum() + rows[-2][2 + self.index % 4] + rows[:, 1:3].max()
+    """,
+    "an array is changed ahead of its own loop": """
+        chain = np.array(c[-40:])
+        for place, value in enumerate(chain):
+            if place < 39:
+                chain[place + 1] = value + 1
+        return chain[-1]
+    """,
+    "padding": """
+        early, both = np.pad(np.diff(c), (1, 0), constant_values=np.nan), np.pad(c[-n:], 2, "edge")
+        return early[-2] + np.isnan(early[0]) + both[1] + both[-2] + len(both) + np.pad(h[-3:], (0, 1))[-1]
+    """,
+    "columns side by side": """
+        rows = np.column_stack((np.arange(len(c)), o, (h + l) / 2, h, l, v))
+        return rows[-1, 0] + rows[-2][2] + np.mean(rows[-n:, 3]) + ta.sma(rows, n, "hl2", True)[-2]
+    """,
+    "every element of an indicator of a long slice": """
+        line, rises = ta.ema(self.candles[-250:], n, "high", sequential=True), 0
+        for place in range(1, len(line)):
+            rises += line[place] > line[place - 1]
+        return rises + line[3]
+    """,
+}
+
+ARRAY_IDIOMS = LISTS | ARRAYS | ROWS | {f"pandas: {name}": body for name, body in PANDAS.items()}

@@ -335,6 +335,11 @@ IDIOMS = {
         since = (now - now.replace(hour=0, minute=0)).total_seconds()
         return (time(9, 30) <= now.time() < time(16)) + 2 * new_day + since + arrow.get(self.time / 1000).weekday()
     """,
+    "the hour as text": """
+        now = datetime.utcfromtimestamp(self.time / 1000)
+        return (now.strftime("%H") == "07") + 2 * (now.strftime("%M") != "00") + 4 * (now.strftime("%d") in ("07",))
+    """,
+    "a long table": "tuple((k, k * k % 17) for k in range(50))[self.index - 9][1] + [k % 5 for k in range(95)][long]",
     "time zones": """
         utc = datetime.fromtimestamp(self.time / 1000, timezone.utc) + timedelta(days=46, hours=12)
         york, delhi = utc.astimezone(ZoneInfo("America/New_York")), timezone(timedelta(hours=5, minutes=30))

@@ -166,8 +166,12 @@ class RandomArrays:
         ])  # fmt: skip
         start = choice(["np.zeros(len(c))", f"{x}.copy()", f"np.full_like(c, {x}[0])", "np.ones(c.shape)"])
         series = f"pd.Series({x})"
+        rows, cell = choice(["np.ones((len(c), 2))", f"np.column_stack(({y}, c, o))"]), choice([", ", "]["])
         return choice([
             *[[f"{new} = {start}", f"for i in range({back}, len(c)):", f"    {new}[i] = {turn}"]] * 5,
+            *[[f"rows = {rows}", f"rows[:, 1] = {x}", f"for i in range({back}, len(c)):",
+               f"    rows[i{cell}0] = (rows[i - {back}, 0] + rows[i - 1][1] + rows[i].sum()) / 4",
+               f"{new} = rows[:, 0].copy()"]] * 2,
             [f"{new} = [{x}[0]]", f"for value in {x}[1:]:", f"    {new}.append(({new}[-1] + value) / 2)",
              f"{new} = np.array({new})"],
             [f"{new} = {x} - {y}", f"{new}[c > o] = 0"], [f"{new} = {x} * 2", f"{new}[:{back}] = 1"],

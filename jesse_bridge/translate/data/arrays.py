@@ -10,6 +10,7 @@ from jesse_bridge.translate.blockers import Blocked
 from jesse_bridge.translate.data import containers, elementwise, indexed, numeric, sequences, timeseries
 from jesse_bridge.translate.lower.trace import SHORT, Trace
 
+BY_COLUMN = "Keep each column in an array of its own."
 _FITS = "as many values as the places that they are assigned to"
 
 
@@ -17,14 +18,19 @@ def writable(trace: Trace, array: Value) -> Indexed:
     """The array in cells of the engine."""
     if isinstance(array, Indexed) and array.put:
         return array
-    return indexed.copied(trace, containers.as_indexed(trace, array))[0]
+    name = f"cells_{trace.number()}"
+    cells, types = indexed.copied(trace, containers.as_indexed(trace, array), name)
+    return indexed.with_live_rows(name, cells.size, types) if isinstance(types, tuple) else cells
 
 
 def with_item(trace: Trace, array: Value, key: Value, value: Value) -> Value:
-    if isinstance(key, Items) and key.kind == "tuple":
-        if len(key.entries) != 1:
-            raise Blocked("An array of rows is changed in place.", "Keep each column in an array of its own.")
-        key = trace.content(key.values[0])
+    key, *columns = map(trace.content, key.values) if isinstance(key, Items) and key.kind == "tuple" else [key]
+    if row := containers.row_of(trace, array):
+        if isinstance(array, Items):
+            raise Blocked("An array that is written out row by row is changed.", "Make it with np.zeros((rows, 2)).")
+        return _with_cells(trace, writable(trace, array), containers.length(trace, row).const, key, columns, value)
+    if columns:
+        trace.throw(IndexError, "the array has only one dimension")
     if not (isinstance(array, Indexed) and array.put) and (rule := _as_rule(trace, array, key, value)):
         return rule
     cells = writable(trace, array)
@@ -48,6 +54,24 @@ def with_item(trace: Trace, array: Value, key: Value, value: Value) -> Value:
         cells.put(trace, place, source.element(trace, k) if source else value)
 
     indexed.repeat(trace, places.size, put)
+    return cells
+
+
+def _with_cells(trace: Trace, cells: Indexed, width: int, rows: Value, columns: list[Value], value: Value) -> Indexed:
+    """``array[rows, columns] = value``, one column at a time."""
+    (chosen, *deeper) = columns or [Slice(None, None)]
+    if isinstance(chosen, Scalar) and not deeper:
+        with_item(trace, containers.column_of(cells, chosen), rows, value)
+        return cells
+    part = sequences.constant_slice(chosen) if isinstance(chosen, Slice) else None
+    if part is None or deeper or not (isinstance(rows, Scalar) or isinstance(value, Scalar)):
+        raise Blocked("Only a row, a column or one element of an array is assigned at once.", BY_COLUMN)
+    places = range(width)[part]
+    values = [value] * len(places) if isinstance(value, Scalar) else containers.fixed_values(trace, value)
+    if len(values) != len(places):
+        raise Blocked("This row does not fit its array.", BY_COLUMN)
+    for place, one in zip(places, values, strict=True):
+        with_item(trace, containers.column_of(cells, const(place)), rows, one)
     return cells
 
 

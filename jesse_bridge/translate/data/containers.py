@@ -265,6 +265,24 @@ def element_kinds(trace: Trace, array: Value) -> frozenset[type]:
     return frozenset()
 
 
+def row_of(trace: Trace, array: Value) -> Items | Indexed | None:
+    """What a row is like, if the array has rows."""
+    if isinstance(array, Series) and not array.is_candles:
+        return None
+    with trace.using(block=[], env=dict(trace.env), catches=[]), suppress(Raised, Blocked):
+        if isinstance(array, Items):
+            found = trace.content(array.values[0]) if array.entries else None
+        else:
+            found = trace.content(as_indexed(trace, array).element(trace, trace.counter(ZERO)))
+        return found if isinstance(found, Items | Indexed) and length(trace, found).is_const else None
+    return None
+
+
+def cell_kinds(trace: Trace, array: Value) -> frozenset[type]:
+    """The types of the numbers in an array of one dimension or two."""
+    return element_kinds(trace, row_of(trace, array) or array)
+
+
 def _picked(trace: Trace, array: Value, key: Value) -> Value:
     """``array[key]``, for a mask or an array of positions."""
     kinds = element_kinds(trace, key)
@@ -310,19 +328,24 @@ def _cell(trace: Trace, value: Value, rows: Value, column: Value) -> Value:
 
     def of(part: Value) -> Value:
         if isinstance(part, Series) and part.is_candles:
-            return timeseries.column(trace, part, column)
+            if not isinstance(column, Slice):
+                return timeseries.column(trace, part, column)
+            part = as_indexed(trace, part)
         if isinstance(part, Indexed):
-            return _column(part, column)
+            return column_of(part, column)
         return Items("array", tuple((there, item(trace, row, column)) for there, row in items_of(trace, part).entries))
 
     return trace.view(item(trace, value, rows), of)
 
 
-def _column(rows: Indexed, column: Value) -> Indexed:
+def column_of(rows: Indexed, column: Value) -> Indexed:
     def element(trace: Trace, place: Scalar) -> Value:
         return item(trace, rows.element(trace, place), column)
 
     def put(trace: Trace, place: Scalar, value: Value) -> None:
-        raise Blocked("A part of an array of rows is changed in place.", "Keep each column in an array of its own.")
+        row = rows.element(trace, place)
+        if not (isinstance(row, Indexed) and row.put):
+            raise Blocked("This changes a row of an array that is kept between bars.", "Change it before it is kept.")
+        row.put(trace, indexed.position(trace, row.size, column), value)
 
     return Indexed("array", rows.size, element, put if rows.put else None, base=rows.base or rows)

@@ -1,14 +1,15 @@
 """Sequences that the engine goes through in loops: views, masks, and arrays in its own cells."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from fastcore.tree import Load, Local, Store
 from jesse_bridge.translate.abstract import scalars
 from jesse_bridge.translate.abstract.counting import is_bar_count, most, total
 from jesse_bridge.translate.abstract.scalars import NONE, ONE, TRUE, ZERO, const
-from jesse_bridge.translate.abstract.values import MISSING, RUN, Fork, Indexed, Items, Scalar, Slice, Value
+from jesse_bridge.translate.abstract.values import MISSING, RUN, Fork, Indexed, Items, Scalar, Series, Slice, Value
 from jesse_bridge.translate.blockers import Blocked
 from jesse_bridge.translate.data import numeric, sequences
 from jesse_bridge.translate.lower.trace import Trace
@@ -149,6 +150,46 @@ def either(trace: Trace, sides: Value) -> Indexed:
 # Cells
 
 
+def row(values: Iterable[Value]) -> Items:
+    """One row of an array. It is a view, which cannot be changed on its own."""
+    return Items("array", tuple((TRUE, one) for one in values), base=MISSING)
+
+
+def owning_rows(array: Value) -> Value:
+    """A new array whose rows, if it has any, are known to be parts of it: they are out of date once it is changed."""
+    if not (isinstance(array, Indexed) or (isinstance(array, Series) and array.is_candles)):
+        return array
+    element = array.element
+
+    def part(*place: Any) -> Value:
+        found = element(*place)
+        return replace(found, base=owner) if isinstance(found, Items) else found
+
+    owner: Value = replace(array, element=part)  # type: ignore[arg-type]
+    return owner
+
+
+def with_live_rows(name: str, size: Scalar, types: tuple[frozenset[type], ...]) -> Indexed:
+    """The rows in the cells of this name, as views through which the array is read and changed."""
+    columns = [in_cells(f"{name}[{at}]", size, kinds) for at, kinds in enumerate(types)]
+
+    def view(trace: Trace, place: Scalar) -> Value:
+        place, what = trace.scalar(pinned(trace, place)), "The column of an array that is changed"
+
+        def element(trace: Trace, at: Scalar) -> Value:
+            places = tuple(map(const, range(len(columns))))
+            return trace.each(
+                at, (at,) if at.is_const else places, lambda one: columns[one.const].element(trace, place)
+            )
+
+        def put(trace: Trace, at: Scalar, value: Value) -> None:
+            trace.cases(at, lambda one: columns[one].put(trace, place, value) or NONE, what)
+
+        return Indexed("array", const(len(columns)), element, put, base=MISSING)
+
+    return replace(in_cells(name, size, types), element=view)
+
+
 def in_cells(name: str, size: Scalar, types: Types) -> Indexed:
     """The array that lies in the engine's cells of this name."""
 
@@ -158,7 +199,7 @@ def in_cells(name: str, size: Scalar, types: Types) -> Indexed:
 
         if isinstance(types, frozenset):
             return load(name, types)
-        return Items("array", tuple((TRUE, load(f"{name}[{at}]", one)) for at, one in enumerate(types)), base=MISSING)
+        return row(load(f"{name}[{at}]", one) for at, one in enumerate(types))
 
     def put(trace: Trace, place: Scalar, value: Value) -> None:
         if (
@@ -172,6 +213,8 @@ def in_cells(name: str, size: Scalar, types: Types) -> Indexed:
 
 def _store(trace: Trace, name: str, place: Scalar, value: Value) -> Types:
     row = trace.content(value)
+    if isinstance(row, Indexed) and row.size.is_const:
+        row = Items("array", tuple((TRUE, row.element(trace, const(at))) for at in range(row.size.const)))
     if isinstance(row, Items) and sequences.is_fixed(row):
         parts = [trace.scalar(one, "An element of an array") for one in row.values]
         for at, part in enumerate(parts):

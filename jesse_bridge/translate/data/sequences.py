@@ -165,9 +165,22 @@ def _nth(trace: Trace, items: Items, index: Scalar) -> Value:
     """The entry at a position that is known to exist."""
     if index.equals(0):
         return first_of(trace, list(items.entries))
+    if is_fixed(items) and len(items.entries) > SHORT:
+        return _by_halves(trace, items.values, index, 0)
     hits = zip(items.entries, positions(trace, items), strict=True)
     return first_of(
         trace, [(scalars.every(scalars.equal(place, index), there), value) for (there, value), place in hits]
+    )
+
+
+def _by_halves(trace: Trace, values: list[Value], index: Scalar, start: int) -> Value:
+    """Look in a long table, whose first value has the position ``start``."""
+    if not (half := len(values) // 2):
+        return values[0]
+    return trace.branch(
+        scalars.compare("lt", index, const(start + half)),
+        lambda: _by_halves(trace, values[:half], index, start),
+        lambda: _by_halves(trace, values[half:], index, start + half),
     )
 
 

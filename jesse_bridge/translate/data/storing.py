@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from fastcore.tree import FILL_HOOKS, Assign, Property, State, Store
+from fastcore.tree import FILL_HOOKS, Assign, Property, State, Store, While, walk
 from jesse_bridge.translate.abstract import scalars
 from jesse_bridge.translate.abstract.counting import total
 from jesse_bridge.translate.abstract.layout import BY_REFERENCE, CHANGED, KEYED, SCALAR, WHOLE, Part, Shape, Slot
@@ -16,6 +16,7 @@ from jesse_bridge.translate.abstract.values import (
     Cell,
     Chart,
     Class,
+    Fork,
     Handle,
     Indexed,
     Items,
@@ -316,7 +317,11 @@ def remembered(trace: Trace, path: Path, stamp: Scalar, compute: Callable[[], Va
         raise Raised  # the stamp is set only with the value
 
     kept_at = trace.scalar(trace.or_else(memory.read(trace, stamp_path), lambda: NONE))
-    return trace.branch(scalars.same(kept_at, stamp), lambda: trace.or_else(memory.read(trace, path), never), fresh)
+    is_kept = scalars.TRUE if kept_at.expr is stamp.expr else scalars.same(kept_at, stamp)
+    value = trace.branch(is_kept, lambda: trace.or_else(memory.read(trace, path), never), fresh)
+    if keeps:
+        trace.env["kept", stamp_path] = stamp  # either way, so a second reading is known to find it
+    return value
 
 
 def cached(trace: Trace, route: int, key: Path, compute: Callable[[], Value]) -> Value:
@@ -324,9 +329,10 @@ def cached(trace: Trace, route: int, key: Path, compute: Callable[[], Value]) ->
     path, is_own = (route, "@".join(map(str, key))), route == trace.route
 
     def watched() -> Value:
-        reads = trace.run_reads
+        reads, start = trace.run_reads, len(trace.block)
         value = compute()
-        if trace.run_reads != reads or not is_own:
+        is_dear = isinstance(value, Scalar | Ordered | Fork) and While in map(type, walk(tuple(trace.block[start:])))
+        if trace.run_reads != reads or not is_own or is_dear:
             trace.layout.mark(("moves", path))
         elif trace.hook in FILL_HOOKS and getattr(value, "stage", None) != CONSTANT:
             trace.layout.mark(("filled", path))

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from fastcore.tree import Apply, Candle, Choose, Expr, Lag, OnSymbol, children, stage, walk
+from fastcore.tree import Apply, Candle, Choose, Expr, Indicator, Lag, OnSymbol, children, stage, walk
 from jesse_bridge.translate.abstract import scalars
 from jesse_bridge.translate.abstract.counting import is_bar_count, least, most, total, with_long_history
 from jesse_bridge.translate.abstract.scalars import ONE, TRUE, ZERO, const
@@ -22,11 +22,12 @@ from jesse_bridge.translate.abstract.values import (
     Slice,
     Value,
 )
-from jesse_bridge.translate.blockers import Blocked
+from jesse_bridge.translate.blockers import Blocked, Replan
 from jesse_bridge.translate.data import indexed, numeric, sequences
-from jesse_bridge.translate.lower.trace import Trace
+from jesse_bridge.translate.lower.trace import SHORT, Trace
 
 FIELDS: tuple[Any, ...] = ("time", "open", "close", "high", "low", "volume")
+GONE_THROUGH = "gone through"  # marks an indicator of a slice of which every element is read
 _WARM_UP = 240  # a longer slice often lacks some of its bars, so nothing may count on them
 
 
@@ -286,14 +287,13 @@ def _cut(trace: Trace, series: Series, kept: Scalar | None, skipped: Scalar, tri
 
 
 def column(trace: Trace, series: Series, key: Value) -> Value:
-    if isinstance(key, Slice):
-        raise Blocked("Several columns of the candles are taken at once.", "Take one at a time, as in candles[:, 2].")
-
     def of(place: Any) -> Value:
         if not (isinstance(place, int) and -6 <= place < 6):
             trace.throw(IndexError, "a candle has six columns")
         field = FIELDS[place]
-        return replace(series, element=lambda back: price(series.chart, field, back), is_candles=False)
+        return replace(
+            series, element=lambda back: price(series.chart, field, back), is_candles=False, base=series.base or series
+        )
 
     return trace.cases(trace.scalar(key, "A column of the candles"), of, "A column of the candles")
 
@@ -322,5 +322,17 @@ def _keeps_the_oldest(test: Expr, previous: Expr) -> bool:
 def unrolled(trace: Trace, series: Series) -> Items:
     if series.limit is None:
         raise Blocked("This works through the whole history on every bar.", sequences.RECENT)
+    if series.by_constants:
+        _prefer_loops(trace, series, trace.bounds(series.limit)[1])
     size = full_length(trace, series)
     return sequences.counted(trace, size, lambda place: at(trace, series, total(size, const(-1), minus=place)))
+
+
+def _prefer_loops(trace: Trace, series: Series, size: float) -> None:
+    """Start again with loops for the indicators in a long slice, each of whose elements would be a column."""
+    for node in walk(trace.scalar(series.element(ZERO)).expr):
+        if isinstance(node, Indicator) and node.last and f"loops.{node.name}" in trace.prelude:
+            longest = SHORT if node.name.startswith("talib.") else trace.unroll  # TA-Lib is called for each bar
+            if size > longest and node.sequential and (GONE_THROUGH, node.name) not in trace.layout.marks:
+                trace.layout.mark((GONE_THROUGH, node.name))
+                raise Replan

@@ -18,11 +18,21 @@ def assign(trace: Trace, target: ast.expr, value: Value) -> None:
             trace.bind(name, value)
         case ast.Attribute(owner, name):
             attributes.set_attribute(trace, trace.evaluate(owner), name, value)
+        case ast.Subscript(ast.Subscript(ast.Name() as rows, place), key) if _has_rows(trace, rows, place):
+            keys = [trace.scalar(trace.evaluate(place), "A row's place"), trace.evaluate(key)]
+            _set_item(trace, trace.evaluate(rows), sequences.sequence("tuple", keys), value)
         case ast.Subscript(owner, key):
             _set_item(trace, trace.evaluate(owner), trace.evaluate(key), value)
         case ast.Tuple(parts) | ast.List(parts):
             for part, one in zip(parts, _unpacked(trace, value, parts), strict=True):
                 assign(trace, part.value if isinstance(part, ast.Starred) else part, one)
+
+
+def _has_rows(trace: Trace, name: ast.Name, place: ast.expr) -> bool:
+    """Say whether ``name[place][column]`` is ``name[place, column]``."""
+    content = trace.content(trace.evaluate(name))
+    is_plain = timeseries.is_array(content) and not isinstance(place, ast.Slice)
+    return is_plain and containers.row_of(trace, content) is not None
 
 
 def _set_item(trace: Trace, owner: Value, key: Value, value: Value) -> None:

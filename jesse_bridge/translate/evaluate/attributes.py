@@ -70,12 +70,10 @@ def _find(trace: Trace, owner: Value, content: Value, name: str) -> Value:
 
 def _dimension(trace: Trace, array: Value, name: str) -> Value:
     sizes = [containers.length(trace, array)]
-    if isinstance(array, Series) and array.is_candles:
-        sizes.append(const(6))
-    elif isinstance(array, Items) and array.entries and isinstance(array.values[0], Items):
-        sizes.append(containers.length(trace, array.values[0]))
+    if row := containers.row_of(trace, array):
+        sizes.append(containers.length(trace, row))
     elif not isinstance(array, Series):
-        containers.element_kinds(trace, array)  # refuses rows
+        containers.element_kinds(trace, array)  # refuses rows of unknown length
     if name == "shape":
         return sequences.sequence("tuple", sizes)
     return const(len(sizes)) if name == "ndim" else scalars.balanced(lambda x, y: scalars.apply("mul", x, y), sizes)

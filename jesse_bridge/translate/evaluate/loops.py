@@ -12,7 +12,7 @@ from jesse_bridge.translate.abstract.counting import total
 from jesse_bridge.translate.abstract.scalars import NONE, ONE, TRUE, ZERO, const
 from jesse_bridge.translate.abstract.values import Fork, Kept, Ref, Scalar, Span, Value
 from jesse_bridge.translate.blockers import Blocked, Raised, Replan
-from jesse_bridge.translate.data import changes, containers, indexed
+from jesse_bridge.translate.data import arrays, changes, containers, indexed, timeseries
 from jesse_bridge.translate.evaluate import assignments, expressions, scans
 from jesse_bridge.translate.evaluate.long_loops import LongLoop
 from jesse_bridge.translate.lower import flow
@@ -30,6 +30,9 @@ def run_for(trace: Trace, node: ast.For) -> list[Exit]:
         assignments.assign(trace, node.target, value)
         return flow.renamed(trace.run(node.body), "continue", "next")
 
+    for name in syntax.filled_while_read(node):  # each turn must see what earlier ones have put there
+        if timeseries.is_array(trace.content(array := trace.evaluate(name))):
+            changes.change(trace, array, partial(arrays.writable, trace), lambda _: None)
     iterable = trace.evaluate(node.iter)
     if method := containers.special_method(trace, iterable, "__iter__"):
         iterable = trace.call(method)

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterator
 from dataclasses import replace
 
+from fastcore.indicators import is_ta_lib
 from jesse_bridge.strategies import PROJECT_PACKAGES, package_of
 from jesse_bridge.translate.abstract.scalars import const
 from jesse_bridge.translate.abstract.values import MISSING, Class, Function, Module, Native, Scope, Value
@@ -44,7 +45,8 @@ def _module(trace: Trace, name: str) -> Value:
     top = name.partition(".")[0]
     if trace.project.paths(name):
         return load(trace, name)
-    if top in PROJECT_PACKAGES or (trace.catches and top not in _ALWAYS_THERE):
+    is_there = top in _ALWAYS_THERE or is_ta_lib(f"{top}.SMA")
+    if top in PROJECT_PACKAGES or (trace.catches and not is_there):
         raise Blocked(f"Whether '{name}' can be imported is not known.", "Put the code that you need in this file.")
     if name == "jesse.strategies.Strategy":
         name = "jesse.strategies"
@@ -58,7 +60,8 @@ def load(trace: Trace, name: str) -> Module:
             raise Blocked(f"'{name}' is imported inside a function.", "Import it at the top of the file.")
         stem = name.replace(".", "/")
         path = f"{stem}.py" if f"{stem}.py" in trace.project.trees else f"{stem}/__init__.py"
-        scope = Scope(names={"__name__": const(name)}, file=None if path == trace.project.main_path else path)
+        names = {"__name__": const(name), "__file__": trace.opaque("__file__ is not translated.")}
+        scope = Scope(names=names, file=None if path == trace.project.main_path else path)
         trace.loaded.modules[key] = Module(name, scope)
         if path in trace.project.trees:
             with trace.using(scope=scope):

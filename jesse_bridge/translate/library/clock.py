@@ -27,6 +27,7 @@ _UNITS = {
     "hours": 3_600_000,
     "weeks": 7 * DAY_MS,
 }
+_TWO_DIGITS = {"%H": ("hour", range(24)), "%M": ("minute", range(60)), "%d": ("day", range(1, 32))}
 _CLOCK_FIELDS = {"hour": (3_600_000, 24), "minute": (60_000, 60), "second": (1000, 60)}
 _REPLACEABLE = {MOMENT: {*_CLOCK_FIELDS, "microsecond", "tzinfo"}, WALL_TIME: {*_CLOCK_FIELDS, "microsecond"}}
 _IN_UTC = "Work in UTC with datetime.utcfromtimestamp(self.time / 1000), and add a fixed timedelta for another zone."
@@ -172,6 +173,10 @@ def call_method(trace: Trace, value: Scalar, name: str, positional: list[Value],
             return scalars.apply("div", value, const(1000), kinds=scalars.FLOAT)
         case ("strftime", ["%Y-%m-%d"]) | ("format", ["YYYY-MM-DD"]) if dated:
             return _midnight(value, DATE_TEXT)
+        case "strftime", [str(code)] if code in _TWO_DIGITS:
+            field, numbers = _TWO_DIGITS[code]
+            number = trace.scalar(attribute(trace, value, field))
+            return trace.each(number, tuple(map(const, numbers)), lambda one: const(f"{one.const:02}"))
         case "isoformat", [] if value.kinds == DATE:
             return scalars.typed(value, DATE_TEXT)
         case "to" | "astimezone", [_] if value.kinds == MOMENT:

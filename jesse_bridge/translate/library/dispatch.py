@@ -3,9 +3,10 @@
 import inspect
 from functools import cache
 
-from jesse_bridge.translate.abstract.values import Function, Handle, Kept, Method, Native, Opaque, Ref, Value
+from fastcore.indicators import is_ta_lib
+from jesse_bridge.translate.abstract.values import Function, Handle, Items, Kept, Method, Native, Opaque, Ref, Value
 from jesse_bridge.translate.blockers import SIMPLIFY, Blocked, UnknownEffect
-from jesse_bridge.translate.data import containers
+from jesse_bridge.translate.data import containers, sequences
 from jesse_bridge.translate.library import clock, indicators, numerics, primitives, python, reductions  # noqa: F401  (their entries)
 from jesse_bridge.translate.library.table import FUNCTIONS, USE_NUMPY
 from jesse_bridge.translate.lower.trace import Trace
@@ -14,13 +15,13 @@ from jesse_bridge.translate.lower.trace import Trace
 _HARMLESS = (
     "arrow.", "collections.", "dataclasses.", "datetime.", "decimal.", "jesse.helpers.", "jesse.utils.", "json.",
     "logging.", "math.", "numpy.", "os.path.", "pandas.", "pathlib.", "random.", "re.", "scipy.", "sklearn.",
-    "statistics.", "talib.", "time.", "traceback.", "typing.", "uuid.", "builtins.format", "builtins.id",
-    "builtins.repr", "builtins.type",
+    "statistics.", "talib.abstract.", "talib.stream", "time.", "traceback.", "typing.", "uuid.",
+    "builtins.format", "builtins.id", "builtins.repr", "builtins.type",
 )  # fmt: skip
 _SKIP_NAN = ("max", "min", "sum", "mean", "std")
 _REWRITES = {
     "pandas": USE_NUMPY,
-    "talib": "Use the jesse.indicators function of the same name.",
+    "talib": "Install TA-Lib, and call its plain functions, as in talib.RSI(closes, 14).",
     "random": "Decide from the market: a random draw cannot be repeated in the compiled engine.",
     "time": "Use self.time, the backtest's own clock.",
     "datetime": "Use datetime.utcfromtimestamp(self.time / 1000), the backtest's own clock.",
@@ -30,13 +31,15 @@ _REWRITES = {
 def call(trace: Trace, name: str, positional: list[Value], keywords: dict[str, Value]) -> Value:
     def of(values: list[Value]) -> Value:
         wrappers = [method for one in values if (method := containers.special_method(trace, one, "__array__"))]
-        if wrappers and name.startswith(("numpy.", "jesse.")):
+        if wrappers and name.startswith(("numpy.", "jesse.", "talib.")):
             return _on_pandas(
                 trace, name, values[: len(positional)], dict(zip(keywords, values[len(positional) :], strict=True))
             )
         given, by_name = values[: len(positional)], dict(zip(keywords, values[len(positional) :], strict=True))
         if name.startswith("jesse.indicators."):
             return indicators.call(trace, name.rpartition(".")[2], given, by_name)
+        if is_ta_lib(name):
+            return indicators.call_ta_lib(trace, name, given, by_name)
         if name in FUNCTIONS:
             try:
                 _signature(name).bind(trace, *given, **by_name)
@@ -48,7 +51,7 @@ def call(trace: Trace, name: str, positional: list[Value], keywords: dict[str, V
         return trace.call(trace.prelude[name], *given, **by_name)
 
     arguments = [*positional, *keywords.values()]
-    if name in trace.prelude or name in FUNCTIONS or name.startswith("jesse.indicators."):
+    if name in trace.prelude or name in FUNCTIONS or name.startswith("jesse.indicators.") or is_ta_lib(name):
         return trace.split_all(arguments, of)
     rewrite = _REWRITES.get(name.partition(".")[0], SIMPLIFY)
     result = Opaque(
@@ -58,7 +61,7 @@ def call(trace: Trace, name: str, positional: list[Value], keywords: dict[str, V
 
 
 def _on_pandas(trace: Trace, name: str, positional: list[Value], keywords: dict[str, Value]) -> Value:
-    """NumPy takes a pandas series as its values, but leaves NaN out of reductions, and ufuncs give a series back."""
+    """NumPy takes a pandas series as its values, but leaves NaN out of reductions. Ufuncs and TA-Lib give a series."""
 
     def unwrapped(value: Value) -> Value:
         return trace.call(method) if (method := containers.special_method(trace, value, "__array__")) else value
@@ -68,7 +71,11 @@ def _on_pandas(trace: Trace, name: str, positional: list[Value], keywords: dict[
         trace, skipping, list(map(unwrapped, positional)), {key: unwrapped(one) for key, one in keywords.items()}
     )
     like = next(filter(None, (containers.special_method(trace, one, "_like") for one in positional)), None)
-    return trace.call(like, result) if like and name in numerics.UFUNCS else result
+    if not like or not (name in numerics.UFUNCS or is_ta_lib(name)):
+        return result
+    if isinstance(result, Items) and result.kind == "tuple":
+        return sequences.sequence("tuple", [trace.call(like, one) for one in result.values])
+    return trace.call(like, result)
 
 
 @cache

@@ -1,17 +1,17 @@
-"""Calls of ``jesse.indicators``."""
+"""Calls of ``jesse.indicators`` and of TA-Lib."""
 
 from collections.abc import Callable
 from dataclasses import replace
 
 from fastcore.errors import CodedError
-from fastcore.indicators import SIGNATURES, bind_arguments, counts_bars
-from fastcore.tree import Choose, Expr, Indicator, map_children, stage, walk
+from fastcore.indicators import SIGNATURES, bind_arguments, counts_bars, signature_of
+from fastcore.tree import Candle, Choose, Expr, Indicator, map_children, stage, walk
 from jesse_bridge.translate.abstract import scalars
 from jesse_bridge.translate.abstract.counting import total
-from jesse_bridge.translate.abstract.scalars import FALSE, NONE, ONE, ZERO, const
+from jesse_bridge.translate.abstract.scalars import FALSE, NAN, NONE, ZERO, const
 from jesse_bridge.translate.abstract.values import CONSTANT, Indexed, Items, Kept, Opaque, Scalar, Series, Value
 from jesse_bridge.translate.blockers import Blocked
-from jesse_bridge.translate.data import ends, forms, numeric, operators, sequences, timeseries
+from jesse_bridge.translate.data import containers, ends, forms, numeric, operators, sequences, timeseries
 from jesse_bridge.translate.lower.trace import Trace
 
 # Facts of the installed Jesse, which tests check.
@@ -54,7 +54,16 @@ def call(trace: Trace, name: str, positional: list[Value], keywords: dict[str, V
     content = trace.content(data)
     if isinstance(content, Series):
         content = _in_step(trace, content)
+    if sequential and sequential.equals(True) and _is_gone_through(trace, name, content):
+        if isinstance(content, Series) and content.is_candles:
+            content = trace.call(
+                "jesse.helpers.get_candle_source", content, arguments.get("source_type", const("close"))
+            )
+        return trace.call(f"loops.{name}", content, sequential=sequential, **arguments)
     if _is_computed(content) and f"loops.{name}" in trace.prelude:
+        if containers.row_of(trace, content):  # candles of the strategy's own making
+            seen = trace.call("jesse.helpers.slice_candles", content, sequential or FALSE)
+            content = trace.call("jesse.helpers.get_candle_source", seen, arguments.get("source_type", const("close")))
         return trace.call(f"loops.{name}", content, sequential=sequential or FALSE, **arguments)
     series = _input(trace, name, content)
     given = [sequential or const(bool(SIGNATURES[name].sequential)), *arguments.values()]
@@ -68,6 +77,70 @@ def call(trace: Trace, name: str, positional: list[Value], keywords: dict[str, V
         )
 
     return _each_constant(trace, [trace.scalar(one, f"An argument of ta.{name}()") for one in given], of)
+
+
+def call_ta_lib(trace: Trace, name: str, positional: list[Value], keywords: dict[str, Value]) -> Value:
+    """Its inputs are columns of the candles, or one series in place of the prices."""
+    try:
+        arguments = bind_arguments(name, positional, keywords)
+    except CodedError as error:
+        trace.throw(TypeError, error.message)
+    keys = [key for key, default in signature_of(name).parameters.items() if isinstance(default, str)]
+    inputs = [trace.content(arguments.pop(key, NONE)) for key in keys]
+    for one in inputs:
+        if isinstance(one, Opaque):
+            raise one.refusal()
+        if not timeseries.is_array(one) or not containers.element_kinds(trace, one) <= scalars.NP_FLOAT:
+            raise Blocked(f"{name}() takes only arrays of floats.", "Pass np.array(values, dtype=float).")
+    first = inputs[0]
+    if f"loops.{name}" in trace.prelude and (
+        not (isinstance(first, Series) and first.rolling) or _is_gone_through(trace, name, first)
+    ):
+        is_price = (
+            isinstance(first, Series) and first.rolling and isinstance(trace.scalar(first.element(ZERO)).expr, Candle)
+        )
+        start = ZERO if is_price else trace.call("loops.talib.start", first)
+        return trace.call(f"loops.{name}", first, start, **arguments)
+    series, columns = _ta_lib_input(trace, name, inputs)
+
+    def of(constants: list[Scalar]) -> Value:
+        bound = {key: _positive(trace, name, key, one) for key, one in zip(arguments, constants, strict=True)}
+        return _outputs(trace, name, dict(zip(keys, map(const, columns), strict=True)) | bound, series, True)
+
+    return _each_constant(trace, [trace.scalar(one, f"An argument of {name}()") for one in arguments.values()], of)
+
+
+def _ta_lib_input(trace: Trace, name: str, inputs: list[Value]) -> tuple[Series, list[str]]:
+    """The candles or the one series that the inputs come from, and the column that stands for each."""
+    rewrite = "Pass columns of the same candles, or one series that has a value for each bar."
+    refusal = Blocked(f"{name}() is not translated for these arrays.", rewrite)
+    lines = [one for one in inputs if isinstance(one, Series) and one.rolling]
+    shapes = {(one.chart, one.back.expr, one.dropped.expr, one.limit and one.limit.expr) for one in lines}
+    if len(lines) < len(inputs) or len(shapes) > 1:
+        raise refusal
+    series, chart = lines[0], lines[0].chart
+    fields = {timeseries.price(chart, field).expr: field for field in timeseries.FIELDS[1:]}
+    newest = [trace.scalar(one.element(ZERO)).expr for one in lines]
+    starts_late = series.dropped.expr is not series.back.expr
+    if starts_late and series.limit:
+        timeseries.full_length(trace, series)
+    elif starts_late:  # TA-Lib skips leading NaN, though it counts them in the places that it answers
+        if len(lines) > 1 or name.endswith("INDEX") or series.dropped.stage > CONSTANT:
+            raise refusal
+        has_begun = scalars.compare("gt", timeseries.bar_count(chart), total(series.dropped, minus=series.back))
+        shown = scalars.typed(scalars.choose(has_begun, trace.scalar(series.element(ZERO)), NAN), scalars.NP_FLOAT)
+        return replace(series, element=lambda back: timeseries.lagged(shown, back, chart)), ["close"]
+    if all(one in fields for one in newest):
+        return replace(series, is_candles=True), [fields[one] for one in newest]
+    prices = {expr: one for expr, one in zip(newest, lines, strict=True) if fields.get(expr) != "volume"}
+    if len(prices) > 1:
+        raise refusal
+    return next(iter(prices.values())), ["close" if one in prices else "volume" for one in newest]
+
+
+def _is_gone_through(trace: Trace, name: str, data: Value) -> bool:
+    """Say whether so much of this indicator of a slice is read that a loop beats a column for each element."""
+    return isinstance(data, Series) and bool(data.limit) and (timeseries.GONE_THROUGH, name) in trace.layout.marks
 
 
 def _in_step(trace: Trace, series: Series) -> Series:
@@ -142,15 +215,15 @@ def _each_constant(trace: Trace, values: list[Scalar], use: Callable[[list[Scala
 
 def _positive(trace: Trace, name: str, key: str, value: Scalar) -> Scalar:
     """A column is worked out even for a trial that never reads it, as when a period of 0 switches a filter off."""
-    default = SIGNATURES[name].parameters[key]
+    default, least = signature_of(name).parameters[key], 1 + (key in signature_of(name).at_least_two)
     if (
         value.is_const
         or not (counts_bars(name, key) and default > 0 and value.kinds <= scalars.NUMBERS)
-        or trace.bounds(value)[0] >= 1
+        or trace.bounds(value)[0] >= least
     ):
         return value
-    is_positive = scalars.compare("ge", value, ONE)
-    trace.assume(is_positive, f"the {key} of ta.{name}() to be at least 1")
+    is_positive = scalars.compare("ge", value, const(least))
+    trace.assume(is_positive, f"the {key} of {name}() to be at least {least}")
     return scalars.choose(is_positive, value, const(default))
 
 
@@ -172,7 +245,7 @@ def _refuse_overwriting(trace: Trace, name: str, arguments: dict[str, Scalar], s
 
 
 def _outputs(trace: Trace, name: str, arguments: dict[str, Scalar], series: Series, sequential: bool) -> Value:
-    signature = SIGNATURES[name]
+    signature = signature_of(name)
     by_keyword = tuple((key, arguments[key].expr) for key in signature.parameters if key in arguments)
     source = None if series.is_candles else trace.scalar(series.element(ZERO))
     smoothed = any(
@@ -187,6 +260,7 @@ def _outputs(trace: Trace, name: str, arguments: dict[str, Scalar], series: Seri
         if field in signature.text_outputs:
             return trace.opaque(f"The text in ta.{name}().{field} is not translated.", "Compare its numeric outputs.")
         kinds = OUTPUT_KINDS.get((name, None)) or OUTPUT_KINDS.get((name, place), scalars.NP_FLOAT)
+        kinds = scalars.NP_INT if field in signature.whole_outputs else kinds
 
         def value(back: Scalar, kinds: frozenset[type]) -> Scalar:
             parts = (field if len(signature.outputs) > 1 else None, series.chart.timeframe, back.expr, sequential)

@@ -9,7 +9,7 @@ from jesse_bridge.translate.abstract import scalars
 from jesse_bridge.translate.abstract.scalars import NONE, ONE, ZERO, const
 from jesse_bridge.translate.abstract.values import Items, Native, Scalar, Value
 from jesse_bridge.translate.blockers import Blocked
-from jesse_bridge.translate.data import changes, elementwise, numeric, operators, timeseries
+from jesse_bridge.translate.data import changes, elementwise, indexed, numeric, operators, timeseries
 from jesse_bridge.translate.library import strategy_members
 from jesse_bridge.translate.library.table import FUNCTIONS, translates
 from jesse_bridge.translate.lower.trace import Trace
@@ -165,7 +165,7 @@ def _as_array(trace: Trace, values: Value, dtype: Value = NONE) -> Value:
 
 @translates("numpy.array", "numpy.copy", "numpy.flatten")
 def _array(trace: Trace, values: Value, dtype: Value = NONE) -> Value:
-    array = trace.view(values, lambda content: elementwise.as_array(trace, content))
+    array = trace.view(values, lambda content: indexed.owning_rows(elementwise.as_array(trace, content)))
     wanted = dtype.name.rpartition(".")[2] if isinstance(dtype, Native) else dtype.const if dtype.is_const else ""
     if wanted not in (None, "float", "float64", "double", "int", "int64", "int32", "int8", "bool", "bool_"):
         raise Blocked("Only arrays of float64, int64 and bool are translated.", "Use dtype=float.")

@@ -22,6 +22,7 @@ from jesse_bridge.translate.abstract.values import (
 )
 from jesse_bridge.translate.blockers import Blocked
 from jesse_bridge.translate.data import (
+    arrays,
     changes,
     containers,
     elementwise,
@@ -40,11 +41,12 @@ from jesse_bridge.translate.lower.trace import SHORT, Trace
 _MAX_SORTED = 128
 
 
-def _count(trace: Trace, shape: Value) -> Scalar:
-    sizes = containers.fixed_values(trace, shape) if isinstance(trace.content(shape), Items) else [shape]
-    if len(sizes) != 1:
-        raise Blocked("Only arrays of one dimension are made.", "Keep each column in an array of its own.")
-    return numeric.whole(trace, sizes[0])
+def _sizes(trace: Trace, shape: Value) -> list[Scalar]:
+    given = containers.fixed_values(trace, shape) if isinstance(trace.content(shape), Items) else [shape]
+    sizes = [numeric.whole(trace, one) for one in given]
+    if not (len(sizes) == 1 or (len(sizes) == 2 and sizes[1].is_const and 0 < sizes[1].const <= SHORT)):
+        raise Blocked(f"An array may have rows of up to {SHORT} numbers, a constant.", arrays.BY_COLUMN)
+    return sizes
 
 
 def _new_series(trace: Trace, size: Scalar, element: Scalar) -> Series | None:
@@ -54,12 +56,30 @@ def _new_series(trace: Trace, size: Scalar, element: Scalar) -> Series | None:
 
 @primitive
 def filled(trace: Trace, shape: Value, value: Value) -> Value:
-    element, size = trace.scalar(elementwise.as_array(trace, value)), _count(trace, shape)
-    if series := _new_series(trace, size, element):
+    element, (size, *width) = trace.scalar(elementwise.as_array(trace, value)), _sizes(trace, shape)
+    if not width and (series := _new_series(trace, size, element)):
         return series
     trace.guard(scalars.compare("lt", size, ZERO), ValueError, "an array's length is negative")
+    if width:
+        return indexed.owning_rows(Indexed("array", size, lambda *_: indexed.row([element] * width[0].const)))
     rule = Indexed("array", size, lambda *_: element)
     return rule if containers.is_long(trace, rule, SHORT) else trace.allocate(containers.items_of(trace, rule))
+
+
+@translates("numpy.column_stack")
+def _side_by_side(trace: Trace, tup: Value) -> Value:
+    parts = (elementwise.as_array(trace, trace.content(one)) for one in containers.fixed_values(trace, tup))
+    columns = [indexed.frozen(trace, containers.as_indexed(trace, one)) for one in parts]
+    kinds = numeric.numpy_kinds(frozenset[type]().union(*(containers.element_kinds(trace, one) for one in columns)))
+    if not (columns and kinds):
+        raise Blocked("np.column_stack() is given nothing to stack.")
+    size = columns[0].size
+    trace.assume(scalars.every(*(scalars.same(one.size, size) for one in columns)), "these arrays to be equally long")
+
+    def element(trace: Trace, place: Scalar) -> Value:
+        return indexed.row(numeric.cast(trace, one.element(trace, place), kinds) for one in columns)
+
+    return indexed.owning_rows(Indexed("array", size, element))
 
 
 @primitive
@@ -80,7 +100,7 @@ def alongside(trace: Trace, values: Value, other: Value) -> Value:
 def kind(trace: Trace, values: Value) -> Value:
     """The type that holds an array's elements, or a number."""
     content = trace.content(values)
-    kinds = content.kinds if isinstance(content, Scalar) else containers.element_kinds(trace, content)
+    kinds = content.kinds if isinstance(content, Scalar) else containers.cell_kinds(trace, content)
     names = {scalars.NP_BOOL: "bool", scalars.NP_INT: "int"}
     return Native(f"builtins.{names.get(numeric.numpy_kinds(kinds), 'float') if kinds else 'float'}")
 

@@ -8,7 +8,7 @@ from fastcore.tree import Candle, Window
 from jesse_bridge.translate.abstract import scalars
 from jesse_bridge.translate.abstract.counting import total
 from jesse_bridge.translate.abstract.scalars import NAN, NONE, ZERO, const
-from jesse_bridge.translate.abstract.values import CONSTANT, Fork, Items, Native, Scalar, Series, Value
+from jesse_bridge.translate.abstract.values import CONSTANT, Fork, Indexed, Items, Native, Scalar, Series, Value
 from jesse_bridge.translate.blockers import Blocked
 from jesse_bridge.translate.data import containers, elementwise, forms, numeric, operators, sequences, timeseries
 from jesse_bridge.translate.library.table import FUNCTIONS, translates
@@ -96,6 +96,8 @@ def _reduced(name: Any, trace: Trace, a: Value, axis: Value) -> Value:
     if method := containers.special_method(trace, a, name):
         return trace.call(method, axis=axis)
     if isinstance(a, Items) and any(not isinstance(trace.content(one), Scalar | Fork) for one in a.values):
+        return trace.call("rows.reduced", Native(f"numpy.{name}"), const(name), a, axis)
+    if isinstance(a, Indexed) and containers.row_of(trace, a):
         return trace.call("rows.reduced", Native(f"numpy.{name}"), const(name), a, axis)
     if not (axis.is_const and axis.const in (None, 0, -1)):
         raise Blocked("Only one-dimensional arrays are reduced.", "Take one column first, as in candles[:, 2].")

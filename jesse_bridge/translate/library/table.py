@@ -9,7 +9,7 @@ from functools import cache
 from importlib.resources import files
 from typing import Any, TypeVar
 
-from fastcore.indicators import SIGNATURES
+from fastcore.indicators import SIGNATURES, is_ta_lib
 from fastcore.syntax import parse_python
 from fastcore.times import TIMEFRAMES
 from jesse_bridge.translate.abstract.scalars import const
@@ -41,6 +41,7 @@ _LOGGING = (
     "logging.info", "logging.warning", "logging.error", "logging.exception", "warnings.filterwarnings",
     "warnings.simplefilter", "warnings.warn", "numpy.set_printoptions", "traceback.print_exc",
 )  # fmt: skip
+_TA_LIB_AVERAGES = ("SMA", "EMA", "WMA", "DEMA", "TEMA", "TRIMA", "KAMA", "MAMA", "T3")
 _UNITS = {"m": "MINUTE", "h": "HOUR", "D": "DAY", "W": "WEEK", "M": "MONTH"}
 _CONSTANTS: dict[str, Any] = {
     **{f"{module}.{name}": getattr(math, name) for module in ("math", "numpy") for name in ("pi", "e", "inf", "nan")},
@@ -50,6 +51,7 @@ _CONSTANTS: dict[str, Any] = {
     **{f"jesse.enums.sides.{name.upper()}": name for name in ("buy", "sell")},
     **{f"jesse.enums.trade_types.{name.upper()}": name for name in ("long", "short")},
     **{f"jesse.enums.order_types.{name}": name for name in ("MARKET", "LIMIT", "STOP")},
+    **{f"talib.MA_Type.{name}": number for number, name in enumerate(_TA_LIB_AVERAGES)},
 }
 _ALIASES = {
     "jesse.services.cache.cached": "jesse.strategies.cached",
@@ -95,7 +97,7 @@ def prelude_trees() -> list[ast.Module]:
 
 
 def is_known(name: str) -> bool:
-    indicator = name.startswith("jesse.indicators.") and name.rpartition(".")[2] in SIGNATURES
+    indicator = is_ta_lib(name) or (name.startswith("jesse.indicators.") and name.rpartition(".")[2] in SIGNATURES)
     return indicator or name in FUNCTIONS or not isinstance(named(name), Native) or name == "jesse.strategies.cached"
 
 

@@ -81,6 +81,15 @@ def filled_names(loop: ast.For) -> list[str]:
     return sorted(names)
 
 
+def filled_while_read(loop: ast.For) -> list[ast.Name]:
+    """The variables that a loop goes through, and whose elements it assigns to."""
+    is_paired = isinstance(loop.iter, ast.Call) and ast.unparse(loop.iter.func) in ("enumerate", "zip")
+    sources = loop.iter.args if is_paired else [loop.iter]  # type: ignore[attr-defined]
+    stores = (node for node in own_nodes(loop.body) if isinstance(node, ast.Subscript) and type(node.ctx) is ast.Store)
+    filled = {ast.unparse(node).partition("[")[0] for node in stores}
+    return [one for one in sources if isinstance(one, ast.Name) and one.id in filled]
+
+
 def changes_its_list(loop: ast.For) -> bool:
     """Say whether a loop's body adds to, or takes from, the very list that it goes through."""
     return isinstance(loop.iter, ast.Name) and any(

@@ -260,6 +260,8 @@ class Expressions:
         return frame.given(f"{start}{series.closed}, {length})")
 
     def _indicator(self, node: Indicator, frame: Frame) -> Series:
+        if node.name not in SIGNATURES:
+            raise no_pine_form(node.name, "Use the jesse.indicators function of the same name.")
         signature = SIGNATURES[node.name]
         if node.as_candles and ("source_type" not in signature.parameters or node.name == "keltner"):
             raise no_pine_form(

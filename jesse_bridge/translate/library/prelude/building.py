@@ -27,7 +27,7 @@ def ones(shape, dtype=float):
 
 @stands_for("numpy.full_like")
 def full_like(a, fill_value, dtype=None):
-    return full(len(a), fill_value, dtype or primitives.kind(a))
+    return full(np.asarray(a).shape, fill_value, dtype or primitives.kind(a))
 
 
 @stands_for("numpy.zeros_like", "numpy.empty_like")
@@ -88,6 +88,18 @@ def concatenate(arrays):
     for part in arrays[-2::-1]:
         whole = append(part, whole)
     return whole
+
+
+@stands_for("numpy.pad")
+def pad(array, pad_width, mode="constant", constant_values=0):
+    primitives.require(
+        primitives.is_number(constant_values) and (mode == "constant" or mode == "edge"),
+        "np.pad() is translated only with one constant, or with mode='edge'.",
+    )
+    before, after = (pad_width, pad_width) if primitives.is_number(pad_width) else pad_width
+    first, last = (array[0], array[-1]) if mode == "edge" else (constant_values, constant_values)
+    padded = append(np.full(primitives.steady(before), first, primitives.kind(array)), array)
+    return padded if after == 0 else append(padded, np.full(after, last, primitives.kind(array)))
 
 
 @stands_for("numpy.insert")
