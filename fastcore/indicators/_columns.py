@@ -42,6 +42,9 @@ _ONLY: dict[str, dict[str, tuple[Any, ...]]] = {
 def has_kernel(name: str, arguments: Mapping[str, Any], sequential: bool = False) -> bool:
     """Say whether ``indicator_columns`` can compute this call. Only the arguments that choose a method matter.
 
+    Args:
+        name, arguments, sequential: As for ``indicator_columns``.
+
     >>> has_kernel("ema", {"period": 20}), has_kernel("beta", {})
     (True, False)
     """
@@ -123,10 +126,15 @@ def indicator_columns(
 ) -> dict[str, Floats]:
     """Return, for each output, what Jesse's indicator answers at each bar. Treat the arrays as read-only.
 
-    ``window`` is Jesse's ``warm_up_candles``: how many trailing bars the indicator is given, or 0 for all. With
-    ``sequential`` it is given all, and ``back`` picks the element ``[-1 - back]``. ``drop`` passes ``candles[:-drop]``.
-    ``last``, unless it is 0, passes only so many of the newest bars, as ``candles[-last:]`` does.
     NaN stands for Jesse's NaN or None, and for the errors that it raises on too few bars.
+
+    Args:
+        name, arguments: Jesse's name for the indicator, and its arguments by name.
+        bars: Candles in Jesse's order.
+        window: Jesse's ``warm_up_candles``: how many trailing bars the indicator is given, or 0 for all.
+        sequential, back: With the first it is given all, and the second picks the element ``[-1 - back]``.
+        drop: Passes ``candles[:-drop]``.
+        last: Unless it is 0, passes only so many of the newest bars, as ``candles[-last:]`` does.
 
     >>> rows = [[60_000 * n, price, price, price, price, 1] for n, price in enumerate([10, 12, 16])]
     >>> indicator_columns("sma", {"period": 2}, rows, window=240)["value"].tolist()

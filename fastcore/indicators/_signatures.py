@@ -12,7 +12,11 @@ from fastcore.indicators import _ta_lib
 
 @dataclass(frozen=True)
 class Signature:
-    """How one of Jesse's indicators is called, and what it answers."""
+    """How one of Jesse's indicators is called, and what it answers.
+
+    >>> SIGNATURES["macd"].outputs
+    ('macd', 'signal', 'hist')
+    """
 
     parameters: Mapping[str, Any]  # defaults in positional order, without the candles and ``sequential``
     outputs: tuple[str, ...] = ("value",)  # the fields of a named tuple, or "value" for a plain number
@@ -49,6 +53,10 @@ def signature_of(name: str) -> Signature:
 
 def bind_arguments(name: str, positional: Sequence[Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
     """Name the arguments that follow the candles in a call. Defaults are not filled in.
+
+    Args:
+        name: Jesse's name for an indicator.
+        positional, keywords: What it is called with.
 
     >>> bind_arguments("ema", [20], {"source_type": "high"})
     {'period': 20, 'source_type': 'high'}
