@@ -7,6 +7,7 @@ import time
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 import anyio
@@ -150,21 +151,19 @@ class Dispatcher:
     async def _as_job(
         self, tool: Tool, args: Arguments, listener: ProgressListener | None, wait: float | None
     ) -> Answer:
-        def start() -> tuple[Any, Any]:
-            jobs = self.app.jobs
-            return jobs, jobs.start(tool.name, self._call_key(tool, args), lambda p: self._answer(tool, args, p))
-
-        with anyio.CancelScope(shield=True):
-            jobs, job = await anyio.to_thread.run_sync(start)
-        if isinstance(job, str):
-            return await _follow(lambda: jobs.describe(job), wait)
-
         loop, finished = asyncio.get_running_loop(), asyncio.Event()
 
         def wake() -> None:
             loop.call_soon_threadsafe(finished.set)
 
-        job.wakers.add(wake)
+        def start() -> tuple[Any, Any]:
+            jobs = self.app.jobs
+            return jobs, jobs.start(tool.name, self._call_key(tool, args), partial(self._answer, tool, args), wake)
+
+        with anyio.CancelScope(shield=True):
+            jobs, job = await anyio.to_thread.run_sync(start)
+        if isinstance(job, str):
+            return await _follow(lambda: jobs.describe(job), wait)
         reporting = asyncio.create_task(_report(job.progress, listener))
         try:
             with anyio.move_on_after(wait):
@@ -176,9 +175,7 @@ class Dispatcher:
             return _as_answer(await anyio.to_thread.run_sync(jobs.detach, job))
         finally:
             reporting.cancel()
-            job.wakers.discard(wake)
-            if not job.wakers and not job.detached and not job.finished.is_set():
-                job.progress.cancel()
+            jobs.leave(job, wake)
 
     def _call_key(self, tool: Tool, args: Arguments) -> str:
         """Calls are the same if their arguments are, and the strategies that they name have not been edited."""

@@ -22,6 +22,8 @@ from mcp_app.workspace.settings import Settings
 _TICK_SECONDS = 0.5
 _INTERRUPTED = "Its server stopped. Repeat the call: a search or a download goes on from what it had saved."
 
+Waker = Callable[[], object]
+
 
 class Answer(Protocol):
     @property
@@ -37,7 +39,7 @@ class Job:
     progress: Progress = field(default_factory=Progress)
     created: float = field(default_factory=time.time)
     finished: threading.Event = field(default_factory=threading.Event)
-    wakers: set[Callable[[], Any]] = field(default_factory=set)  # one for each call that waits
+    wakers: set[Waker] = field(default_factory=set)  # one for each call that waits
     answer: Answer | None = None
     saved: bool = False  # quick calls never touch the records
     detached: bool = False  # its id was handed out, so it outlives the calls that wait for it
@@ -61,11 +63,15 @@ class Jobs:
         self._alive = self._owner_lock(self._owner)
         threading.Thread(target=self._publish_forever, name="jobs", daemon=True).start()
 
-    def start(self, tool: str, call_key: str, work: Callable[[Progress], Answer]) -> Job | str:
-        """Start ``work``, or join the running job with the same key: a ``Job`` here, an id on another server."""
+    def start(self, tool: str, call_key: str, work: Callable[[Progress], Answer], wake: Waker) -> Job | str:
+        """Start ``work``, or join the running job with the same key: a ``Job`` here, an id on another server.
+
+        A ``Job`` calls ``wake`` when it ends, unless the caller has left.
+        """
         with self._lock:
             for job in self._running.values():
                 if job.call_key == call_key and not job.progress.cancelled:
+                    job.wakers.add(wake)
                     return job
             same = "status = 'running' AND call_key = ? AND NOT cancel_wanted AND owner != ?"
             for row in self._records.read(f"SELECT id, owner FROM jobs WHERE {same}", (call_key, self._owner)):
@@ -73,10 +79,17 @@ class Jobs:
                     return row["id"]
             if len(self._running) >= (most := self._settings().limits.max_running_jobs):
                 raise LimitExceeded(f"{most} jobs are running (max_running_jobs). Wait for one, or use job_cancel.")
-            job = Job(tool, call_key, self._settings().cutoff_ms)
+            job = Job(tool, call_key, self._settings().cutoff_ms, wakers={wake})
             self._running[job.id] = job
         threading.Thread(target=self._run, args=(job, work), name=job.id, daemon=True).start()
         return job
+
+    def leave(self, job: Job, wake: Waker) -> None:
+        """Stop waiting. A job that nobody waits for, or can ask about, is cancelled."""
+        with self._lock:
+            job.wakers.discard(wake)
+            if not (job.wakers or job.detached or job.finished.is_set()):
+                job.progress.cancel()
 
     def detach(self, job: Job) -> dict[str, Any]:
         """Make a job known to every server, and describe it."""

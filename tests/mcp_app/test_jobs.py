@@ -123,7 +123,7 @@ def test_a_shutdown_interrupts_a_job_before_it_closes_what_the_job_uses(app, wor
 
     with closing(App(workspace)) as stopping:
         jobs, workers = stopping.jobs, stopping.service(Workers)
-        jobs.detach(job := jobs.start("backtest", "key", work))
+        jobs.detach(job := jobs.start("backtest", "key", work, lambda: None))
     assert app.jobs.describe(job.id)["status"] == "interrupted"
 
 
@@ -132,7 +132,7 @@ def test_a_job_that_ends_on_a_full_disk_is_saved_once_there_is_room(app, monkeyp
         raise sqlite3.OperationalError("database or disk is full")
 
     jobs, may_end = app.jobs, threading.Event()
-    jobs.detach(job := jobs.start("backtest", "key", lambda _: may_end.wait() and envelope.success({})))
+    jobs.detach(job := jobs.start("backtest", "key", lambda _: may_end.wait() and envelope.success({}), lambda: None))
     with monkeypatch.context() as patch:
         patch.setattr(jobs, "_save", full)
         may_end.set()
@@ -182,6 +182,17 @@ def test_after_a_crash_the_job_reads_interrupted_no_worker_lives_and_the_search_
     unbroken = demo_client.ok("optimize", **search | {"engine": "compiled"})
     assert resumed["top_candidates"][0]["parameters"] == unbroken["top_candidates"][0]["parameters"]
     assert resumed["trials"]["family"] == unbroken["trials"]["family"] == unbroken["distinct_trials"] + 1
+
+
+def test_a_job_is_cancelled_only_when_its_last_caller_leaves(app):
+    release, first, second = threading.Event(), lambda: None, lambda: None
+    job = app.jobs.start("optimize", "key", lambda _: release.wait(60), first)
+    assert app.jobs.start("optimize", "key", None, second) is job
+    app.jobs.leave(job, first)
+    assert not job.progress.cancelled
+    app.jobs.leave(job, second)
+    assert job.progress.cancelled
+    release.set()
 
 
 def test_a_full_disk_gives_a_clear_error_and_harms_nothing(demo_client, app):
