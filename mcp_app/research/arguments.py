@@ -35,7 +35,7 @@ class LongArguments(Arguments):
 
 class RandomArguments(Arguments):
     seed: int = Field(0, ge=0, le=2**32 - 1, description="Same seed, same answer")
-    cpu_cores: int | None = Field(None, ge=1, le=4096, description="Default: all")
+    cpu_cores: int | None = Field(None, ge=1, le=4096, description="Cores to use")
 
 
 class Page(Arguments):
@@ -127,8 +127,8 @@ class RunArguments(MarketArguments, _StrategyArguments):
 
 
 class DateArguments(Arguments):
-    start_date: Date = Field(description="YYYY-MM-DD, UTC")
-    end_date: Date = Field(description="YYYY-MM-DD, included")
+    start_date: Date = Field(description="First day: YYYY-MM-DD")
+    end_date: Date = Field(description="Last day: YYYY-MM-DD")
 
 
 class EngineArguments(Arguments):
@@ -144,7 +144,7 @@ Objective = Literal[
 class SearchArguments(EngineArguments, RandomArguments):
     """How to search for parameters."""
 
-    objective: Objective = Field("sharpe", description="To maximise")
+    objective: Objective = Field("sharpe", description="What to maximise")
     optimal_trades: int | None = Field(None, ge=2, le=10**6, description="Fewer trades lower fitness")
     max_trials: int = Field(100, ge=1, le=10**9, description="Parameter sets to try")
     sampler: Literal["tpe", "random", "grid"] = Field("tpe", description="tpe learns; random is fastest")

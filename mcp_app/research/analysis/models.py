@@ -114,7 +114,9 @@ class Analysis(Result):
 
 
 class CompareArguments(Arguments):
-    result_ids: list[ResultId] = Field(min_length=2, max_length=12, description="The first is the baseline")
+    result_ids: list[ResultId] = Field(
+        min_length=2, max_length=12, description="Results to compare; the first is the baseline"
+    )
     seed: int = Field(0, ge=0, le=2**32 - 1, description="Same seed, same answer")
 
 

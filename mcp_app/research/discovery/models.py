@@ -18,10 +18,10 @@ class DiscoverArguments(RandomArguments, MarketArguments, LongArguments):
     max_seconds: float | None = Field(None, gt=0, le=10**6, description="Stop searching then, and test what it has")
     finalists: int = Field(5, ge=1, le=20, description="How many to test; each one raises the bar")
     sides: Literal["both", "long", "short"] = Field("both", description="Which trades to allow")
-    max_conditions: int = Field(3, ge=1, le=3, description="In an entry")
-    indicators: list[str] | None = Field(None, max_length=30, description="Only these of Jesse's, by name")
+    max_conditions: int = Field(3, ge=1, le=3, description="Most conditions in an entry")
+    indicators: list[str] | None = Field(None, max_length=30, description="Jesse's indicators that rules may use")
     base: StrategyText | None = Field(None, description="Rules to improve by one condition: a saved name, or text")
-    objective: Objective = Field("sharpe", description="To maximise, after costs")
+    objective: Objective = Field("sharpe", description="What to maximise, after costs")
 
 
 class FinalistMetrics(Headline):

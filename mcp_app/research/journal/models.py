@@ -65,7 +65,7 @@ class JournalResult(Result):
 class NoteArguments(Arguments):
     strategy: str | None = Field(None, max_length=200, description="A saved strategy; leave out for the project")
     text: str = Field(min_length=1, max_length=4000, description="What you learned, in up to 4,000 characters")
-    tags: list[Annotated[str, Field(max_length=40)]] = Field([], max_length=10, description="Short labels")
+    tags: list[Annotated[str, Field(max_length=40)]] = Field([], max_length=10, description="Short labels for the note")
 
 
 class NoteResult(Result):
@@ -117,7 +117,7 @@ class LoopArguments(Arguments):
     targets: Targets = Field(description='When to stop, such as {"min_sharpe": 1.5, "max_drawdown": 20}')
     training_period: Period = Field(description="YYYY-MM-DD:YYYY-MM-DD; its last 30% is the validation slice")
     testing_period: Period = Field(description="YYYY-MM-DD:YYYY-MM-DD, after training")
-    max_iterations: int = Field(20, ge=1, le=10_000, description="Most steps")
+    max_iterations: int = Field(20, ge=1, le=10_000, description="Most steps before the loop stops")
 
 
 class StartArguments(LoopArguments, LongArguments):
@@ -126,7 +126,7 @@ class StartArguments(LoopArguments, LongArguments):
     exchange_type: Literal["futures", "spot"] = Field("futures", description="Spot cannot short")
     starting_balance: float = Field(10_000, gt=0, le=10**12, description="In quote currency")
     fee: float | None = Field(None, ge=0, le=0.1, description="Per fill; 0.001 is 0.1%")
-    leverage: int = Field(1, ge=1, le=125, description="Futures only")
+    leverage: int = Field(1, ge=1, le=125, description="The account's leverage, on futures")
     leverage_mode: Literal["cross", "isolated"] = Field("cross", description="Only isolated liquidates")
     warm_up_candles: int = Field(240, ge=0, le=20_000, description="Bars before the start; the indicator window")
     data_routes: list[DataRoute] | None = Field(None, max_length=50, description="Other bars to read")

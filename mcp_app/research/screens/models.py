@@ -9,8 +9,10 @@ from mcp_app.workspace.models import Data, Timeframe
 
 class ScreenArguments(EngineArguments, RunArguments, DateArguments, LongArguments):
     symbols: Symbols | None = Field(None, description="Up to 1,000. Default: all that the exchange has cached")
-    timeframes: list[Timeframe] | None = Field(None, min_length=1, max_length=17, description="In place of timeframe")
-    objective: Objective = Field("sharpe", description="To sort by")
+    timeframes: list[Timeframe] | None = Field(
+        None, min_length=1, max_length=17, description="Several timeframes, in place of timeframe"
+    )
+    objective: Objective = Field("sharpe", description="What to sort the cells by")
     top: int = Field(20, ge=1, le=10**5, description="Rows to show; result_get pages them all")
 
 

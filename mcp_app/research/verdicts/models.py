@@ -78,7 +78,7 @@ class VerdictResult(JudgedResult):
 
 class EdgeArguments(SearchArguments, RunArguments, DateArguments, LongArguments):
     # Proposing a trial by TPE costs many times as much as running it, and here that is paid on every permutation.
-    sampler: Literal["tpe", "random", "grid"] = Field("random", description="tpe is many times slower")
+    sampler: Literal["tpe", "random", "grid"] = Field("random", description="How trials are proposed; tpe is slower")
     num_permutations: int = Field(200, ge=1, le=100_000, description="Markets to repeat the search on")
 
 
@@ -97,8 +97,8 @@ class EdgeResult(SearchResult):
 
 class AuditArguments(RunArguments, LongArguments):
     result_id: ResultId | None = Field(None, description="A saved result, in place of the run's arguments")
-    start_date: Date | None = Field(None, description="YYYY-MM-DD, UTC")
-    end_date: Date | None = Field(None, description="YYYY-MM-DD, included")
+    start_date: Date | None = Field(None, description="First day: YYYY-MM-DD")
+    end_date: Date | None = Field(None, description="Last day: YYYY-MM-DD")
 
 
 class WarmUp(Data):
