@@ -60,7 +60,7 @@ class SavedResult:
             "created_at": iso_time(self.created_ms),
             "strategy": subject.strategy,
             "exchange": subject.exchange,
-            "symbol": subject.symbol[:200],
+            "symbol": _first_symbols(subject.symbol),
             "timeframe": subject.timeframe,
             "start_date": iso_date(subject.start_ms),
             "end_date": iso_date(subject.end_ms - 1),
@@ -218,6 +218,14 @@ _TO_A_BACKTEST = {
     "discover": " Each of its finalists has a result_id.",
 }
 _FILTER = "(? IS NULL OR instr(',' || strategy || ',', ',' || ? || ',')) AND (? IS NULL OR kind = ?)"
+
+
+def _first_symbols(joined: str) -> str:
+    """Keep a long list short, without cutting a name or hiding that there are more."""
+    if len(joined) <= 200:
+        return joined
+    shown = joined[:185].rpartition(",")[0]
+    return f"{shown} and {joined.count(',') - shown.count(',')} more"
 
 
 def _result(row: sqlite3.Row) -> SavedResult:

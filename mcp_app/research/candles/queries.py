@@ -168,7 +168,7 @@ def _by_symbol(trades: pl.DataFrame) -> pl.DataFrame:
 def _result(result: SavedResult) -> dict[str, Any]:
     subject = result.subject
     times = {"start_time": subject.start_ms, "end_time": subject.end_ms, "created_at": result.created_ms}
-    return (result.summary.get("metrics") or {}) | result.describe() | times
+    return (result.summary.get("metrics") or {}) | result.describe() | {"symbol": subject.symbol} | times
 
 
 def _frame(rows: list[dict[str, Any]], schema: dict[str, Any]) -> pl.DataFrame:
