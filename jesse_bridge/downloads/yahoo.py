@@ -31,6 +31,7 @@ from jesse_bridge.downloads.web import OTHER_WAYS, Web
 
 # The days that one request may span, and the days that Yahoo keeps.
 _LIMITS = {"1m": (6, 30), "5m": (59, 60), "15m": (59, 60), "30m": (59, 60), "1h": (365, 730), "1D": (36_000, None)}
+_HOUR_MS = DAY_MS // 24
 _WIDEST_MISS = 0.2  # an open or a close further outside its bar is a bad print
 
 
@@ -110,7 +111,11 @@ class Yahoo(Source):
         ends_with_quote = seconds[-1] == meta.get("regularMarketTime") or seconds[-1] % 60 != 0
         if self.step == DAY_MS:
             zone = ZoneInfo(meta["exchangeTimezoneName"])
-            rows[:, 0] = [wall_clock_ms(datetime.fromtimestamp(second, zone)) // DAY_MS * DAY_MS for second in seconds]
+            local = np.array([wall_clock_ms(datetime.fromtimestamp(second, zone)) for second in seconds])
+            # Where Yahoo's idea of summer time is not the zone's, a day's midnight comes an hour or two early.
+            early = np.isin(-local % DAY_MS, (_HOUR_MS, 2 * _HOUR_MS))
+            early[-1] &= not ends_with_quote
+            rows[:, 0] = (local // DAY_MS + early) * DAY_MS
             finished_by = min(finished_by, wall_clock_ms(datetime.fromtimestamp(finished_by / 1000, zone)))
             ends_with_quote = len(rows) > 1 and rows[-1, 0] == rows[-2, 0]
         rows = rows[:-1] if ends_with_quote else rows

@@ -61,6 +61,8 @@ CREATE TABLE IF NOT EXISTS downloaded_spans (
 CREATE INDEX IF NOT EXISTS downloaded_spans_by_series ON downloaded_spans (source, exchange, symbol, timeframe);
 """,
     2: """
+-- Format 1 took Yahoo's null and faulty bars for lasting holes.
+DELETE FROM downloaded_spans WHERE source = 'Yahoo';
 CREATE TABLE IF NOT EXISTS losses (since_ms INTEGER, found_ms INTEGER NOT NULL);
 CREATE TABLE IF NOT EXISTS deleted_results (id TEXT PRIMARY KEY) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS sightings (

@@ -41,6 +41,14 @@ def test_yahoos_daily_bars_keep_their_markets_date_and_todays_is_left_out(cache,
     assert not cache.download.refused
 
 
+def test_a_midnight_that_yahoo_puts_an_hour_early_keeps_its_date(cache, server):
+    days = weekdays("2024-03-04", 10)
+    server.zone, server.now_ms = "America/Sao_Paulo", date_ms("2024-04-01")
+    server.candles["ACME.SA"] = candles_at(np.array(local_ms(days, ["00:00"], server.zone)) - HOUR_MS)
+    stored = cache.fill("Yahoo", date_ms("2024-03-01"), date_ms("2024-04-01"), "ACME.SA", "1D")
+    assert stored[:, 0].tolist() == [date_ms(day) for day in days]
+
+
 def test_yahoos_minutes_keep_to_its_limits_and_leave_out_the_live_quote(cache, server):
     server.now_ms = now = pages.now_ms()
     rows = candles_at(now // HOUR_MS * HOUR_MS - HOUR_MS * np.arange(40 * 24, 0, -1))
