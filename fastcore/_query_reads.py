@@ -23,12 +23,14 @@ _MINUTES = " ".join(f"WHEN '{name}' THEN {minutes}" for name, minutes in TIMEFRA
 TIMEFRAME_MACRO = f"""\
 CREATE OR REPLACE MACRO timeframe_ms(size) AS {MINUTE_MS}::BIGINT * CASE translate(size, 'Hdw', 'hDW') {_MINUTES}
     ELSE error('Use one of these timeframes: {" ".join(TIMEFRAMES)}') END;"""
+# As ``session_dates``: a daily bar that is stamped from 15:00 UTC on stands for the next day.
+SESSION_SHIFT = f"CASE timeframe WHEN '1D' THEN {9 * 60 * MINUTE_MS} ELSE 0 END"
 _SIZES = ", ".join(f"({minutes * MINUTE_MS})" for minutes in TIMEFRAMES.values())
 # The rows that stand behind a scan, each with the time that it spans.
 _ROWS = {
     "candles": "SELECT *, timestamp AS since, timestamp + timeframe_ms(timeframe) AS until FROM {candles}",
     "bars": "SELECT exchange, symbol, bar_ms, c.timestamp AS since, since + timeframe_ms(timeframe) AS until, "
-    "floor(since / bar_ms)::BIGINT * bar_ms AS timestamp, epoch_ms(floor(since / bar_ms)::BIGINT * bar_ms) AS time "
+    f"floor((since + {SESSION_SHIFT}) / bar_ms)::BIGINT * bar_ms AS slot, slot AS timestamp, epoch_ms(slot) AS time "
     f"FROM {{candles}} c, (VALUES {_SIZES}) sizes(bar_ms)",
     "funding": "SELECT *, timestamp AS since, timestamp + 1 AS until FROM funding",
     "trades": "SELECT *, epoch_ms(opened_at) AS since, epoch_ms(closed_at) + 1 AS until FROM trades",

@@ -12,6 +12,7 @@ from fastcore.times import DAY_MS, MINUTE_MS, iso_date, iso_time
 
 _WINDOW, _FEWEST_BARS = 30, 10
 _SMALLEST_SPLIT = 1.4  # 3 for 2, on a day when the price rose
+_HALVING = 1.8  # 2 for 1, in a week when the price rose
 _LONGEST_CLOSURE_MS = 10 * DAY_MS
 
 
@@ -168,10 +169,10 @@ def describe_anomalies(symbol: str, rows: Floats, minutes: int) -> list[str]:
     """
     warnings = []
     if shows_future(rows):
+        remedy = "Import them again with on_conflict='replace', which repairs them"
         warnings.append(
             f"LOOK-AHEAD IN THE CANDLES: bars of {symbol} close at their own open, while their high and low cover "
-            "the time that follows. No result on them is real. Import them again with on_conflict='replace', which "
-            "repairs them."
+            f"the time that follows. No result on them is real. {remedy if minutes >= 60 else 'Use another source'}."
         )
     if splits := find_splits(rows, minutes):
         time, ratio = next(iter(splits.items()))
@@ -180,6 +181,13 @@ def describe_anomalies(symbol: str, rows: Floats, minutes: int) -> list[str]:
             f"{symbol} opens {1 / ratio - 1:+.0%} from its last close on {iso_date(time)}, as after an unadjusted "
             f"split.{more} If it was one, a profit or loss across it is not real: import it again with adjust=true "
             "and on_conflict='replace'."
+        )
+    elif minutes > 1440 and "-" not in symbol and len(halved := rows[rows[:, OPEN] > _HALVING * rows[:, CLOSE]]):
+        # A split seldom falls between two weeks. Coins do halve in one, so pairs are spared.
+        warnings.append(
+            f"{symbol} moves {halved[0, CLOSE] / halved[0, OPEN] - 1:+.0%} within its bar of "
+            f"{iso_date(halved[0, TIME])}, as across an unadjusted split. If it was one, a profit or loss across it "
+            "is not real: import daily bars with adjust=true."
         )
     if dead := _dead_stretch(rows, minutes):
         start, end = dead

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from fastcore.candles._bars import aggregate
+from fastcore.candles._bars import aggregate, session_dates
 from fastcore.candles._names import (
     candles_missing,
     exchange_key,
@@ -22,7 +22,7 @@ from fastcore.checks import Floats
 from fastcore.errors import CodedError, InvalidInput, did_you_mean
 from fastcore.market import TIME
 from fastcore.threads import map_chunks
-from fastcore.times import MINUTE_MS, timeframe_minutes, timeframe_name
+from fastcore.times import DAY_MS, MINUTE_MS, timeframe_minutes, timeframe_name
 
 T = TypeVar("T")
 
@@ -140,7 +140,13 @@ class CandleView:
             return self.read(series, start_ms, end_ms)
         step = minutes * MINUTE_MS
         start, end = (None if ms is None else -(-ms // step) * step for ms in (start_ms, end_ms))
-        bars = aggregate(self.read(series, start, end), minutes)
+        if series.timeframe == "1D":  # a day may be stamped on the evening before
+            rows = self.read(series, None if start is None else start - DAY_MS, end)
+            days = rows[:, TIME] = session_dates(rows[:, TIME])
+            rows = rows[(days >= (-np.inf if start is None else start)) & (days < (np.inf if end is None else end))]
+        else:
+            rows = self.read(series, start, end)
+        bars = aggregate(rows, minutes)
         return bars if self.cutoff_ms is None else bars[bars[:, TIME] + step <= self.cutoff_ms]
 
     def funding(self, exchange: str, symbol: str, start_ms: int | None = None, end_ms: int | None = None) -> Floats:

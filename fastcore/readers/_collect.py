@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fastcore.candles import closed_by, normalise_symbol, noun, rows_differ, symbol_key
+from fastcore.candles import adjust_for_splits, closed_by, normalise_symbol, noun, rows_differ, symbol_key
 from fastcore.checks import Floats
 from fastcore.errors import InvalidInput, LimitExceeded
 from fastcore.market import TIME
 from fastcore.progress import Progress
+from fastcore.readers._adjusting import splits_warning, unadjusted_splits
 from fastcore.readers._archives import Unpacker, is_archive
 from fastcore.readers._formats import read_tables
 from fastcore.readers._funding import EVENTS, FundingTable
@@ -158,6 +159,9 @@ class _Collector:
                 continue
             del data  # a large file's text need not stay in memory beside its rows
             for table in tables:
+                if table.is_summary:
+                    self.passed_over.append(NoCandles(f"{table.name} looks like a summary."))
+                    continue
                 try:
                     parsed = (CandleTable if self.content is CANDLES else FundingTable)(table, self.options, self.tally)
                 except NoCandles as error:
@@ -198,6 +202,11 @@ class _Collector:
         rows = pieces[0].rows if len(pieces) == 1 else np.concatenate([piece.rows for piece in pieces])
         if not (rows[1:, TIME] > rows[:-1, TIME]).all():
             rows = self._without_repeats(symbol, rows, pieces, latest)
+        if listed := [piece.splits for piece in pieces if piece.splits is not None]:
+            splits = unadjusted_splits(rows, {time: ratio for one in listed for time, ratio in one.items()})
+            if self.options.adjust:
+                adjust_for_splits(rows, splits)
+            self.tally.warnings |= dict.fromkeys(splits_warning(symbol, splits, latest, self.options.adjust))
         finished = rows[:, TIME] <= closed_by(int(time.time() * 1000), timeframe)
         if finished[-1]:
             return rows

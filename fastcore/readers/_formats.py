@@ -2,6 +2,7 @@
 
 import io
 import re
+from dataclasses import replace
 from typing import Any
 
 import polars as pl
@@ -12,7 +13,10 @@ from fastcore.readers._json import is_json, json_tables
 from fastcore.readers._text import as_utf8, text_tables
 
 _DAMAGED = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
-_SUMMARY_TITLE = re.compile(r"(?i)\b(summary|stats|statistics|overview|describe|info|about|notes|metadata)\b")
+_SUMMARY_TITLE = re.compile(
+    r"(?i)\b(summary|stats|statistics|overview|describe|info|about|notes|metadata|dashboard|report|totals?|cover"
+    r"|snapshot|[üu]bersicht|zusammenfassung|r[eé]sum[eéo]n?|riepilogo)\b|汇总|摘要|概要"
+)
 _STATISTIC = re.compile(r"(?i)mean|average|median|std|count|total|sum|min(imum)?|max(imum)?|smallest|largest|\d\d%")
 
 
@@ -60,7 +64,7 @@ def _sheets(name: str, data: bytes, content: Content) -> list[Table]:
         raise InvalidInput(f"{name} is a damaged workbook ({str(error)[:120]}). Save it again, or as CSV.") from None
     if not tables and not summaries:
         raise NoCandles(f"No sheet of {name} holds {content.name}. A row needs a time and {content.needs}.")
-    return tables or summaries
+    return [*tables, *(replace(table, is_summary=bool(tables)) for table in summaries)]
 
 
 def _is_summary(title: str, rows: list[list[str]]) -> bool:

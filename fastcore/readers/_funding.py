@@ -27,6 +27,7 @@ _TIMES = ("fundingtime", "fundingratetimestamp", "fundingtimestamp", "calctime",
 _UNITS = {"rate_fraction": 1.0, "rate_percent": 100.0}
 _ROLES = ("timestamp", "time", "rate", *_UNITS, "symbol")
 _PERCENT = re.compile(r"(?i)%|percent|pct")
+_BASIS_POINTS, _YEARLY = {"bp", "bps"}, {"annual", "annualized", "annualised", "apr", "apy", "yearly"}
 _LARGEST_RATE = 0.05  # above every exchange's cap on one payment
 # A calm contract pays its exchange's interest rate, 0.01% in 8 hours, which shows the unit of a whole file.
 _RESTING_RATES = np.array([0.0001, 0.00005, 0.0000125])
@@ -88,7 +89,16 @@ class FundingTable(ParsedTable):
 
     def _read_rates(self) -> pl.Series:
         cells, name = self._cells["rate"], self.table.name
-        marked = np.full(len(cells), bool(_PERCENT.search(str(self.reading["columns"]["rate"]))))
+        heading = str(self.reading["columns"]["rate"])
+        if _YEARLY & set(words(heading)):
+            raise InvalidInput(
+                f"The rates of {name}, {heading!r}, are by the year. Nothing was imported. Export the rate of each "
+                "payment, or name its column in columns."
+            )
+        if not self._unit and _BASIS_POINTS & set(words(heading)):
+            self._unit = 10_000.0
+            self._tally.warnings[f"The rates of {name} are in basis points, and were divided by 10,000."] = None
+        marked = np.full(len(cells), bool(_PERCENT.search(heading)))
         if not cells.dtype.is_numeric():
             cells = cells.cast(pl.String)
             marked |= cells.str.contains("[%\uff05]").fill_null(False).to_numpy()

@@ -58,6 +58,7 @@ class Table:
     symbol: str | None = None
     timezone: str | None = None
     ragged: list[int] = field(default_factory=list)  # lines with more cells than the table has columns
+    is_summary: bool = False  # of the other sheets of its workbook
 
     @property
     def width(self) -> int:

@@ -282,7 +282,7 @@ def _by_values(table: Table, sample: Sample, known: Layout) -> Layout:
                 if sample.holds_tickers(column):
                     layout.setdefault("symbol", column)
             return layout | ({"volume": rest[0]} if rest else {})
-    raise InvalidInput(f"{table.name} does not name its columns, and no four of them fit as prices. {_HOW}.")
+    raise NoCandles(f"{table.name} does not name its columns, and no four of them fit as prices. {_HOW}.")
 
 
 def _spread(prices: Floats) -> float:

@@ -74,9 +74,10 @@ def usual_spacing(steps: Ints) -> int:
     if np.mean(steps >= _DAY - 120) > 0.9:  # days are uneven across daylight saving, and months always
         days = np.maximum(np.rint(steps / _DAY).astype(np.int64), 1)
         middle = np.median(days)
-        if days.min() >= 26 and middle <= 33:
+        shortest = (days[1:-1] if len(days) > 3 else days).min()  # a listing cuts the first bar short, a quote the last
+        if shortest >= 26 and middle <= 33:
             return 30 * _DAY
-        if middle == 7 and days.min() > 1:
+        if middle == 7 and shortest > 1:
             return 7 * _DAY
         return 3 * _DAY if (days % 3 == 0).all() and len(days) > 1 else _DAY
     within_day = steps[steps < _DAY - 120]

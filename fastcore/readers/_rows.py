@@ -14,7 +14,7 @@ from fastcore.candles import (
 from fastcore.checks import Floats, Ints
 from fastcore.errors import InvalidInput
 from fastcore.market import CLOSE, HIGH, LOW, OPEN, TIME, VOLUME
-from fastcore.readers._adjusting import Adjustments
+from fastcore.readers._adjusting import Adjustments, splits_warning
 from fastcore.readers._dating import date_days, ends_with_live_row
 from fastcore.readers._headers import PRICES, NoCandles, Table, words
 from fastcore.readers._layout import find_layout, join_time_parts
@@ -22,7 +22,7 @@ from fastcore.readers._naming import changing_spacing, minutes_in_name, usual_sp
 from fastcore.readers._numbers import parse_numbers
 from fastcore.readers._options import ReadOptions
 from fastcore.readers._tables import ParsedTable, Piece, Tally
-from fastcore.times import DAY_MS, MINUTE_MS, TIMEFRAMES, iso_date, timeframe_minutes, timeframe_name
+from fastcore.times import DAY_MS, MINUTE_MS, TIMEFRAMES, timeframe_minutes, timeframe_name
 
 _COLUMNS = {"open": OPEN, "close": CLOSE, "high": HIGH, "low": LOW, "volume": VOLUME}
 _FEW_ROWS = 20
@@ -101,6 +101,11 @@ class CandleTable(ParsedTable):
                 f"{name}, {self.table.place} {self._lines[index[0]]}: its symbol has this one time only, which "
                 "does not show the timeframe. Check the row, or pass timeframe."
             )
+        if spacing == 1440 and not asked and len(steps) >= 5 and np.mean(steps < 1.5 * 1440) < 0.1:
+            raise InvalidInput(
+                f"The rows of {name} are about {np.median(steps) / 1440:.0f} days apart, which is not one of Jesse's "
+                "timeframes. Export daily bars; if these are the daily bars of a thin market, pass timeframe='1D'."
+            )
         if spacing in TIMEFRAMES.values():
             if asked and not (hint and hint < spacing and hint in steps):
                 raise InvalidInput(
@@ -138,7 +143,7 @@ class CandleTable(ParsedTable):
             index, rows = index[~bad], rows[~bad]
         if (rows[self._no_volume[index], TIME] <= latest).any():
             self._tally.warnings["Candles without a volume were given a volume of 0."] = None
-        self._adjust(rows, index, latest)
+        listed = self._adjust(rows, index, latest)
         lines = self._lines[index]
         if joined and len(rows):
             distinct = np.append(True, (rows[1:] != rows[:-1]).any(axis=1))
@@ -146,7 +151,7 @@ class CandleTable(ParsedTable):
             bars = aggregate(rows[np.append(True, np.diff(rows[:, TIME]) > 0)], TIMEFRAMES[timeframe])
             rows, lines = bars, lines[np.searchsorted(rows[:, TIME], bars[:, TIME])]
             self._tally.warnings[f"Bars of {minutes} minutes were joined into {timeframe} bars."] = None
-        return Piece(self.table.name, self.table.place, timeframe, rows, lines) if len(rows) else None
+        return Piece(self.table.name, self.table.place, timeframe, rows, lines, listed) if len(rows) else None
 
     def _without_look_ahead(self, index: Ints, rows: Floats, latest: float) -> tuple[Ints, Floats]:
         priced = np.flatnonzero((rows[:, OPEN:VOLUME] > 0).all(axis=1))
@@ -164,19 +169,17 @@ class CandleTable(ParsedTable):
         self._count("unfinished", index[unknown], latest)
         return np.delete(index, unknown), np.delete(rows, unknown, axis=0)
 
-    def _adjust(self, rows: Floats, index: Ints, latest: float) -> None:
-        name, warnings = self.table.name, self._tally.warnings
-        if not self._adjustments.stated:
-            if self._options.adjust:
-                warnings[f"Nothing was adjusted: {name} has no column of adjusted closes or of splits."] = None
-            return
-        splits = {time: ratio for time, ratio in self._adjustments.splits(rows, index).items() if time <= latest}
-        listed = ", ".join(f"{ratio:.3g} for 1 on {iso_date(time)}" for time, ratio in list(splits.items())[:3])
-        if self._options.adjust:
-            self._adjustments.apply(rows, index)
-            warnings[f"The prices of {name} were adjusted{f' (splits: {listed})' if splits else ''}."] = None
-        elif splits:
-            warnings[f"{name} shows a split that its prices are not adjusted for ({listed}). Pass adjust=true."] = None
+    def _adjust(self, rows: Floats, index: Ints, latest: float) -> dict[int, float] | None:
+        """Adjust by the adjusted close, or else return the listed splits, which reach back into earlier files."""
+        name, asked, warnings = self.table.name, self._options.adjust, self._tally.warnings
+        if (splits := self._adjustments.implied_splits(rows, index)) is not None:
+            if asked:
+                self._adjustments.apply(rows, index, splits)
+            warnings |= dict.fromkeys(splits_warning(name, splits, latest, asked))
+            return None
+        if (listed := self._adjustments.listed_splits(rows, index)) is None and asked and len(rows):
+            warnings[f"Nothing was adjusted: {name} has no column of adjusted closes or of splits."] = None
+        return listed
 
     def _impossibility(self, row: Floats) -> str:
         return describe_fault(row)

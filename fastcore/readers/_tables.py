@@ -33,6 +33,7 @@ class Piece:
     timeframe: str
     rows: Floats
     lines: NDArray[np.uint32]
+    splits: dict[int, float] | None = None  # as its column of splits lists them; they are not yet applied
 
 
 @dataclass

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from fastcore._query_reads import TIMEFRAME_MACRO, literal
+from fastcore._query_reads import SESSION_SHIFT, TIMEFRAME_MACRO, literal
 from fastcore.candles import FUNDING, CandleView, Series, candle_frame
 from fastcore.checks import Floats, candle_rows
 from fastcore.times import timeframe_name
@@ -19,7 +19,8 @@ _MACROS = f"""\
 {TIMEFRAME_MACRO}
 CREATE OR REPLACE MACRO bars(size) AS TABLE
     WITH built AS (
-        SELECT exchange, symbol, timeframe, floor(timestamp / (SELECT timeframe_ms(size)))::BIGINT AS slot,
+        SELECT exchange, symbol, timeframe,
+            floor((timestamp + {SESSION_SHIFT}) / (SELECT timeframe_ms(size)))::BIGINT AS slot,
             arg_min(open, timestamp) AS open, max(high) AS high, min(low) AS low, arg_max(close, timestamp) AS close,
             sum(volume) AS volume, count(*) AS candles
         FROM candles GROUP BY exchange, symbol, timeframe, slot

@@ -10,11 +10,12 @@ import pytest
 import xlsxwriter
 from numpy.testing import assert_allclose, assert_array_equal
 
-from fastcore.candles import CandleStore, describe_anomalies, find_splits, load_markets
+from fastcore.candles import CandleStore, aggregate, describe_anomalies, find_splits, load_markets, session_dates
 from fastcore.candles._anomalies import shows_future
 from fastcore.errors import InvalidInput
 from fastcore.readers import ReadOptions, read_candles
 from fastcore.records import Records
+from fastcore.sql import Catalog, run_query
 from tests.support.candles import DAY, HOUR, MINUTE, as_text, every, ms, sessions, stale, stamped, walk
 
 DAYS = walk(sessions("2024-01-08", "2024-06-28", 1440))
@@ -115,6 +116,45 @@ def test_a_daily_bar_runs_on_its_own_day_wherever_it_is_stamped(read, store, zon
     assert (loaded.annualization, len(store.view().series()[0].holes)) == (252, 0)
 
 
+@pytest.mark.parametrize(("zone", "clock"), [("Europe/London", 0), ("Australia/Sydney", 10), ("America/New_York", 16)])
+@pytest.mark.parametrize("days", [slice(0, 70), slice(50, None)])
+def test_a_day_keeps_its_date_whichever_season_fills_most_of_the_file(read, zone, clock, days):
+    local = pd.to_datetime(DAYS[days, 0] + clock * HOUR, unit="ms").tz_localize(zone)
+    assert_array_equal(session_dates(read(as_text(at(local.asi8 // 10**6))).candles[0].rows[:, 0]), DAYS[days, 0])
+
+
+def test_a_last_day_that_has_only_its_live_stamp_keeps_its_date(read):
+    times = DAYS[:28, 0] + np.append(np.full(27, 14.5), 21) * HOUR
+    assert_array_equal(read(as_text(at(times))).candles[0].rows[:, 0], DAYS[:28, 0] + 14.5 * HOUR)
+
+
+def test_a_few_closes_in_a_stated_zone_keep_their_dates(read):
+    text = as_text(at(DAYS[:3, 0] + 16 * HOUR), time=stamped("%Y-%m-%d %H:%M"))
+    assert_array_equal(read(text, timezone="America/New_York").candles[0].rows, DAYS[:3])
+
+
+def test_larger_bars_take_a_day_by_its_date_and_not_by_its_stamp(store):
+    store.add("X", "TOKYO", "1D", at(DAYS[:, 0] - 9 * HOUR))
+    store.add("X", "PLAIN", "1D", DAYS)
+    view = store.view()
+    assert_array_equal(*(view.bars(one, "1W", ms("2024-02-01"), ms("2024-05-01")) for one in view.series()))
+    answer = run_query("SELECT timestamp FROM bars('1D') WHERE symbol = 'TOKYO' ORDER BY 1", Catalog.of_view(view))
+    assert_array_equal(np.ravel(answer.rows), DAYS[:, 0])
+
+
+@pytest.mark.parametrize("spacing", ["2D", "14D", "QS"])
+def test_bars_of_several_days_are_not_taken_for_daily_ones(read, spacing):
+    text = as_text(at(pd.date_range("2015-01-01", periods=20, freq=spacing).asi8 // 10**6))
+    with pytest.raises(InvalidInput, match="days apart"):
+        read(text)
+    assert read(text, timeframe="1D").candles[0].timeframe == "1D"
+
+
+def test_a_first_month_that_the_listing_cuts_short_is_still_a_month(read):
+    times = np.append(ms("2019-12-19"), pd.date_range("2020-01-01", periods=30, freq="MS").asi8 // 10**6)
+    assert read(as_text(at(times))).candles[0].timeframe == "1M"
+
+
 def test_stored_days_that_are_stamped_at_the_close_are_a_market_that_closes(store):
     store.add("X", "EUR-USD", "1D", at(DAYS[:, 0] + 16 * HOUR))
     assert store.view().series()[0].closes
@@ -167,6 +207,23 @@ def test_a_split_is_flagged_and_adjusted_on_request(read, ratio, column):
     assert_allclose(read(text, adjust=True).candles[0].rows, DAYS, rtol=1e-12)
 
 
+@pytest.mark.parametrize("written", ["1.25", "5:4", "5.0/4.0", "5-for-4", "0.8"])
+@pytest.mark.parametrize("cut", [40, 60])
+def test_a_listed_split_reaches_back_into_earlier_files(tmp_path, written, cut):
+    rows, splits = unadjusted(1.25), np.where(np.arange(len(DAYS)) == 60, written, "")
+    paths = [tmp_path / "ACME-1.csv", tmp_path / "ACME-2.csv"]
+    for path, part in zip(paths, (np.s_[:cut], np.s_[cut:]), strict=True):
+        path.write_text(with_column(rows[part], "Split", splits[part]))
+    assert "1.25 for 1 on 2024-04-01" in read_candles(paths).warnings[0]
+    assert_allclose(read_candles(paths, ReadOptions(adjust=True)).candles[0].rows, DAYS, rtol=1e-12)
+
+
+def test_a_split_inside_a_shares_weekly_bar_is_flagged():
+    weeks = aggregate(unadjusted(2), 7 * 1440)
+    assert "2024-03-28, as across an unadjusted split" in describe_anomalies("ACME", weeks, 7 * 1440)[0]
+    assert not describe_anomalies("ACME", aggregate(DAYS, 7 * 1440), 7 * 1440)
+
+
 def test_a_listed_split_that_prices_allow_for_is_not_applied_twice(read):
     text = with_column(DAYS, "Stock Splits", 4 * (np.arange(len(DAYS)) == 60))
     assert_array_equal(read(text, adjust=True).candles[0].rows, DAYS)
@@ -198,6 +255,9 @@ def test_a_run_over_a_dead_market_is_warned(store, dead, cause):
     [
         (DAYS[:30, 0], 16 * HOUR + 10 * MINUTE + 7000),
         (DAYS[:30, 0] + 14.5 * HOUR, 6.5 * HOUR),
+        (DAYS[:28, 0] + 14.5 * HOUR, 6.5 * HOUR),  # midweek, where no weekend gives it away
+        (DAYS[:28, 0], 23 * HOUR),
+        (DAYS[:28, 0] - 9 * HOUR, 15 * HOUR),
         (every(HOUR, "2024-01-01", 30), 37 * MINUTE),
         (every(7 * DAY, "2024-01-01", 30), DAY),
         (pd.date_range("2020-01-01", periods=30, freq="MS").asi8 // 10**6, 17 * DAY),
@@ -206,7 +266,7 @@ def test_a_run_over_a_dead_market_is_warned(store, dead, cause):
 def test_a_live_row_is_no_extra_bar(read, times, later):
     rows = at(times)
     text = as_text(np.vstack([rows, rows[-1] + [later, 0, 0, 0, 0, 11]]), time=stamped("%Y-%m-%d %H:%M:%S"))
-    with pytest.raises(InvalidInput, match=r"line 31 and .*line 32 .*on_conflict"):
+    with pytest.raises(InvalidInput, match=rf"line {len(rows) + 1} and .*line {len(rows) + 2} .*on_conflict"):
         read(text)
     (kept,) = read(text, on_conflict="keep").candles
     assert_array_equal(kept.rows[:, 1:], rows[:, 1:])
@@ -233,6 +293,8 @@ def test_a_clock_column_needs_no_name(read, header, layout):
     [
         ("Sheet2", [["", *HEADER.split(",")], *([name, 45300, 2, 3, 1, 2, 1e8] for name in ("mean", "std", "25%"))]),
         ("Summary", [HEADER.split(","), ["2024-01-08", 2, 3, 1, 2, 1e8]]),
+        ("Dashboard", [HEADER.split(","), ["2024-01-08", 2, 3, 1, 2, 1e8]]),
+        ("Results", [["Month", "Bars", "Return", "Risk", "Sharpe"], ["2024-01-01", 20, -0.05, 0.2, -1.4]]),
     ],
 )
 def test_a_workbooks_summary_sheet_is_passed_over(read, title, summary):
@@ -242,4 +304,6 @@ def test_a_workbooks_summary_sheet_is_passed_over(read, title, summary):
             sheet = book.add_worksheet(name)
             for index, row in enumerate(rows):
                 sheet.write_row(index, 0, row)
-    assert_array_equal(read(buffer.getvalue(), "ACME.xlsx").candles[0].rows, DAYS)
+    result = read(buffer.getvalue(), "ACME.xlsx")
+    assert_array_equal(result.candles[0].rows, DAYS)
+    assert f"Passed over: ACME.xlsx/{title}" in result.warnings[0]

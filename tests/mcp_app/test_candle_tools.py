@@ -9,6 +9,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from mcp_app.tools.app import App
+from mcp_app.workspace.results import Subject
 from tests.support.candles import DAY, HOUR, as_text, every, ms, stamped, walk
 from tests.support.clients import COMMAND, configure, environment, memory_client
 
@@ -250,6 +251,16 @@ def test_a_split_is_flagged_on_import_and_in_the_listing_until_it_is_adjusted(cl
     assert client.ok("candles_available")["series"][0]["splits"] == {"count": 1, "first": ["2024-01-31T00:00:00Z"]}
     client.ok("candles_import", exchange="X", path="ACME.csv", adjust=True, on_conflict="replace")
     assert "splits" not in client.ok("candles_available")["series"][0]
+    frame[40:].to_csv(workspace / "ACME.csv", index=False)
+    later = client.ok("candles_import", exchange="X", path="ACME.csv", adjust=True)
+    assert "before 2024-02-10 were not adjusted with these" in str(later["warnings"])
+
+
+def test_a_large_portfolios_symbols_are_all_in_sql_and_whole_in_a_listing(client, app):
+    symbols = [f"COIN{number}-USDT" for number in range(32)]
+    app.results.save("screen", Subject("Trend", "X", ",".join(symbols), "1h", 0, DAY), {})
+    assert client.ok("candles_query", sql="SELECT symbol FROM results")["rows"] == [[",".join(symbols)]]
+    assert client.ok("results_list")["results"][0]["symbol"] == f"{','.join(symbols[:16])} and 16 more"
 
 
 @pytest.mark.parametrize(("exchange", "timeframe"), [("Binance.US", "1h"), ("Börse 'Ü'/1", "4h"), ("..", "1D")])

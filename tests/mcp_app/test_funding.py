@@ -102,6 +102,13 @@ def test_a_file_gives_its_events_on_the_minute(importing, app, layout):
     assert not app.candles.series()
 
 
+def test_a_heading_that_names_another_unit_is_heeded(importing, app):
+    yearly = plain(SHORT * [1, 100]).replace("rate", "rate (annualized %)")
+    assert "by the year" in importing(yearly, "fails")["message"]
+    importing(plain(SHORT * [1, 10_000]).replace("rate", "rate (bps)"))
+    assert_allclose(app.candles.funding(PERPETUAL, "BTC-USDT"), SHORT, rtol=0, atol=1e-15)
+
+
 def test_unmarked_percent_is_refused_until_the_caller_names_the_unit(importing, app):
     percent = plain(SHORT * [1, 100])
     assert "look like percent" in importing(percent, "fails")["message"]

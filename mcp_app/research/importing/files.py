@@ -4,11 +4,11 @@ import os
 from bisect import bisect_right
 from pathlib import Path
 
-from fastcore.candles import FUNDING, Batch, closed_by, describe_anomalies, noun, resolve_exchange
+from fastcore.candles import FUNDING, Added, Batch, closed_by, describe_anomalies, noun, resolve_exchange
 from fastcore.errors import InvalidInput
 from fastcore.market import TIME
 from fastcore.readers import FileCandles, ReadOptions, read_candles
-from fastcore.times import DAY_MS, TIMEFRAMES, date_ms
+from fastcore.times import DAY_MS, TIMEFRAMES, date_ms, iso_date
 from mcp_app.research.importing.false_clock import refuse_false_clock
 from mcp_app.research.importing.importer import Importer
 from mcp_app.research.importing.models import ImportArguments, ImportResult
@@ -65,7 +65,8 @@ def import_files(args: ImportArguments, importer: Importer) -> ImportResult:
         if reason in read.skipped
     ]
     anomalies = [warning for one in read.candles if args.kind == "candles" for warning in _anomalies(one, cutoff)]
-    summary = importer.summary("file", added, [*skips, *read.warnings[:12], *anomalies[:6]])
+    apart = _adjusted_apart(added, importer) if args.adjust else []
+    summary = importer.summary("file", added, [*apart[:3], *skips, *read.warnings[:12], *anomalies[:6]])
     return summary.replace(files=len(paths), read_as=read.readings, rows_skipped=read.skipped, bad_rows=read.bad_rows)
 
 
@@ -73,6 +74,16 @@ def _symbol(read: FileCandles, exchange: str) -> str:
     """Hyperliquid names only the coin, and Jesse adds the dollar."""
     is_coin = read.timeframe == FUNDING and exchange.startswith("Hyperliquid") and "-" not in read.symbol
     return f"{read.symbol}-USD" if is_coin else read.symbol
+
+
+def _adjusted_apart(added: list[Added], importer: Importer) -> list[str]:
+    firsts = {one.key: one.first for one in importer.candles.series()}
+    return [
+        f"The stored candles of {one.symbol} before {iso_date(one.first)} were not adjusted with these, so a split or "
+        "a dividend since then shows as a jump there. Import all its dates at once, with on_conflict='replace'."
+        for one in added
+        if one.first is not None and firsts.get((one.exchange, one.symbol, one.timeframe), one.first) < one.first
+    ]
 
 
 def _anomalies(candles: FileCandles, cutoff_ms: int | None) -> list[str]:
