@@ -113,10 +113,10 @@ def net_doubts(run: Run, net: Net, trades: Trades, fills: Fills | None = None, w
             f"the target, or an entry and its exit, in an unknown order. Jesse guesses it; `net` takes the worse "
             f"outcome, which costs {net.ambiguity_paid:,.2f}. {remedy}"
         )
-    return [*doubts, *_unknown_funding(run, trades, where), *_large_orders(run, fills, where)]
+    return [*doubts, *unknown_funding(run, trades, where), *large_orders(run, fills, where)]
 
 
-def _unknown_funding(run: Run, trades: Trades, where: str) -> list[str]:
+def unknown_funding(run: Run, trades: Trades, where: str = "") -> list[str]:
     """Say for how long positions were held while no funding is stored, and what that may have cost."""
     if run.cost_terms.funding_source != "stored":
         return []
@@ -140,7 +140,7 @@ def _unknown_funding(run: Run, trades: Trades, where: str) -> list[str]:
     ]
 
 
-def _large_orders(run: Run, fills: Fills | None, where: str) -> list[str]:
+def large_orders(run: Run, fills: Fills | None, where: str) -> list[str]:
     if fills is None or not len(fills):
         return []
     shares = np.zeros(len(fills))

@@ -126,13 +126,14 @@ def _abridged(shares: list[SymbolShare]) -> list[SymbolShare]:
     return [*shares[:half], joined, *shares[-half:]]
 
 
-def entry_warnings(outcome: BacktestOutcome) -> list[str]:
-    scaled, skipped = outcome.entries_scaled, outcome.entries_skipped
+def entry_warnings(*outcomes: BacktestOutcome, where: str = "") -> list[str]:
+    """Count the entries that a portfolio's wallet cut. ``where`` names the runs' period, as in " in testing"."""
+    scaled, skipped = sum(one.entries_scaled for one in outcomes), sum(one.entries_skipped for one in outcomes)
     if not (scaled or skipped):
         return []
     return [
-        f"The wallet could not pay for every entry: {scaled:,} were scaled down and {skipped:,} skipped. Earlier "
-        "routes are served first. Size each entry as a share of the account, or lower max_positions."
+        f"The wallet could not pay for every entry{where}: {scaled:,} were scaled down and {skipped:,} skipped. "
+        "Earlier routes are served first. Size each entry as a share of the account, or lower max_positions."
     ]
 
 

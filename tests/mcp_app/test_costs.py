@@ -3,6 +3,8 @@
 import json
 import shutil
 from contextlib import closing
+from itertools import pairwise
+from statistics import median
 
 import numpy as np
 import pytest
@@ -220,3 +222,72 @@ def test_a_search_of_daily_bars_earns_nothing_from_their_hidden_order(lab):
     trials = section(app, found, "trials")
     assert found["ranked_by"] == "net" and np.mean([trial["total_return"] for trial in trials]) < 0
     assert found["training_net"]["ambiguous_trades"] and said(found, "are ambiguous")
+
+
+def closes_as_bars(closes):
+    return daily_bars(*[(was, max(was, now), min(was, now), now) for was, now in pairwise([closes[0], *closes])])
+
+
+@pytest.mark.parametrize("objective", ["sharpe", "win_rate"])
+def test_a_screens_median_counts_ruined_cells_as_the_worst(lab, objective):
+    app, client = lab
+    paths = {"FALLS": [90, 85, 70, 65], "SAGS": [99, 101, 97, 98], "CREEPS": [104, 103, 109, 108]}
+    paths |= {"SOARS": [99, 98, 97, 400], "FLIES": [95, 90, 85, 500]}
+    symbols = [
+        store(app, f"{name}-{objective[:3].upper()}", closes_as_bars([100, *path])) for name, path in paths.items()
+    ]
+    rules = {"short": {"entry": "close < 200", "exit": "True"}}
+    run = DAILY | {"strategy": rules, "end_date": "2024-01-05", "costs": FREE}
+    found = client.ok("screen", symbols=symbols, objective=objective, **run)
+    alone = [client.ok("backtest", symbol=symbol, **run) for symbol in symbols]
+    assert [one["net"]["ruined"] for one in alone] == [False, False, False, True, True]
+    scores = [one["metrics"]["sharpe_ratio" if objective == "sharpe" else objective] for one in alone[:3]]
+    assert found["median"] == approx(median([*scores, -np.inf, -np.inf]))
+    assert {cell["symbol"] for cell in found["results"][3:]} == set(symbols[3:])
+    assert said(found, "2 cell(s) ruined the account") and not said(found, "as with no trades")
+
+
+def test_a_screen_names_the_symbols_whose_funding_is_missing(lab):
+    app, client = lab
+    events = np.column_stack([START + DAY // 3 * np.arange(20), np.full(20, 1e-4)])
+    symbols = [store(app, f"{name}-USD", closes_as_bars([100, 101, 103, 102, 105])) for name in ("PAID", "GAP", "NONE")]
+    app.store.add("Own", "PAID-USD", "funding", events * [1, -1])  # so that it is the best, which has its own warnings
+    app.store.add("Own", "GAP-USD", "funding", np.delete(events, slice(5, 9), axis=0))
+    run = DAILY | {"strategy": {"long": {"entry": "True"}}, "end_date": "2024-01-05", "symbols": symbols}
+    assert said(client.ok("screen", **run, costs={}), "time that GAP-USD, NONE-USD was held")
+    assert not said(client.ok("screen", **run, costs={"funding": 0.0001}), "Funding is missing")
+
+
+def test_a_ruined_fold_is_not_averaged_away(lab):
+    app, client = lab
+    closes = 100 * np.cumprod(np.resize([0.97, 0.99, 0.98], 40))
+    closes[-3:] *= 4
+    rules = {"parameters": {"n": {"type": "int", "min": 1, "max": 2, "default": 1}}, "short": {"entry": "close > n"}}
+    run = DAILY | {"strategy": rules, "symbol": store(app, "SQUEEZE-USD", closes_as_bars(closes)), "costs": FREE}
+    found = client.ok("walk_forward", **run, end_date="2024-02-09", training_days=10, testing_days=10)
+    assert [fold["testing_net"]["ruined"] for fold in found["periods"]] == [False, False, True]
+    averages = found["aggregate_metrics"]
+    assert (averages["avg_testing_sharpe"], averages["overfitting_score"]) == (None, 1)
+    assert found["overfitting_warning"] and said(found, "to ruin in testing")
+
+
+def test_scenarios_and_folds_keep_the_doubts_about_their_runs_costs(lab):
+    app, client = lab
+    rows = bars_of(walk_ticks(3, 60), 1440)
+    rows[:, 5] = 100
+    rules = {
+        "parameters": {"aim": {"type": "float", "min": 1.005, "max": 1.01, "default": 1.005}},
+        "long": {"entry": "True", "stop_loss": "entry_price * 0.995", "take_profit": "entry_price * aim"},
+    }
+    run = DAILY | {"strategy": rules, "symbol": store(app, "THIN-USD", rows), "end_date": "2024-02-29"}
+    plain, costly = client.ok("backtest", **run), client.ok("backtest", **run, costs={"funding": "stored"})
+    answers = [
+        client.ok(tool, result_id=costly["result_id"], num_scenarios=3)
+        for tool in ("monte_carlo_trades", "monte_carlo_candles")
+    ]
+    assert all(said(one, f"{costly['net']['ambiguous_trades']} of {costly['metrics']['total']} ") for one in answers)
+    folds = {"training_days": 30, "testing_days": 30, "max_trials": 2}
+    answers.append(client.ok("walk_forward", **run, **folds, costs={"funding": "stored"}))
+    assert all(said(one, "Funding is missing") and said(one, "of their bar's volume") for one in answers)
+    guessed = client.ok("monte_carlo_trades", result_id=plain["result_id"])
+    assert said(guessed, "keep Jesse's guess") and not said(answers[0], "keep Jesse's guess")

@@ -118,6 +118,23 @@ def test_entries_that_the_wallet_cannot_pay_for_are_scaled_or_skipped(lab):
     assert any("1 were scaled down and 24 skipped" in warning for warning in run["warnings"])
 
 
+def test_searches_and_scenarios_count_the_entries_that_were_cut(lab):
+    greedy = ALWAYS | {"qty": "size_to_qty(0.4 * balance, close, 6)", "parameters": ROTATION["parameters"]}
+    run = {"strategy": greedy, "symbols": SYMBOLS, "timeframe": "1h", "exchange": "Own", "fee": 0.0005}
+    days = {"start_date": "2024-01-20", "end_date": "2024-01-23"}
+    alone = lab.ok("backtest", **run, **days)
+    counts = f"{alone['entries_scaled']} were scaled down and {alone['entries_skipped']} skipped"
+    periods = {"training_start": "2024-01-16", "training_end": "2024-01-19"}
+    periods |= {"testing_start": "2024-01-20", "testing_end": "2024-01-23"}
+    folds = days | {"start_date": "2024-01-16", "training_days": 4, "testing_days": 4}
+    for where, answer in (
+        ("testing", lab.ok("optimize", **run, **periods, max_trials=2)),
+        ("testing", lab.ok("walk_forward", **run, **folds, max_trials=2)),
+        ("the original", lab.ok("monte_carlo_candles", **run, **days, num_scenarios=1)),
+    ):
+        assert any(f"every entry in {where}: {counts}" in warning for warning in answer["warnings"])
+
+
 @pytest.mark.parametrize("market", ["futures", "spot"])
 def test_symbols_trade_only_while_they_have_candles(lab, market):
     symbols = ["AAA-USD", "LATE-USD", "GONE-USD", "HALT-USD"]

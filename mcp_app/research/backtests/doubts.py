@@ -13,7 +13,8 @@ def overfitting_warning(
     if not 0 < before < math.inf:
         return None
     if math.isnan(after):
-        return f"Possible overfitting: Sharpe is {before:.2f} {places[0]}, with too little trading for one {places[1]}."
+        why = "and nothing was left" if testing.max_drawdown <= -100 else "with too little trading for one"
+        return f"Possible overfitting: Sharpe is {before:.2f} {places[0]}, {why} {places[1]}."
     if (fall := 1 - after / before) > threshold:
         by = f" {fall:.0%}," * (after >= 0)
         return f"Possible overfitting: Sharpe falls{by} from {before:.2f} {places[0]} to {after:.2f} {places[1]}."

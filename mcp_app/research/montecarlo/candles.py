@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 
 from fastcore.errors import CodedError
+from fastcore.metrics import Trades
 from jesse_bridge.execution.jobs import BacktestOutcome
 from mcp_app.research.backtests.running import Backtest, Backtester
+from mcp_app.research.costs import net_doubts, net_of
 from mcp_app.research.evaluation.compiled import CompiledEngine
 from mcp_app.research.evaluation.evaluator import Claim, Engines, Evaluator
 from mcp_app.research.evaluation.jesse import Outcome
@@ -21,6 +23,7 @@ from mcp_app.research.montecarlo.models import CandleArguments, CandleScenarios,
 from mcp_app.research.montecarlo.paths import Paths, paths_of
 from mcp_app.research.montecarlo.tally import METRICS, OBJECTIVES, Tally, measure, measure_outcome
 from mcp_app.research.planning import Planner
+from mcp_app.research.portfolios import entry_warnings
 from mcp_app.research.runs import Run
 
 _SLAB = 2_000  # scenarios whose daily returns are held at once
@@ -189,6 +192,8 @@ class _Study:
 
     def _doubts(self, original: BacktestOutcome, tally: Tally) -> list[str]:
         doubts = [*self.run.warnings, *self.evaluator.warnings(), *self.paths.warnings, *common_warnings(self.args)]
+        net, trades, where = net_of(self.run, original), Trades.from_records(original.trades), " in the original"
+        doubts += [*net_doubts(self.run, net, trades, original.fills, where), *entry_warnings(original, where=where)]
         if failed := int(tally.failed.sum()):
             doubts.append(
                 f"{failed:,} of {self.args.num_scenarios:,} scenarios failed; see failures. They count as not "

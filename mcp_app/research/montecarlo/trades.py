@@ -21,15 +21,16 @@ _FIXED_BY_SHUFFLE = {
     "total_return": "A shuffle cannot change total return, so it has no p-value. method='bootstrap' gives its spread.",
     "sharpe_ratio": "A shuffle cannot change the mean or the spread of the trades, so Sharpe has no p-value.",
 }
+_GUESSED = "The scenarios keep Jesse's guess at each ambiguous trade. Give the run `costs` to take the worse outcomes."
 _SAME_TRADES = "The scenarios reuse this run's own trades, so they cannot show an edge: use edge_test or verdict."
 
 
 def run_trade_scenarios(args: TradeArguments, planner: Planner, backtester: Backtester) -> TradeScenarios:
     results, progress = backtester.results, backtester.progress
-    backtest, warnings = baseline(args, planner, results), []
+    backtest = baseline(args, planner, results)
     if isinstance(run := backtest, Run):
         progress.stage("Backtesting in Jesse")
-        backtest, warnings = results.get(backtester.run(run, tool="monte_carlo_trades").result_id), list(run.warnings)
+        backtest = results.get(backtester.run(run, tool="monte_carlo_trades").result_id)
     assert not isinstance(backtest, Run)
     record, subject = track_record(results, backtest), backtest.subject
     net = record.after_costs if "costs" in subject.inputs["recipe"]["settings"] else None
@@ -81,7 +82,8 @@ def run_trade_scenarios(args: TradeArguments, planner: Planner, backtester: Back
         confidence_analysis=analysis,
         scenarios=rows[:_SHOWN],
         warnings=[
-            *warnings,
+            *backtest.summary["warnings"],  # every scenario is made of that run's trades
+            *[_GUESSED] * bool(record.net and record.net.ambiguous_trades and not net),
             *common_warnings(args),
             *_doubts(len(trades), returns, backtester.safety.min_trades_warning),
             *hidden_dips(drawn.original["max_drawdown"], record.metrics.max_drawdown_intrabar),

@@ -45,7 +45,7 @@ class ScreenResult(Saved):
     ranked_by: str  # "metrics" or "net"
     cells: int  # that ran
     best: float
-    median: float  # of the objective, over the cells that have one
+    median: float  # of the objective, over the cells that have one or were ruined
     share_profitable: float
     best_result_id: str  # the best cell as a saved backtest
     results: list[Cell]

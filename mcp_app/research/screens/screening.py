@@ -17,7 +17,7 @@ from fastcore.times import DAY_MS, iso_date
 from jesse_bridge.execution.jobs import BacktestOutcome
 from jesse_bridge.strategies import Strategy
 from mcp_app.research.backtests.running import Backtest, Backtester, require_constraints
-from mcp_app.research.costs import deciding, net_figures, net_of
+from mcp_app.research.costs import deciding, net_figures, net_of, unknown_funding
 from mcp_app.research.evaluation.evaluator import Claim, Engines, Evaluator
 from mcp_app.research.planning import Planner, checked_range
 from mcp_app.research.portfolios import SURVIVORS
@@ -30,6 +30,7 @@ from mcp_app.workspace.ledger import Trial
 MAX_CELLS = 5000
 _CELLS_AT_ONCE = 16  # whose candles are held in memory together
 _SKIPPED_SHOWN = 20
+_SHOW_RUIN = ("total_return", "cagr")  # objectives by which nothing is worse
 
 Place = tuple[str, str]  # symbol and timeframe
 Ran = Simulation | BacktestOutcome | CodedError
@@ -126,6 +127,10 @@ class _Screening:
     cells: list[Cell] = field(default_factory=list)  # best first, once done
     skipped: list[Skipped] = field(default_factory=list)
     leaks: list[str] = field(default_factory=list)  # warnings of candles that show the future
+    aborted: int = 0  # of the skipped, those in which the strategy began to run
+    ruined: set[Place] = field(default_factory=set)
+    funded: set[str] = field(default_factory=set)  # symbols that were charged stored funding
+    funding_gaps: set[str] = field(default_factory=set)  # those of them that were held where some is missing
     failure: CodedError | None = None
     best_run: Run = field(init=False)
     best: Backtest = field(init=False)
@@ -141,7 +146,7 @@ class _Screening:
             assert self.failure
             message = f"No symbol could be run. {self.failure.message}"
             raise CodedError(self.failure.code, message, **self.failure.detail)
-        self.cells.sort(key=lambda cell: math.inf if math.isnan(cell.score) else -cell.score)
+        self.cells.sort(key=lambda cell: (math.isnan(standing := self._standing(cell)), -np.nan_to_num(standing)))
         self._confirm(self.cells[0])
         return self
 
@@ -168,6 +173,7 @@ class _Screening:
             result = run if isinstance(run, CodedError) else ran or next(outcomes)
             if isinstance(result, CodedError):
                 self.failure = self.failure or result
+                self.aborted += isinstance(run, Run)
                 self.skipped.append(Skipped(symbol=place[0], timeframe=place[1], reason=result.message[:300]))
             if isinstance(run, Run):
                 yield run, result
@@ -201,8 +207,18 @@ class _Screening:
             net = net_of(run, ran, run.ranking_costs)
             equity, profits, figures = net.equity, net.pnl, net_figures(net, annualization)
             own |= {"net": figures} if deciding(run, headline, figures) is figures else {}
+        if equity.min() <= 0:
+            self.ruined.add((run.symbols[0], run.timeframe))
+        if run.cost_terms.asked and run.cost_terms.funding_source == "stored":
+            self.funded.update(run.symbols)
+            self.funding_gaps.update(run.symbols if unknown_funding(run, trades) else ())
         score = objective(self.args.objective, equity, profits, float(np.ptp(ran.equity_times)) / DAY_MS, annualization)
         return Cell(symbol=run.symbols[0], timeframe=run.timeframe, score=score, metrics=headline, **own)
+
+    def _standing(self, cell: Cell) -> float:
+        """A ruined account has no ratio, and may have won most of its trades. It is below every other all the same."""
+        is_ruined = (cell.symbol, cell.timeframe) in self.ruined
+        return -math.inf if is_ruined and self.args.objective not in _SHOW_RUIN else cell.score
 
     def _confirm(self, cell: Cell) -> None:
         self.evaluator.progress.stage("Confirming the best in Jesse")
@@ -218,7 +234,8 @@ class _Screening:
         self.evaluator.verify(claim, self.best.outcome)
 
     def summary(self) -> ScreenResult:
-        cells, scores = self.cells, [cell.score for cell in self.cells if not math.isnan(cell.score)]
+        cells, scores = self.cells, [score for score in map(self._standing, self.cells) if not math.isnan(score)]
+        median = float(np.median(scores)) if scores else math.nan
         shown, _ = page_of(cells, 0, self.args.top, 18_000)
         return ScreenResult(
             engine=self.evaluator.engine,
@@ -227,7 +244,7 @@ class _Screening:
             ranked_by="net" if any(cell.net for cell in cells) else "metrics",
             cells=len(cells),
             best=cells[0].score,
-            median=float(np.median(scores)) if scores else math.nan,
+            median=math.nan if median == -math.inf else median,
             share_profitable=float(np.mean([(cell.net or cell.metrics).net_profit_percentage > 0 for cell in cells])),
             best_result_id=self.best.result_id,
             results=shown,
@@ -239,15 +256,28 @@ class _Screening:
         cells, best, skipped = self.cells, self.cells[0], len(self.skipped)
         spans = {(cell.start_date, cell.end_date) for cell in cells}
         dated = sum(cell.start_date is not None for cell in cells) if len(spans) > 1 else 0
+        ruined = sorted({symbol for symbol, _ in self.ruined})
+        unfunded = {cell.symbol for cell in cells if cell.metrics.total and self.funded} - self.funded
+        unfunded |= self.funding_gaps
         notes = {
+            f"{len(self.ruined):,} cell(s) ruined the account, on {_some(ruined)}. They count as the worst, in the "
+            "median too, which is null if it falls among them.": ruined,
+            f"Funding is missing, not zero, for all or part of the time that {_some(sorted(unfunded))} was held, so "
+            "`net` leaves it out. Call candles_import with kind='funding', or give costs.funding a rate.": unfunded,
             f"The best of {len(cells):,} is often the luckiest, and the median is what to expect of a symbol chosen in "
             "advance. Every cell counts as a trial: call verdict on best_result_id.": len(cells) > 1,
             SURVIVORS: len({cell.symbol for cell in cells}) > 1,
             f"{dated:,} cell(s) ran on fewer days, and show their dates. A short run scores well more easily.": dated,
             f"{unscored:,} cell(s) have no {self.args.objective}, as with no trades. They come last.": unscored,
             f"{skipped:,} cell(s) were skipped; result_get with section='skipped' has all the reasons.": skipped,
+            f"The strategy failed in {self.aborted:,} cell(s), which the median leaves out. Losses can cause that, by "
+            "using up the margin, so the median may flatter it.": self.aborted,
             f"`results` shows {shown} of {len(cells):,}; result_get pages that section.": shown < len(cells),
         }
         of_best = [f"{best.symbol} {best.timeframe}: {warning}" for warning in self.best.summary.warnings]
         leaks = list(dict.fromkeys(self.leaks))[:3]
         return [*leaks, *self.evaluator.warnings(), *(note for note, applies in notes.items() if applies), *of_best]
+
+
+def _some(symbols: Sequence[str]) -> str:
+    return ", ".join(symbols[:8]) + f" and {len(symbols) - 8} more" * (len(symbols) > 8)

@@ -19,7 +19,7 @@ from mcp_app.research.evaluation.evaluator import Claim, Evaluator
 from mcp_app.research.evaluation.jesse import Outcome, value_of
 from mcp_app.research.models import Metrics, NetMetrics
 from mcp_app.research.planning import Planner
-from mcp_app.research.portfolios import symbol_shares
+from mcp_app.research.portfolios import entry_warnings, symbol_shares
 from mcp_app.research.runs import Run
 from mcp_app.research.search.models import Candidate, OptimizeArguments, OptimizeResult
 from mcp_app.research.search.trials import Searcher, announce, require_something_to_search, search_settings
@@ -142,6 +142,7 @@ def _summarise(
         net = net_of(run, outcome)
         sections.update(sections_of(outcome.trades, outcome.equity, net, period))
         warnings.extend(net_doubts(run, net, Trades.from_records(outcome.trades), outcome.fills, f" in {period}"))
+        warnings.extend(entry_warnings(outcome, where=f" in {period}"))
         return full_metrics(run, outcome), net_metrics(run, net)
 
     training_metrics, training_net = kept(training, trained, "training")

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import Any
 
 import numpy as np
@@ -15,11 +15,11 @@ from fastcore.times import DAY_MS, iso_date
 from jesse_bridge.strategies.defaults import dna_of
 from mcp_app.research.backtests.doubts import drawdown_doubts
 from mcp_app.research.backtests.running import full_metrics
-from mcp_app.research.costs import deciding, net_doubts, net_figures, net_metrics, net_of
+from mcp_app.research.costs import deciding, large_orders, net_doubts, net_figures, net_metrics, net_of
 from mcp_app.research.evaluation.evaluator import Claim, Evaluator
 from mcp_app.research.models import Figures, Headline, Metrics
 from mcp_app.research.planning import Planner
-from mcp_app.research.portfolios import symbol_shares
+from mcp_app.research.portfolios import entry_warnings, symbol_shares
 from mcp_app.research.runs import Run, digest
 from mcp_app.research.search.joining import Tested, join_periods
 from mcp_app.research.search.models import (
@@ -43,6 +43,7 @@ class _Walked:
     row: FoldResult
     tested: Tested | None = None
     sharpes: tuple[float, float] = math.nan, math.nan  # in training and in testing, as the fold was judged
+    is_ruined: bool = False  # in testing, likewise
 
 
 def walk_forward(args: WalkForwardArguments, planner: Planner, searcher: Searcher) -> WalkForwardResult:
@@ -91,7 +92,8 @@ def walk_forward(args: WalkForwardArguments, planner: Planner, searcher: Searche
             testing_net=nets[1],
             **judged(before, after),
         )
-        return _Walked(fold, row, (testing, tested), (before.sharpe_ratio, after.sharpe_ratio))
+        is_ruined = after.max_drawdown <= -100
+        return _Walked(fold, row, (testing, tested), (before.sharpe_ratio, after.sharpe_ratio), is_ruined)
 
     def walk_all() -> list[_Walked]:
         sample = planned(folds[-1].training_start, folds[-1].testing_start)
@@ -149,19 +151,24 @@ def _summarise(
     )
     net_summary = net_metrics(whole, net)
     lost = deciding(whole, metrics, net_summary).net_profit_percentage < 0
-    overfitting = float(np.clip(1 - after / before, 0, 1)) if before > 0 else math.nan
+    if is_ruined := any(one.is_ruined for one in walked):  # it has no Sharpe, and no other fold makes up for it
+        after = math.nan
+    overfitting = float(is_ruined or np.clip(1 - after / before, 0, 1)) if before > 0 else math.nan
     recommended = next((row.best_parameters for row in reversed(rows) if row.best_parameters), None)
     shown, page = page_of([_brief(row) for row in rows], 0, len(rows), 14_000)
     unused_days = -(-whole.end_ms // DAY_MS) - walked[-1].fold.testing_end // DAY_MS
     skips = any(one.fold.testing_end < following.fold.testing_start for one, following in pairwise(walked))
-    fall = f"mean Sharpe falls from {before:.2f} in training to {after:.2f} in testing"
+    fall = f"mean Sharpe falls from {before:.2f} in training to {'ruin' if is_ruined else f'{after:.2f}'} in testing"
+    lacking = (
+        "no testing period traded enough for a Sharpe" if before > 0 else "training had no positive Sharpe to lose"
+    )
     notes = {
         f"Possible overfitting: {fall}.": overfitting > safety.overfitting_threshold,
         "The testing periods, joined, lost money: do not trade recommended_parameters.": lost,
         f"Only {len(trades)} trades in all the testing periods.": len(trades) < safety.min_trades_warning,
         "step_days exceeds testing_days, so the days between testing periods are not traded.": skips,
         "The joined max_drawdown_intrabar is null, since testing periods overlap. Each fold has its own.": overlaps,
-        "overfitting_score is null: training had no positive Sharpe to lose.": math.isnan(overfitting),
+        f"overfitting_score is null: {lacking}.": math.isnan(overfitting),
         f"Only {len(rows)} folds: too few to say much about consistency.": len(rows) < 4,
         f"The last {unused_days} days fill no whole fold and are unused.": unused_days,
         "Some folds stayed flat, and count as failed: see their notes.": any(row.note for row in rows),
@@ -170,6 +177,7 @@ def _summarise(
     }
     doubts = [
         *net_doubts(whole, net, trades, where=" in testing"),
+        *_doubts_about_orders(walked),
         *_deepest_dip(rows),
         *(note for note, applies in notes.items() if applies),
     ]
@@ -198,6 +206,13 @@ def _summarise(
         warnings=[*evaluator.warnings(), *whole.warnings, *doubts],
     )
     return summary, {"periods": rows, **joined_sections(trades, equity, net)}
+
+
+def _doubts_about_orders(walked: list[_Walked]) -> list[str]:
+    """Name the first fold whose orders were too large for their bars, and count the entries cut in all of them."""
+    tests = [(*one.tested, f" in testing from {one.row.testing_start}") for one in walked if one.tested]
+    large = (doubt for run, outcome, where in tests for doubt in large_orders(run, outcome.fills, where))
+    return [*islice(large, 1), *entry_warnings(*(outcome for _, outcome, _ in tests), where=" in testing")]
 
 
 def _deepest_dip(rows: list[FoldResult]) -> list[str]:
