@@ -117,7 +117,7 @@ class Reading:
         if of_rules and not self._args.symbols and window and (bars := self.longest_look_back) > 1.1 * window:
             doubts.append(
                 f"The rules can look back {bars:,} bars, but warm_up_candles is {window}, so the run's first bars may "
-                "make no entry. Raise it."
+                "make no entry, or take highest and lowest over too few bars. Raise it."
             )
         return doubts
 

@@ -118,6 +118,16 @@ def test_entries_that_the_wallet_cannot_pay_for_are_scaled_or_skipped(lab):
     assert any("1 were scaled down and 24 skipped" in warning for warning in run["warnings"])
 
 
+def test_a_batch_answers_by_symbol_for_its_portfolios(lab):
+    runs = [{"symbols": SYMBOLS[:2]}, {"symbol": SYMBOLS[0]}]
+    several, one = lab.ok("backtest_batch", strategy=TREND, runs=runs, **RUN)["results"]
+    earned = dict.fromkeys(SYMBOLS[:2], 0.0)
+    for trade in section(lab, several, "trades"):
+        earned[trade["symbol"]] += trade["PNL"]
+    assert {row["symbol"]: row["net_profit"] for row in several["by_symbol"]} == pytest.approx(earned)
+    assert "by_symbol" not in one
+
+
 def test_searches_and_scenarios_count_the_entries_that_were_cut(lab):
     greedy = ALWAYS | {"qty": "size_to_qty(0.4 * balance, close, 6)", "parameters": ROTATION["parameters"]}
     run = {"strategy": greedy, "symbols": SYMBOLS, "timeframe": "1h", "exchange": "Own", "fee": 0.0005}

@@ -84,6 +84,7 @@ def test_a_strategy_that_fails_on_one_symbol_is_skipped_there_and_still_counted(
     found = lab.ok("screen", strategy=picky, symbols=SYMBOLS, timeframe="4h", **RUN)
     assert [row["symbol"] for row in found["skipped"]] == ["BBB-USD"]
     assert (found["cells"], found["trials"]["family"]) == (2, 3)
+    assert any("failed in 1 cell(s), which the median leaves out" in warning for warning in found["warnings"])
 
 
 @pytest.mark.parametrize(

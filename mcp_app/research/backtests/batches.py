@@ -16,6 +16,7 @@ from mcp_app.workspace.failures import Failure, error_fields, invalid_arguments
 from mcp_app.workspace.results import Subject
 
 _MOST_WITH_ALL_METRICS = 5
+_MOST_SYMBOL_ROWS = 64
 _REPLACES = {
     "routes": ("strategy", "symbol", "symbols", "max_positions"),
     "strategy": ("routes",),
@@ -74,7 +75,7 @@ def backtest_batch(args: BatchArguments, planner: Planner, backtester: Backteste
         ranked_by="net" if any(by_net) else "metrics",
     )
     saved = backtester.results.save("backtest_batch", _joined(planned), summary, {"results": rows}) if planned else None
-    if len(rows) <= _MOST_WITH_ALL_METRICS:
+    if len(rows) <= _MOST_WITH_ALL_METRICS and sum(len(row.by_symbol or ()) for row in rows) <= _MOST_SYMBOL_ROWS:
         return summary.replace(result_id=saved, results=rows)
     note = "Each run shows its headline metrics. result_get has the rest, and each run's warnings."
     return summary.replace(result_id=saved, results=[_brief(row) for row in rows], warnings=[note])

@@ -85,6 +85,7 @@ class BatchRun(Data):
     net: NetMetrics | ReturnAndSharpe | None = None
     in_sample: Headline | None = None
     out_of_sample: Headline | ReturnAndSharpe | None = None
+    by_symbol: list[SymbolShare] | None = None  # of several routes, if the batch has few enough to show
     overfitting_warning: bool = False
     warnings: list[str] = []
     cached: bool = False
