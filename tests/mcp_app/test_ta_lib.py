@@ -94,9 +94,24 @@ def test_without_it_the_message_says_how_to_install_it_and_a_port_is_offered(tmp
         assert bare.ok("strategy_validate", code=report["ported_code"])["dry_run"]["trades"] == trades > 0
 
 
-def test_no_call_is_ported_unless_all_can_be():
-    code = strategy_with(SIGNAL + "def before(self):\n    talib.HT_SINE(self.candles[:, 2])", "import talib")
+@pytest.mark.parametrize(
+    "line",
+    [
+        "talib.HT_SINE(self.candles[:, 2])",
+        "talib.EMA(talib.RSI(self.candles[:, 2], 14), 5)",
+        "self.line = ta.rsi(self.candles, sequential=True); shifted = self.line - 50; talib.KAMA(shifted, 5)",
+    ],
+)
+def test_no_call_is_ported_unless_all_can_be(line):
+    code = strategy_with(SIGNAL + f"def before(self):\n    {line}", "import talib")
     assert rewrite(code, lambda name: name != "talib") == (code, [])
+
+
+@pytest.mark.parametrize("own", ["import custom_indicators as indicators", "indicators = {}"])
+def test_a_port_does_not_take_a_name_of_the_authors(own):
+    code = strategy_with(SIGNAL, f"import talib\n{own}").replace("import jesse.indicators as ta\n", "")
+    ported, changes = rewrite(code, lambda name: name != "talib")
+    assert ported == code and "needs the name indicators" in str(changes)
 
 
 def test_it_runs_in_the_sandbox_and_compiles_but_has_no_pine_form(client):

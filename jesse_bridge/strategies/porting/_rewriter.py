@@ -2,12 +2,13 @@
 
 import ast
 from collections.abc import Callable
+from functools import cached_property
 
 import libcst as cst
 from libcst.metadata import PositionProvider
 
 from jesse_bridge.strategies.imports import imported_variables
-from jesse_bridge.strategies.porting.history import Change
+from jesse_bridge.strategies.porting.history import IMPORTS, Change
 
 
 class Rewriter(cst.CSTTransformer):
@@ -49,6 +50,17 @@ class Rewriter(cst.CSTTransformer):
         """Whether the place is in a class that may be a strategy."""
         return any(isinstance(scope, cst.ClassDef) and scope.bases for scope in self.scopes)
 
+    @cached_property
+    def _taken(self) -> set[str]:
+        """Of the names that replacements import, those to which the author has given another meaning."""
+        ours = imported_variables(ast.parse("\n".join(IMPORTS.values())), "")
+        taken = {name for name, meaning in ours.items() if self.variables.get(name, meaning) != meaning}
+        for node in ast.walk(self.tree):
+            match node:
+                case ast.Name(name, ast.Store()) | ast.arg(name) if name in ours and name not in self.variables:
+                    taken.add(name)
+        return taken
+
     def meaning(self, node: cst.BaseExpression) -> str:
         """Return the imported thing that a dotted name stands for, or nothing."""
         if not isinstance(node, cst.Name | cst.Attribute):
@@ -66,9 +78,16 @@ class Rewriter(cst.CSTTransformer):
         self.note(original, "Not ported:", text)
 
     def replaced(self, original: cst.BaseExpression, new: str, caution: str = "") -> cst.BaseExpression:
+        if taken := sorted(self._taken & (_names(new) - _names(text_of(original)))):
+            self.leave_to_author(original, f"{brief(new)} needs the name {taken[0]}. Rename this file's own.")
+            return original
         self.note(original, f"{brief(text_of(original))} becomes {brief(new)}.", caution)
         expression = cst.parse_expression(new)
         return expression.with_changes(lpar=original.lpar, rpar=original.rpar) if original.lpar else expression
+
+
+def _names(code: str) -> set[str]:
+    return {node.id for node in ast.walk(ast.parse(f"({code})")) if isinstance(node, ast.Name)}
 
 
 def text_of(node: cst.CSTNode) -> str:

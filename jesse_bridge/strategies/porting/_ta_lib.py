@@ -2,13 +2,14 @@
 
 import ast
 import re
+from collections import defaultdict
 from functools import cached_property
 
 import libcst as cst
 
 from jesse_bridge.strategies.porting._calls import bound
 from jesse_bridge.strategies.porting._rewriter import Rewriter, text_of
-from jesse_bridge.strategies.porting.history import OF_CANDLES, OF_ONE_SERIES, TA_LIB_WRAPPERS
+from jesse_bridge.strategies.porting.history import OF_CANDLES, OF_ONE_SERIES, STOPPED_BY_NAN, TA_LIB_WRAPPERS
 
 _HIGH_LOW_CLOSE = re.compile(r"(.+)\[(.*:.*), 3\] \1\[\2, 4\] \1\[\2, 2\]")
 
@@ -53,9 +54,37 @@ class TaLib(Rewriter):
         for call in (node for node in nodes if isinstance(node, ast.Call)):
             top, dot, rest = ast.unparse(call.func).partition(".")
             if top in names:
-                ported += bool(_jesse_arguments(f"{names[top]}{dot}{rest}".removeprefix("talib."), ast.unparse(call)))
+                name = f"{names[top]}{dot}{rest}".removeprefix("talib.")
+                is_lost = name in STOPPED_BY_NAN and any(map(self._is_from_indicator, call.args[:1]))
+                ported += bool(_jesse_arguments(name, ast.unparse(call))) and not is_lost
         uses = sum(isinstance(node, ast.Name) and node.id in names for node in nodes)
         return ported == uses and not self.exists("talib")
+
+    def _is_from_indicator(self, series: ast.expr) -> bool:
+        """Whether it may begin with NaN, which TA-Lib skips and Jesse's averages never get over."""
+        waiting, seen = list[ast.AST]([series]), set()
+        while waiting:
+            for node in ast.walk(waiting.pop()):
+                if isinstance(node, ast.Name | ast.Attribute) and (text := ast.unparse(node)) not in seen:
+                    top, dot, rest = text.partition(".")
+                    if f"{self.variables.get(top)}{dot}{rest}".startswith(("talib.", "jesse.indicators.")):
+                        return True
+                    seen.add(text)
+                    waiting += self._origins.get(text.removeprefix("self."), ())
+        return False
+
+    @cached_property
+    def _origins(self) -> dict[str, list[ast.expr]]:
+        """What each variable or attribute is assigned, and what each function returns."""
+        origins = defaultdict[str, list[ast.expr]](list)
+        for node in ast.walk(self.tree):
+            match node:
+                case ast.Assign(targets, value):
+                    for target in (one for whole in targets for one in getattr(whole, "elts", [whole])):
+                        origins[ast.unparse(target).removeprefix("self.")].append(value)
+                case ast.FunctionDef(name):
+                    origins[name] += (one.value for one in ast.walk(node) if isinstance(one, ast.Return) and one.value)
+        return origins
 
 
 def _jesse_arguments(name: str, code: str) -> str:

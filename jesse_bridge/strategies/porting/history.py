@@ -118,12 +118,13 @@ TA_LIB_FUNCTIONS = {
 }
 # Where TA-Lib is not installed: its functions that Jesse has too, by how their values differ.
 _ROUNDS = "The last digits can differ from TA-Lib's."
-_STARTS = "It starts differently from TA-Lib's, which matters for a few periods, and NaN at the start is not skipped."
+_STARTS = "It starts differently from TA-Lib's, which matters for a few periods, and one NaN makes all later ones NaN."
+STOPPED_BY_NAN = ("EMA", "DEMA", "TEMA", "KAMA", "RSI")
 OF_ONE_SERIES = {
     **dict.fromkeys(
         ("SMA", "WMA", "TRIMA", "ROC", "STDDEV", "LINEARREG", "LINEARREG_SLOPE", "LINEARREG_ANGLE"), _ROUNDS
     ),
-    **dict.fromkeys(("EMA", "DEMA", "TEMA", "KAMA", "RSI"), _STARTS),
+    **dict.fromkeys(STOPPED_BY_NAN, _STARTS),
 }
 OF_CANDLES = {**dict.fromkeys(("CCI", "WILLR"), _ROUNDS), **dict.fromkeys(("ATR", "NATR", "ADX"), _STARTS)}
 
