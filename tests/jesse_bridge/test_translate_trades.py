@@ -214,6 +214,18 @@ def test_an_idiom_has_pythons_value_on_every_bar(executor, name):
     assert len(trades) == 48 and (len(set(trades.qty)) > 1 or name == "a generator stops early")
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        "rows = self.candles[-40:].copy()\nrows[-1], rows[-2] = rows[-2], rows[-1]\nreturn rows[-2, 2]",
+        "a = np.array(c[-40:])\na[:2], a[2:4] = a[2:4], a[:2]\nreturn a[2]",
+        "a = np.array(c[-40:])\npart = a[:-1]\nfor i, x in enumerate(part):\n    a[i + 1] = x\nreturn a[-1]",
+    ],
+)
+def test_a_view_of_an_array_that_has_changed_is_left_to_jesse(body):
+    assert "part of an" in compile_source(probe_source(body), "30m").blockers[0].reason
+
+
 @pytest.mark.parametrize("name", FAILURES)
 def test_what_raises_in_python_ends_the_compiled_run(executor, name):
     answers = on_both_engines(translated_case(probe_source(FAILURES[name]), btc_market(1, 1), "30m"), executor)

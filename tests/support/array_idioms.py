@@ -321,6 +321,23 @@ ROWS = {
                 chain[place + 1] = value + 1
         return chain[-1]
     """,
+    **{
+        f"{values} is changed ahead of {loop}": f"""
+            chain = {values}
+            def put(place, value):
+                chain[min(place + 1, len(chain) - 1)] = value + 1
+            for place, value in {loop}:
+                put(place, value)
+            return chain[-1] + chain[-2]
+        """
+        for values, loop in (
+            ("np.array(c[-40:])", "enumerate(chain[:-1])"),
+            ("np.array(c[-6:])", "enumerate(reversed(chain))"),
+            ("[c[-1], h[-2], l[-3], o[-4]]", "enumerate(chain)"),
+            ("[c[-1], h[-2], l[-3], o[-4]]", "enumerate(chain[:])"),
+            ("list(c[-40:])", "zip(range(50), chain)"),
+        )
+    },
     "padding": """
         early, both = np.pad(np.diff(c), (1, 0), constant_values=np.nan), np.pad(c[-n:], 2, "edge")
         return early[-2] + np.isnan(early[0]) + both[1] + both[-2] + len(both) + np.pad(h[-3:], (0, 1))[-1]

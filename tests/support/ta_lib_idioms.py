@@ -27,6 +27,10 @@ TA_LIB_IDIOMS = {
         return talib.RSI(slow[:, 2], n)[-1] + talib.ATR(slow[-20:, 3], slow[-20:, 4], slow[-20:, 2], 5)[-2]
     """,
     "a period of 1 behind a guard": "talib.RSI(c, n - 6)[-1] if n > 7 else c[-1]",
+    "a period with a fraction": """
+        self.seen.append(self.close)
+        return talib.EMA(np.array(self.seen[-30:]), n / 2)[-1] + talib.SMA(c, n / 2)[-1]
+    """,
     "every element of a slice": """
         line, total = talib.KAMA(c[-60:], n), 0
         for place in range(n, len(line)):

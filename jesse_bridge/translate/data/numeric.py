@@ -24,7 +24,7 @@ def as_python(scalar: Scalar) -> Scalar:
 
 def whole(trace: Trace, value: Value) -> Scalar:
     index = number(trace, value)
-    if not index.kinds & scalars.WHOLE:
+    if not index.kinds & scalars.WHOLE or (index.is_const and index.const % 1):
         trace.throw(TypeError, "an index or a count must be an integer")
     return scalars.typed(index, scalars.INT)
 

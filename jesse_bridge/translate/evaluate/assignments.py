@@ -25,7 +25,8 @@ def assign(trace: Trace, target: ast.expr, value: Value) -> None:
             _set_item(trace, trace.evaluate(owner), trace.evaluate(key), value)
         case ast.Tuple(parts) | ast.List(parts):
             for part, one in zip(parts, _unpacked(trace, value, parts), strict=True):
-                assign(trace, part.value if isinstance(part, ast.Starred) else part, one)
+                # An earlier target may have changed the array of which this is a view.
+                assign(trace, part.value if isinstance(part, ast.Starred) else part, trace.current(one))
 
 
 def _has_rows(trace: Trace, name: ast.Name, place: ast.expr) -> bool:

@@ -10,29 +10,36 @@ from fastcore.tree import Param
 from jesse_bridge.translate.abstract import scalars
 from jesse_bridge.translate.abstract.counting import total
 from jesse_bridge.translate.abstract.scalars import NONE, ONE, TRUE, ZERO, const
-from jesse_bridge.translate.abstract.values import Fork, Kept, Ref, Scalar, Span, Value
+from jesse_bridge.translate.abstract.values import Fork, Indexed, Kept, Ref, Scalar, Span, Value
 from jesse_bridge.translate.blockers import Blocked, Raised, Replan
 from jesse_bridge.translate.data import arrays, changes, containers, indexed, timeseries
 from jesse_bridge.translate.evaluate import assignments, expressions, scans
 from jesse_bridge.translate.evaluate.long_loops import LongLoop
 from jesse_bridge.translate.lower import flow
 from jesse_bridge.translate.lower.flow import Exit, Step, onward
-from jesse_bridge.translate.lower.trace import MAX_UNROLLED, SHORT, Trace
+from jesse_bridge.translate.lower.trace import MAX_UNROLLED, SHORT, Env, Trace
 from jesse_bridge.translate.resolve import syntax
 
 _MAX_TURNS = 100_000  # of a while loop, on one bar
 _LONGEST_LIST = 128  # that is built by writing its loop out, if there is a choice
+_CHANGED_AHEAD = "changed ahead"  # marks a variable that changes while a loop goes through it
 Turn = Callable[[Value], list[Exit]]
 
 
 def run_for(trace: Trace, node: ast.For) -> list[Exit]:
+    copied = _sources(trace, node)
+
     def turn(value: Value) -> list[Exit]:
         assignments.assign(trace, node.target, value)
-        return flow.renamed(trace.run(node.body), "continue", "next")
+        exits = flow.renamed(trace.run(node.body), "continue", "next")
+        for name, (source, content) in copied.items():
+            if any(_has_changed(source, content, one.env) for one in exits if one.way == "next"):
+                if (_CHANGED_AHEAD, name) in trace.layout.marks:
+                    raise Blocked("This loop changes what it goes through.", "Loop over range(len(values)).")
+                trace.layout.mark((_CHANGED_AHEAD, name))
+                raise Replan
+        return exits
 
-    for name in syntax.filled_while_read(node):  # each turn must see what earlier ones have put there
-        if timeseries.is_array(trace.content(array := trace.evaluate(name))):
-            changes.change(trace, array, partial(arrays.writable, trace), lambda _: None)
     iterable = trace.evaluate(node.iter)
     if method := containers.special_method(trace, iterable, "__iter__"):
         iterable = trace.call(method)
@@ -41,10 +48,44 @@ def run_for(trace: Trace, node: ast.For) -> list[Exit]:
     return _with_else(trace, lambda: _over(trace, node, trace.content(iterable), turn), node.orelse)
 
 
+def _sources(trace: Trace, node: ast.For) -> dict[ast.Name, tuple[Value, Value]]:
+    """Each turn must see what earlier ones put there. Return the containers that are read as they were at the start."""
+    copied = {}
+    for name, is_part in syntax.gone_through(node.iter):
+        content = trace.content(source := trace.evaluate(name))
+        is_changed = (_CHANGED_AHEAD, name) in trace.layout.marks
+        if timeseries.is_array(content):
+            if is_changed or syntax.places_filled(node, name.id):
+                changes.change(trace, source, partial(arrays.writable, trace), lambda _: None)
+        elif is_part or not _is_list(content) or syntax.fills_only_behind(node, name.id):
+            continue  # a part of a list is a copy
+        elif is_changed or syntax.changes_its_list(node):
+            changes.change(trace, source, lambda _: None, lambda _: None)
+        if not isinstance(content := trace.content(source := trace.current(source)), Kept):
+            copied[name] = source, content
+    return copied
+
+
+def _is_list(content: Value) -> bool:
+    return getattr(content, "is_list", False) or getattr(content, "kind", None) == "list"
+
+
+def _has_changed(source: Value, content: Value, env: Env) -> bool:
+    if isinstance(source, Ref):
+        return env.get(source, content) is not content or content in env
+    return source in env or getattr(source, "base", None) in env
+
+
 def _over(trace: Trace, node: ast.For, iterable: Value, turn: Turn) -> list[Exit]:
+    def turn_at(place: int, value: Value) -> list[Exit]:
+        is_live = isinstance(iterable, Indexed) and iterable.is_live
+        return turn(iterable.element(trace, const(place)) if is_live else value)  # type: ignore[attr-defined]
+
     def written_out() -> list[Exit]:
-        entries = containers.items_of(trace, iterable).entries
-        steps = (partial(flow.fork, trace, there, partial(turn, one), partial(onward, trace)) for there, one in entries)
+        steps = (
+            partial(flow.fork, trace, there, partial(turn_at, place, one), partial(onward, trace))
+            for place, (there, one) in enumerate(containers.items_of(trace, iterable).entries)
+        )
         return flow.chain(trace, steps)
 
     if not containers.is_long(trace, iterable, SHORT) and not getattr(iterable, "size_now", None):

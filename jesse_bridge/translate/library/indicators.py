@@ -100,6 +100,8 @@ def call_ta_lib(trace: Trace, name: str, positional: list[Value], keywords: dict
             isinstance(first, Series) and first.rolling and isinstance(trace.scalar(first.element(ZERO)).expr, Candle)
         )
         start = ZERO if is_price else trace.call("loops.talib.start", first)
+        if "timeperiod" in arguments:  # TA-Lib drops a fraction, as of period / 2
+            arguments["timeperiod"] = trace.call("builtins.int", arguments["timeperiod"])
         return trace.call(f"loops.{name}", first, start, **arguments)
     series, columns = _ta_lib_input(trace, name, inputs)
 

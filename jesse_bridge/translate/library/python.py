@@ -219,7 +219,9 @@ def _reversed(trace: Trace, values: Value) -> Value:
 
 
 def _is_in_engine(trace: Trace, *values: Value) -> bool:
-    return any(containers.is_long(trace, one, SHORT) for one in values)
+    """An array that may yet change is read as the loop goes, however short it is."""
+    is_live = any(isinstance(content, Indexed) and content.is_live for content in map(trace.content, values))
+    return is_live or any(containers.is_long(trace, one, SHORT) for one in values)
 
 
 def _rows(sources: list[Indexed]) -> Indexed:

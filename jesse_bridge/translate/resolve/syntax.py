@@ -81,13 +81,29 @@ def filled_names(loop: ast.For) -> list[str]:
     return sorted(names)
 
 
-def filled_while_read(loop: ast.For) -> list[ast.Name]:
-    """The variables that a loop goes through, and whose elements it assigns to."""
-    is_paired = isinstance(loop.iter, ast.Call) and ast.unparse(loop.iter.func) in ("enumerate", "zip")
-    sources = loop.iter.args if is_paired else [loop.iter]  # type: ignore[attr-defined]
+def gone_through(iterable: ast.expr, is_part: bool = False) -> Iterator[tuple[ast.Name, bool]]:
+    """Yield each variable that a loop reads as it goes, and whether it takes only a part of it."""
+    match iterable:
+        case ast.Name():
+            yield iterable, is_part
+        case ast.Subscript(whole):
+            yield from gone_through(whole, True)
+        case ast.Call(ast.Name("enumerate" | "zip" | "reversed"), sources):
+            yield from (found for source in sources for found in gone_through(source, is_part))
+
+
+def places_filled(loop: ast.For, name: str) -> set[str]:
+    """The text of each element of a variable that a loop assigns to, such as ``values[i]``."""
     stores = (node for node in own_nodes(loop.body) if isinstance(node, ast.Subscript) and type(node.ctx) is ast.Store)
-    filled = {ast.unparse(node).partition("[")[0] for node in stores}
-    return [one for one in sources if isinstance(one, ast.Name) and one.id in filled]
+    return {text for text in map(ast.unparse, stores) if text.startswith(f"{name}[")}
+
+
+def fills_only_behind(loop: ast.For, name: str) -> bool:
+    """Say whether a loop assigns only to the element of a variable that it has just been given."""
+    match loop.target, loop.iter:
+        case ast.Tuple([ast.Name(counter), _]), ast.Call(ast.Name("enumerate"), [ast.Name()], []):
+            return places_filled(loop, name) == {f"{name}[{counter}]"}
+    return False
 
 
 def changes_its_list(loop: ast.For) -> bool:
