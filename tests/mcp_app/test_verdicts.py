@@ -170,6 +170,13 @@ def test_no_training_day_counts_as_out_of_sample(demo_client, timeframe):
     assert (periods["in_sample"]["days"], periods["out_of_sample"]["days"]) == (14, 6)
 
 
+def test_edge_test_gives_its_winners_net_and_symbols_as_a_backtest_does(demo_client):
+    run = TREND | MONTH | {"symbol": None, "symbols": ["SYN-USD", "SYNA-USD"], "costs": {"slippage_bps": 5}}
+    answer = demo_client.ok("edge_test", **run, max_trials=2, num_permutations=1)
+    alone = demo_client.ok("backtest", **run, hyperparameters=answer["best_parameters"])
+    assert (answer["engine"], answer["net"], answer["by_symbol"]) == ("compiled", alone["net"], alone["by_symbol"])
+
+
 def test_edge_test_repeats_an_adaptive_search_too(demo_client):
     answer = demo_client.ok("edge_test", **TREND, **MONTH, sampler="tpe", max_trials=24, num_permutations=3)
     assert (answer["search"]["sampler"], answer["verification"]["matched"]) == ("tpe", 4)

@@ -12,6 +12,7 @@ from fastcore.checks import Floats
 from fastcore.costs import Costs
 from fastcore.engine import PreparedMarket, Simulator
 from fastcore.errors import CodedError
+from fastcore.metrics import Trades
 from fastcore.montecarlo import Resampler
 from fastcore.progress import Progress
 from fastcore.search import Scores, Searched, Space, search
@@ -20,11 +21,13 @@ from fastcore.verdicts import SIGNIFICANCE
 from jesse_bridge.execution.jobs import BacktestOutcome
 from jesse_bridge.execution.scheduling import map_in_order
 from mcp_app.research.backtests.running import full_metrics
+from mcp_app.research.costs import deciding, net_metrics, net_of
 from mcp_app.research.evaluation.evaluator import Claim, Evaluator
 from mcp_app.research.evaluation.returns import permuted_market, permuted_run, resampler_of
 from mcp_app.research.models import Headline
 from mcp_app.research.montecarlo.figures import histograms
 from mcp_app.research.planning import Planner
+from mcp_app.research.portfolios import symbol_shares
 from mcp_app.research.runs import Run
 from mcp_app.research.search.trials import Searcher, announce, ranking_of, search_settings
 from mcp_app.research.verdicts.models import EdgeArguments, EdgeResult
@@ -199,20 +202,24 @@ class _Test:
         self, searched: Searched, outcome: BacktestOutcome, permuted: list[Winner]
     ) -> tuple[EdgeResult, dict[str, Any]]:
         real, metrics = Winner.of(searched), full_metrics(self.run, outcome)
+        net = net_metrics(self.run, net_of(self.run, outcome))
         p_value, count = p_value_of(real, permuted), len(permuted)
         columns = {name: np.array([getattr(winner, name) for winner in permuted]) for name in _FIGURES}
         as_good = round(p_value * (count + 1)) - 1
         summary = EdgeResult(
+            **symbol_shares(self.run.portfolio, self.run.symbols, Trades.from_records(outcome.trades)),
             engine=self.evaluator.engine,
             verification=self.evaluator.verification,
             p_value=p_value,
             significant=p_value <= SIGNIFICANCE,
-            conclusion=_conclusion(p_value, as_good, count, metrics.net_profit),
+            conclusion=_conclusion(p_value, as_good, count, deciding(self.run, metrics, net).net_profit_percentage),
             num_permutations=count,
             at_least_as_good=as_good,
             trials_per_search=len(searched.points),
             best_parameters=real.parameters,
             metrics=Headline.of(metrics),
+            net=net,
+            ranked_by="net" if self.run.ranking_costs else "metrics",
             real={name: getattr(real, name) for name in _FIGURES},
             permuted={name: _spread(values) for name, values in columns.items()},
             seed=self.args.seed,
@@ -252,5 +259,5 @@ def _conclusion(p_value: float, as_good: int, count: int, profit: float) -> str:
     if p_value > SIGNIFICANCE:
         return f"{seen}, so luck can explain its winner."
     if profit <= 0:
-        return f"{seen}, so it found some order in the real market. But even its winner lost money after fees."
+        return f"{seen}, so it found some order in the real market. But even its winner lost money after costs."
     return f"{seen}, so luck is an unlikely reason for its winner. All of this is in sample: go on to verdict."
