@@ -74,6 +74,16 @@ def test_a_portfolios_sharpe_ratio_is_not_its_members(demo_client):
     assert tried["timeframes"][0]["best_sharpe"] == max(sharpes)
 
 
+def test_a_loop_runs_on_several_symbols(demo_client):
+    market = {"symbol": None, "symbols": ["SYN-USD", "SYNA-USD"], "max_positions": 1}
+    started = demo_client.ok("iteration_start", **LOOP | market, max_iterations=1)
+    alone = demo_client.ok("backtest", **RUN | market | {"start_date": "2024-02-01", "end_date": "2024-03-20"})
+    assert started["baseline"]["training_metrics"]["sharpe_ratio"] == alone["metrics"]["sharpe_ratio"]
+    last = demo_client.ok("iteration_step", iteration_id=started["iteration_id"], rules=with_slow(90), hypothesis="x")
+    assert last["step_error"] is None and last["verdict"]["checks"]
+    assert "symbol" in demo_client.fails("iteration_start", **LOOP | {"symbol": None})["message"]
+
+
 def test_exploration_shows_what_was_and_was_not_tried(demo_client):
     sharpe = demo_client.ok("backtest", **RUN)["metrics"]["sharpe_ratio"]
     status = demo_client.ok("exploration_status", goal="something with volume")

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field
 
 from fastcore.times import date_ms, iso_date
-from mcp_app.research.arguments import DataRoute, Exchange, LongArguments, Page, Symbol
+from mcp_app.research.arguments import MAX_SYMBOLS, DataRoute, Exchange, LongArguments, Page, Symbol, Symbols
 from mcp_app.research.models import Headline
 from mcp_app.research.results.models import Listing
 from mcp_app.research.verdicts.models import VerdictResult
@@ -121,6 +121,9 @@ class LoopArguments(Arguments):
 
 
 class StartArguments(LoopArguments, LongArguments):
+    symbol: Symbol | None = Field(None, description="Such as BTC-USDT")  # type: ignore[assignment]
+    symbols: Symbols | None = Field(None, description="In place of symbol: trade each from one wallet")
+    max_positions: int | None = Field(None, ge=1, le=MAX_SYMBOLS, description="Of symbols, held at once")
     patience: int = Field(8, ge=1, le=10_000, description="Stop after this many steps in a row without progress")
     exchange: Exchange | None = Field(None, description="Default: the one cached")
     exchange_type: Literal["futures", "spot"] = Field("futures", description="Spot cannot short")
