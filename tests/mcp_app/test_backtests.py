@@ -8,7 +8,7 @@ from fastcore.times import DAY_MS, date_ms
 from jesse_bridge.strategies.fingerprints import behaviour_hash, shape_hash
 from mcp_app.research.backtests.doubts import overfitting_warning
 from mcp_app.research.demo_market import FIRST_DAY
-from mcp_app.research.models import Headline
+from mcp_app.research.models import Figures
 from tests.support.clients import configure
 from tests.support.strategies import TWO_EMAS, with_hook
 
@@ -118,10 +118,8 @@ def test_a_run_with_no_trades_has_every_key_and_says_why(demo_client):
     ("before", "after", "warns"), [(2, 0.9, True), (2, 1.1, False), (-1, -5, False), (1, math.nan, True), (1, -1, True)]
 )
 def test_overfitting_is_a_large_fall_of_a_positive_sharpe(before, after, warns):
-    assert (
-        bool(overfitting_warning(0.5, *(Headline.model_construct(sharpe_ratio=value) for value in (before, after))))
-        == warns
-    )
+    periods = (Figures(net_profit_percentage=1, sharpe_ratio=value, max_drawdown=-5) for value in (before, after))
+    assert bool(overfitting_warning(0.5, *periods)) == warns
 
 
 @pytest.mark.parametrize(
