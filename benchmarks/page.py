@@ -33,7 +33,8 @@ Where the time goes in the rows that miss, as far as it has been profiled:
 - **The slowest indicators** have no kernel, so Jesse computes each period's column in a worker.
 - **Gaussian noise:** 65% is one arithmetic loop over every minute, at about 6 ns a row.
 - **A second core on candle scenarios:** 12% of a bootstrap scenario is Python, and a whole call also waits for Jesse.
-- **A pair:** the engine alone takes 2.9 ms of CPU for a trial of its Python, against 0.2 ms for two EMAs.
+- **A pair:** the engine takes 2.2 ms of CPU for a trial of its Python, which runs on every bar, against 0.2 ms for two
+  EMAs. Each look-back's fit adds about 50 ms, once.
 - **Net searches:** each trial's fills are recorded and re-priced, which makes the engine 1.2 to 1.5 times slower.
 - **`backtest`:** the server's own part is 5% of the CPU time, with no hot spot. The ratio drifts from 1.08 to 1.22.
 - **Memory for ten times the trials:** batches grow to 256 trials, and no further.
