@@ -130,7 +130,8 @@ class Backups:
 
     def _keep_up(self, no_writes: Callable[[], AbstractContextManager[object]]) -> None:
         """Take each copy when it is due, until one holds the last write."""
-        while not self._closed.wait(1.0):
+        pause = 1.0
+        while not self._closed.wait(pause):
             with suppress(OSError, Timeout):
                 if not self.are_current and self._wait() <= 0:
                     self.take(no_writes)
@@ -138,3 +139,4 @@ class Backups:
                     if not self._behind.exists():
                         self._keeper = None
                         return
+                pause = max(self._wait(), 1.0)
