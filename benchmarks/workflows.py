@@ -119,8 +119,12 @@ def search(lab, random, sharpe):
     return [lab.judge(lab("optimize", **run, **periods, sampler="random", max_trials=1000, top=1))]
 
 
-def daily_search(lab, random, size, trials=300, peeks=False):
-    run = market(lab, drifting(random, 1180, size)) | {"strategy": CHANNEL, **FREE}
+def daily_search(lab, random, size, **options):
+    return search_on(lab, drifting(random, 1180, size), **options)
+
+
+def search_on(lab, returns, trials=300, peeks=False):
+    run = market(lab, returns) | {"strategy": CHANNEL, **FREE}
     periods = dates(85, 850, "training") | dates(850, 1180, "testing")
     found = lab("optimize", **run, **periods, sampler="random", max_trials=trials, top=20 if peeks else 1)
     if peeks:
@@ -239,9 +243,7 @@ def rising_market(lab, random, entry):
 
 def rising_search(lab, random, sharpe):
     """Both sides are searched, so the market's rise is only a part of what the winner shows."""
-    run = market(lab, random.normal(0.02 * sharpe / 365**0.5, 0.02, 1180)) | {"strategy": CHANNEL, **FREE}
-    periods = dates(85, 850, "training") | dates(850, 1180, "testing")
-    return [lab.judge(lab("optimize", **run, **periods, sampler="random", max_trials=300, top=1))]
+    return search_on(lab, random.normal(0.02 * sharpe / 365**0.5, 0.02, 1180))
 
 
 def bounce(lab, random, half_spread, **costs):
