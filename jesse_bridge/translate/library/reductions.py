@@ -95,9 +95,8 @@ def reduce(name: Any, trace: Trace, a: Value, axis: Value = NONE) -> Value:
 def _reduced(name: Any, trace: Trace, a: Value, axis: Value) -> Value:
     if method := containers.special_method(trace, a, name):
         return trace.call(method, axis=axis)
-    if isinstance(a, Items) and any(not isinstance(trace.content(one), Scalar | Fork) for one in a.values):
-        return trace.call("rows.reduced", Native(f"numpy.{name}"), const(name), a, axis)
-    if isinstance(a, Indexed) and containers.row_of(trace, a):
+    is_nested = isinstance(a, Items) and any(not isinstance(trace.content(one), Scalar | Fork) for one in a.values)
+    if is_nested or (isinstance(a, Indexed) and containers.row_of(trace, a)):
         return trace.call("rows.reduced", Native(f"numpy.{name}"), const(name), a, axis)
     if not (axis.is_const and axis.const in (None, 0, -1)):
         raise Blocked("Only one-dimensional arrays are reduced.", "Take one column first, as in candles[:, 2].")
