@@ -6,12 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastcore.checks import Ints
-from fastcore.times import DAY_MS, MINUTE_MS
+from fastcore.times import DAY_MS, HOUR_MS, MINUTE_MS
 
-_HOUR_MS = 60 * MINUTE_MS
 _WEEK_MS = 7 * DAY_MS
-_SATURDAY_NOON = 2 * DAY_MS + 12 * _HOUR_MS  # the epoch was a Thursday
-_WEDNESDAY_NOON = 6 * DAY_MS + 12 * _HOUR_MS
+_SATURDAY_NOON = 2 * DAY_MS + 12 * HOUR_MS  # the epoch was a Thursday
+_WEDNESDAY_NOON = 6 * DAY_MS + 12 * HOUR_MS
 _SHORT_HOLIDAY, _LONGEST_HOLIDAY = 2, 10  # weekdays
 # Exchanges that close for longer than a short holiday, by their tickers' suffix.
 _CALENDARS = {"": "XNYS", "US": "XNYS", "SS": "XSHG", "SH": "XSHG", "SZ": "XSHG", "HK": "XHKG", "T": "XTKS",
@@ -24,15 +23,15 @@ def market_closes(symbol: str, step: int, first: int, end: int, gaps: Ints) -> b
     """Whether bars are absent on Saturdays, or else every night. With too few bars to say, pairs never close."""
     lengths = gaps[:, 1] - gaps[:, 0]
     never_imported = gaps[lengths > 10 * DAY_MS]
-    days_off = gaps[(lengths >= 22 * _HOUR_MS) & (lengths <= 10 * DAY_MS)]
+    days_off = gaps[(lengths >= 22 * HOUR_MS) & (lengths <= 10 * DAY_MS)]
     whole = np.array([[first, end]])
     if step == DAY_MS:  # a Friday bar that is stamped at its close seems to last into Saturday
-        days_off = days_off - [first % DAY_MS if first % DAY_MS > 12 * _HOUR_MS else 0, 0]
+        days_off = days_off - [first % DAY_MS if first % DAY_MS > 12 * HOUR_MS else 0, 0]
     saturdays = _weekly(whole, _SATURDAY_NOON).sum() - _weekly(never_imported, _SATURDAY_NOON).sum()
     if step <= DAY_MS and saturdays:
         closed = _weekly(days_off, _SATURDAY_NOON).sum()
         return bool(closed >= 0.7 * saturdays and _weekly(days_off, _WEDNESDAY_NOON).sum() <= closed / 2)
-    nights = gaps[lengths >= 4 * _HOUR_MS]
+    nights = gaps[lengths >= 4 * HOUR_MS]
     if step < DAY_MS and len(nights) >= 2:
         same_opening = np.bincount(_half_hour(nights[:, 1])).max()
         if same_opening >= max(2, 0.7 * ((end - first) // DAY_MS)):

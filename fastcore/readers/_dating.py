@@ -5,10 +5,9 @@ import numpy as np
 from fastcore.candles import session_dates
 from fastcore.checks import Floats
 from fastcore.readers._zones import to_local
-from fastcore.times import DAY_MS, MINUTE_MS
+from fastcore.times import DAY_MS, HOUR_MS, MINUTE_MS
 
 _WEEK_MINUTES, _MONTH_MINUTES = 7 * 1440, 30 * 1440
-_HOUR_MS = 60 * MINUTE_MS
 _SATURDAY_MS = 2 * DAY_MS  # the epoch was a Thursday
 
 
@@ -26,9 +25,9 @@ def date_days(times: Floats, zone: str | int) -> Floats:
     local = _steadied(local, usual)
     own = local // DAY_MS * DAY_MS
     following = (local - usual) // DAY_MS * DAY_MS + DAY_MS  # a live quote belongs to the bar that was open by then
-    is_late = usual >= 10 * _HOUR_MS or (usual > 0 and np.mean(following == assumed) > 0.5)
+    is_late = usual >= 10 * HOUR_MS or (usual > 0 and np.mean(following == assumed) > 0.5)
     choices = [own, following] if is_late else [own]
-    is_local_close = zone != 0 and usual < 17 * _HOUR_MS and _weekend_share(own) == 0
+    is_local_close = zone != 0 and usual < 17 * HOUR_MS and _weekend_share(own) == 0
     if not is_local_close:
         choices.sort(key=lambda days: -np.mean(days == assumed))
     days = min(choices, key=_weekend_share)
@@ -43,11 +42,11 @@ def date_days(times: Floats, zone: str | int) -> Floats:
 def _steadied(local: Floats, usual: float) -> Floats:
     """Move on to the usual clock time the stamps that summer time, or a late first trade, put up to an hour from it."""
     off = (local - usual + DAY_MS // 2) % DAY_MS - DAY_MS // 2
-    near = np.abs(off) <= 1.25 * _HOUR_MS
-    if not (off[:-1] % _HOUR_MS).any():
-        near &= off % _HOUR_MS == 0  # among whole hours, any other time is a live quote's
+    near = np.abs(off) <= 1.25 * HOUR_MS
+    if not (off[:-1] % HOUR_MS).any():
+        near &= off % HOUR_MS == 0  # among whole hours, any other time is a live quote's
     steps = np.diff(local, append=np.inf)
-    near &= (off > 0) | (steps == 0) | (steps > 2 * _HOUR_MS)  # Sunday's one hour is a bar of its own
+    near &= (off > 0) | (steps == 0) | (steps > 2 * HOUR_MS)  # Sunday's one hour is a bar of its own
     if len(local) > 1 and steps[-2] < DAY_MS and not off[:-1].any():
         near[-1] = False  # a live quote that happens to fall on the hour
     return np.where(near, local - off, local)

@@ -16,10 +16,9 @@ from fastcore.readers._layout import Layout, Sample, best_time, column_at, join_
 from fastcore.readers._numbers import parse_numbers
 from fastcore.readers._options import ReadOptions
 from fastcore.readers._tables import ParsedTable, Piece, Tally
-from fastcore.times import MINUTE_MS, date_ms
+from fastcore.times import HOUR_MS, MINUTE_MS, date_ms
 
 RATE = 1
-_HOUR_MS = 60 * MINUTE_MS
 # Earlier names win: OKX's fundingRate is a forecast, and Kraken's is in the quote currency.
 _RATES = ("realizedrate", "relativefundingrate", "fundingrate", "lastfundingrate", "settlefundingrate", "资金费率",
           "rate", "funding", "interest1h", "r")  # fmt: skip
@@ -133,8 +132,8 @@ class FundingTable(ParsedTable):
     def _is_zero_filled(events: Floats) -> bool:
         """Whether payments were spread over an hourly grid with zeros between them, as Freqtrade can store them."""
         paid = events[events[:, RATE] != 0, TIME]
-        is_hourly = len(events) > 1 and np.median(np.diff(events[:, TIME])) <= _HOUR_MS
-        return bool(is_hourly and 0 < 2 * len(paid) <= len(events) and np.mean(paid % (4 * _HOUR_MS) == 0) > 0.5)
+        is_hourly = len(events) > 1 and np.median(np.diff(events[:, TIME])) <= HOUR_MS
+        return bool(is_hourly and 0 < 2 * len(paid) <= len(events) and np.mean(paid % (4 * HOUR_MS) == 0) > 0.5)
 
     def _refuse_samples(self, events: Floats) -> None:
         """A rate that is repeated beside every candle would be charged once for each."""
@@ -144,9 +143,9 @@ class FundingTable(ParsedTable):
         step = np.median(np.diff(events[:, TIME]))
         changes = events[1:, TIME][np.diff(events[:, RATE]) != 0]
         held = len(changes) >= 8 and any(
-            step < hours * _HOUR_MS and np.ptp(changes % (hours * _HOUR_MS)) == 0 for hours in (4, 8)
+            step < hours * HOUR_MS and np.ptp(changes % (hours * HOUR_MS)) == 0 for hours in (4, 8)
         )
-        if step < _HOUR_MS or (held and np.median(np.diff(changes)) <= 8 * _HOUR_MS):
+        if step < HOUR_MS or (held and np.median(np.diff(changes)) <= 8 * HOUR_MS):
             raise InvalidInput(
                 f"{self.table.name} has a rate every {step / MINUTE_MS:.0f} minutes, more often than it was paid, so "
                 "each payment would be charged several times. Nothing was imported. Keep one row for each payment."

@@ -14,7 +14,7 @@ from fastcore.checks import Floats
 from fastcore.errors import InvalidInput
 from fastcore.market import CLOSE, HIGH, LOW, OPEN, TIME, VOLUME
 from fastcore.progress import Progress
-from fastcore.times import DAY_MS
+from fastcore.times import DAY_MS, HOUR_MS
 from jesse_bridge.downloads.pages import (
     QUOTE_DELAY_MS,
     Page,
@@ -31,7 +31,6 @@ from jesse_bridge.downloads.web import OTHER_WAYS, Web
 
 # The days that one request may span, and the days that Yahoo keeps.
 _LIMITS = {"1m": (6, 30), "5m": (59, 60), "15m": (59, 60), "30m": (59, 60), "1h": (365, 730), "1D": (36_000, None)}
-_HOUR_MS = DAY_MS // 24
 _WIDEST_MISS = 0.2  # an open or a close further outside its bar is a bad print
 
 
@@ -113,7 +112,7 @@ class Yahoo(Source):
             zone = ZoneInfo(meta["exchangeTimezoneName"])
             local = np.array([wall_clock_ms(datetime.fromtimestamp(second, zone)) for second in seconds])
             # Where Yahoo's idea of summer time is not the zone's, a day's midnight comes an hour or two early.
-            early = np.isin(-local % DAY_MS, (_HOUR_MS, 2 * _HOUR_MS))
+            early = np.isin(-local % DAY_MS, (HOUR_MS, 2 * HOUR_MS))
             early[-1] &= not ends_with_quote
             rows[:, 0] = (local // DAY_MS + early) * DAY_MS
             finished_by = min(finished_by, wall_clock_ms(datetime.fromtimestamp(finished_by / 1000, zone)))
